@@ -1,0 +1,1 @@
+cudaguard_part(allocator cudaguard_shadow)

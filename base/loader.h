@@ -1,0 +1,17 @@
+// Symbol lookups that bypass our own dlsym hook.
+#pragma once
+
+#include <string>
+
+namespace cudaguard {
+
+void* RealDlsym(void* handle, const char* name);
+
+// The path of the loaded module that holds `address`, or "" if none does.
+std::string ModulePathOf(const void* address);
+
+// Whether the module at `path` is one of NVIDIA's libraries other than the CUDA runtime. Their
+// code is never rewritten and their allocations are never leaks.
+bool IsNvidiaLibrary(const std::string& path);
+
+}  // namespace cudaguard

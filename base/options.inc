@@ -1,0 +1,26 @@
+// Every option, declared once: CUDAGUARD_OPTION(type, field, key, default, help).
+// The Options struct, the parser, the launcher's flags and docs/options.md derive from this list.
+// clang-format off
+CUDAGUARD_OPTION(Path, log, "log", "", "Write the text report to this file instead of stderr.")
+CUDAGUARD_OPTION(Path, json, "json", "", "Append JSON Lines records to this file.")
+CUDAGUARD_OPTION(Color, color, "color", "auto", "Colour the text report.")
+CUDAGUARD_OPTION(ExitCode, exitcode, "exitcode", "86", "Exit status of a run with an error, unless the program itself failed.")
+CUDAGUARD_OPTION(FailOn, fail_on, "fail_on", "error", "The least severity that changes the exit status.")
+CUDAGUARD_OPTION(bool, halt_on_error, "halt_on_error", "0", "Stop at the first error.")
+CUDAGUARD_OPTION(bool, leaks, "leaks", "0", "Report the program's unfreed allocations.")
+CUDAGUARD_OPTION(AllocatorMode, allocator, "allocator", "guarded", "Where device memory comes from; native leaves it to the driver and keeps canaries.")
+CUDAGUARD_OPTION(Alignment, align, "align", "0", "Alignment of allocations in bytes, a power of two; 0 keeps CUDA's own.")
+CUDAGUARD_OPTION(GuardSide, guard, "guard", "end", "Which end of an allocation is flush against unmapped memory.")
+CUDAGUARD_OPTION(ByteSize, pad, "pad", "0", "Readable bytes added after each allocation, for a library that over-reads.")
+CUDAGUARD_OPTION(ByteSize, guard_budget, "guard_budget", "1G", "Device memory that guarding small allocations may waste; past it they share pages.")
+CUDAGUARD_OPTION(ByteSize, quarantine, "quarantine", "256M", "Freed device memory held back from reuse.")
+CUDAGUARD_OPTION(bool, cupti, "cupti", "1", "Trace launches that bypass the hooks with CUPTI, while nothing else wants it.")
+CUDAGUARD_OPTION(bool, sync_launches, "sync_launches", "0", "Wait for each launch, so that a fault or a damaged canary has one candidate.")
+CUDAGUARD_OPTION(bool, inline_checks, "inline", "1", "Check every access inside kernels whose PTX is available.")
+CUDAGUARD_OPTION(std::string, kernels, "kernels", "", "Give inline checks only to kernels that match this glob; separate several with |.")
+CUDAGUARD_OPTION(std::string, skip_kernels, "skip_kernels", "", "Give no inline checks to kernels that match this glob; separate several with |.")
+CUDAGUARD_OPTION(Path, cache_dir, "cache_dir", "", "Folder for compiled kernels; by default cudaguard in the user's cache folder.")
+CUDAGUARD_OPTION(ByteSize, cache_size, "cache_size", "1G", "Most bytes kept in the cache folder.")
+CUDAGUARD_OPTION(Seconds, compile_limit, "compile_limit", "120", "Seconds that adding checks to one module may take; past that it runs unchanged.")
+CUDAGUARD_OPTION(PoolMode, pools, "pools", "auto", "Framework pools: track their blocks, split them into guarded arrays, or leave them alone.")
+// clang-format on

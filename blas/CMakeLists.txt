@@ -1,0 +1,1 @@
+cudaguard_part(blas cudaguard_shadow)

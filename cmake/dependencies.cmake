@@ -1,0 +1,38 @@
+# We live inside other people's processes, so nothing we depend on may clash with their copy:
+# C++ libraries are linked statically and hidden, C libraries are bundled under private names.
+find_package(CUDAToolkit 13.0 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_program(PATCHELF patchelf REQUIRED)
+
+# Headers only: every NVIDIA library is looked up at run time.
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+
+# Debian's shared abseil would load the system's libstdc++ ahead of the program's own. These are
+# the archives that can go into a shared object; the hash tables, Mutex and Status cannot.
+add_library(abseil INTERFACE)
+foreach(part str_format_internal strings strings_internal hash city low_level_hash int128
+             throw_delegate bad_optional_access bad_variant_access raw_logging_internal)
+  find_library(ABSL_${part} libabsl_${part}.a REQUIRED)
+  target_link_libraries(abseil INTERFACE ${ABSL_${part}})
+endforeach()
+
+foreach(name zstd lz4 xxhash)
+  find_library(ARCHIVE_${name} lib${name}.a REQUIRED)
+  add_library(static_${name} INTERFACE)
+  target_link_libraries(static_${name} INTERFACE ${ARCHIVE_${name}})
+endforeach()
+
+foreach(name unwind dw elf)
+  find_library(SHARED_${name} ${name} REQUIRED)
+  execute_process(
+    COMMAND ${CMAKE_CURRENT_LIST_DIR}/bundle_library.sh ${SHARED_${name}}
+            ${PROJECT_BINARY_DIR}/${CUDAGUARD_PRIVATE_DIR}
+    OUTPUT_VARIABLE bundled OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_library(bundled_${name} INTERFACE)
+  # libgcc goes first, or libunwind's copy of the exception ABI would be mixed with it.
+  target_link_libraries(bundled_${name} INTERFACE gcc_eh ${bundled})
+endforeach()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${CUDAGUARD_PRIVATE_DIR}/ DESTINATION ${CUDAGUARD_PRIVATE_DIR}
+        FILES_MATCHING PATTERN "cudaguard-lib*")

@@ -1,0 +1,23 @@
+# Compiler and linker settings for all of our host code.
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_library(cudaguard_settings INTERFACE)
+target_include_directories(cudaguard_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(cudaguard_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_VERSION="${PROJECT_VERSION}")
+if(CUDAGUARD_SANITIZE)
+  set(sanitize -fsanitize=${CUDAGUARD_SANITIZE} -fno-sanitize-recover=all)
+  target_compile_options(cudaguard_settings INTERFACE ${sanitize} -O1)
+  target_link_options(cudaguard_settings INTERFACE ${sanitize})
+endif()
+
+# The build tree has the install tree's layout, so either can be preloaded.
+set(CUDAGUARD_PRIVATE_DIR lib/cudaguard)

@@ -1,0 +1,1 @@
+cudaguard_part(cupti cudaguard_shadow)

@@ -1,0 +1,1 @@
+cudaguard_part(inline_checks cudaguard_shadow cudaguard_instrument)

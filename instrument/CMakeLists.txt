@@ -1,0 +1,1 @@
+cudaguard_part(instrument cudaguard_base static_zstd static_lz4 static_xxhash bundled_elf)

@@ -1,0 +1,59 @@
+// Adds inline checks to a PTX module. Pure: no driver calls, no files.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace cudaguard::instrument {
+
+enum class Space : uint8_t { kGlobal, kShared, kLocal, kConstant, kGeneric };
+
+struct SourceLocation {
+  std::string function;  // Mangled.
+  std::string file;
+  int line = 0;
+};
+
+// One checked memory operand.
+struct AccessSite {
+  std::vector<SourceLocation> locations;  // Innermost first, through the inlined calls.
+  Space space = Space::kGlobal;
+  bool writes = false;
+  std::string variable;                 // The mangled array it is derived from, if any.
+  std::optional<uint32_t> root_offset;  // The kernel parameter bytes it is derived from, if any.
+};
+
+struct KernelLayout {
+  std::string name;             // Mangled.
+  std::string skipped_because;  // Empty if it carries checks; else it is unchanged, signature too.
+  struct Parameter {
+    uint32_t offset, size;
+  };
+  std::vector<Parameter> parameters;   // The original ones.
+  uint32_t header_offset = 0;          // Of the LaunchHeader, in the packed parameters.
+  std::vector<uint32_t> root_offsets;  // Where, in the packed parameters, each pointer is.
+  std::vector<uint32_t> sites;         // Its own, as indices into RewrittenModule::sites.
+  uint32_t unchecked_instructions = 0;
+};
+
+struct RewriteOptions {
+  std::function<bool(const std::string& mangled_name)> wants_kernel;  // Null selects all.
+  // The most registers a thread of that kernel may use; 0 or null for no limit.
+  std::function<uint32_t(const std::string& mangled_name)> register_limit;
+};
+
+struct RewrittenModule {
+  std::string error;  // Empty on success; else why the module must run unchanged.
+  std::string ptx;
+  std::vector<KernelLayout> kernels;
+  std::vector<AccessSite> sites;
+};
+
+RewrittenModule Rewrite(absl::string_view ptx, const RewriteOptions& options);
+
+}  // namespace cudaguard::instrument

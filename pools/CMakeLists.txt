@@ -1,0 +1,1 @@
+cudaguard_part(pools cudaguard_shadow)

@@ -1,0 +1,117 @@
+// What the checks find, as plain data. It mirrors the JSON record, so a finding read back from a
+// file renders as it did in the run.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cudaguard {
+
+enum class Kind : uint8_t {
+  kOutOfBoundsRead,
+  kOutOfBoundsWrite,
+  kUseAfterFree,
+  kDoubleFree,
+  kInvalidFree,
+  kSharedOutOfBounds,
+  kLocalOutOfBounds,
+  kMisaligned,
+  kWildPointer,
+  kInvalidArgument,
+  kDeviceFault,
+  kLeak,
+};
+enum class Severity : uint8_t { kError, kWarning };
+enum class Blame : uint8_t { kProgram, kLibrary, kUnknown };
+
+// Unknown parts are empty or 0.
+struct Frame {
+  std::string function;
+  std::string file;
+  int line = 0;
+  std::string module;
+  uint64_t offset = 0;  // The address in `module` that addr2line takes.
+  std::string build_id;
+  std::string source;  // The line's text, for Python frames.
+};
+using Stack = std::vector<Frame>;  // Innermost first.
+
+using Dim3 = std::array<uint32_t, 3>;
+
+struct KernelInfo {
+  std::string name;  // Demangled.
+  std::string file;
+  int line = 0;
+  std::optional<Dim3> block;
+  std::optional<Dim3> thread;
+  Stack device_stack;  // The access and the device functions around it, innermost first.
+};
+
+struct AccessInfo {
+  uint64_t address = 0;
+  uint64_t size = 0;
+  int64_t offset = 0;  // From the start of the allocation or array.
+};
+
+struct AllocationInfo {
+  uint64_t address = 0;
+  uint64_t size = 0;
+  std::string api;
+  uint32_t thread = 0;
+  Stack stack;
+  Stack free_stack;
+  bool freed = false;
+  std::string role;  // How it is involved, such as "argument 2".
+};
+
+// A column-major operand, for drawing it.
+struct MatrixInfo {
+  uint64_t rows = 0, columns = 0, leading_dimension = 0, element_size = 0;
+};
+
+struct LaunchInfo {
+  std::string kernel;
+  Dim3 grid{};
+  Dim3 block{};
+  uint64_t stream = 0;
+  std::string api;  // The launch call, or the library call around it.
+  Stack stack;
+  bool candidate = false;  // It may be the launch at fault.
+};
+
+// One labelled row of the text report, such as {"needs", "(159 * 1024 + 768) * 4 = 654336 bytes"}.
+struct Detail {
+  std::string label;
+  std::string text;
+};
+
+// A further stack, such as {"captured into the graph at", ...}.
+struct RelatedStack {
+  std::string label;
+  Stack stack;
+};
+
+struct Finding {
+  Kind kind = Kind::kDeviceFault;
+  Severity severity = Severity::kError;
+  Blame blame = Blame::kProgram;
+  std::string message;
+  Stack stack;
+  uint32_t thread = 0;  // 0 when unknown.
+  std::string api;
+  std::string operand;
+  std::optional<KernelInfo> kernel;
+  std::optional<AccessInfo> access;
+  std::optional<AllocationInfo> allocation;
+  std::optional<MatrixInfo> matrix;
+  std::vector<Detail> details;
+  std::vector<RelatedStack> related_stacks;
+  std::vector<AllocationInfo> arguments;  // The allocations among a faulting launch's arguments.
+  std::vector<LaunchInfo> launches;       // The last few, oldest first.
+  std::vector<std::string> hints;         // Guesses and advice, kept apart from the facts.
+};
+
+}  // namespace cudaguard

@@ -1,0 +1,46 @@
+// Where the checks hand in findings. It folds repeats, writes text and JSON, and decides the exit
+// status. Thread-safe, and makes no CUDA call.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
+#include "report/finding.h"
+#include "report/stack_depot.h"
+
+namespace cudaguard {
+
+// Findings with equal sites are one finding with a count.
+struct Site {
+  Kind kind;
+  StackId stack = kNoStack;
+  uint64_t detail = 0;  // Tells apart findings of one call: the operand, or the device instruction.
+};
+
+enum class Outcome {
+  kReported,    // The bad call is not carried out.
+  kSuppressed,  // The user accepts it, so the call goes through.
+};
+
+// Counts `count` occurrences at `site`. Only the first time is `describe` called.
+Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t count = 1);
+
+// Prints one line that is not a finding.
+void Notice(absl::string_view text);
+
+struct RunFacts {
+  std::string driver_version;
+  std::string device;
+};
+
+// Opens the outputs and writes the start record. An output that cannot be opened ends the process
+// with status 2.
+void StartRun(const RunFacts& facts);
+
+// Writes the summary and returns the status to exit with. A further call writes another only if
+// something was found since.
+int FinishRun(int program_status);
+
+}  // namespace cudaguard

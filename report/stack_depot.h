@@ -1,0 +1,34 @@
+// Host call stacks, stored once as raw addresses and known by a small id. Thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "report/finding.h"
+
+namespace cudaguard {
+
+using StackId = uint32_t;
+inline constexpr StackId kNoStack = 0;
+
+// The calling thread's stack. Cheap enough for every launch.
+StackId CaptureStack();
+
+struct CallSite {
+  // From the program's innermost frame outward. Our frames and the CUDA runtime's are left out.
+  Stack stack;
+  // The runtime or library function that the program called, where the symbols tell.
+  std::string api;
+};
+
+// Slow: call it only to build a finding.
+CallSite Symbolize(StackId id);
+
+// Whether one of NVIDIA's libraries (IsNvidiaLibrary) has a frame in the stack. Reads no debug
+// information, and is a lookup after the first call.
+bool PassesThroughNvidiaLibrary(StackId id);
+
+// `name` unchanged if it is not a mangled C++ name.
+std::string Demangle(const std::string& name);
+
+}  // namespace cudaguard

@@ -1,0 +1,1 @@
+cudaguard_part(shadow cudaguard_report)

@@ -1,0 +1,65 @@
+// One range of memory that the device can reach.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#include "base/sequence.h"
+#include "report/finding.h"
+#include "report/stack_depot.h"
+
+namespace cudaguard {
+
+enum class MemoryKind : uint8_t {
+  kDevice,         // cudaMalloc and its kin; the only kind that has guards and canaries.
+  kStreamOrdered,  // cudaMallocAsync. Neighbours touch, and a freed range is soon reused.
+  kGraph,          // A graph's memory node. Live ranges of different nodes may coincide.
+  kManaged,
+  kPinned,    // Allocated or registered host memory.
+  kMapped,    // The program's own VMM mappings; adjacent ones are one range.
+  kImported,  // From another process or API.
+  kModuleGlobal,
+  kPoolBlock,  // Carved out of another allocation by a framework's or the program's pool.
+};
+
+enum class Tier : uint8_t {
+  kGuarded,  // Its own pages, between unmapped gaps.
+  kPacked,   // Shared pages, between redzones.
+  kNative,   // Placed by the driver.
+};
+
+struct Allocation {
+  uint64_t address = 0;
+  uint64_t size = 0;  // As requested.
+  // The range, around the allocation, in which nothing else can live: slack, redzones and guard
+  // gaps. Both are 0 if there is none.
+  uint64_t margin_before = 0;
+  uint64_t margin_after = 0;
+  Sequence allocated_at = 0;    // Unique, so it also identifies the allocation.
+  Sequence freed_at = 0;        // 0 while live.
+  CUcontext context = nullptr;  // Null for memory that outlives contexts.
+  const char* api = "";         // Static storage.
+  StackId stack = kNoStack;
+  StackId free_stack = kNoStack;
+  uint32_t thread = 0;
+  int16_t device = 0;
+  MemoryKind kind = MemoryKind::kDevice;
+  Tier tier = Tier::kNative;
+
+  uint64_t end() const { return address + size; }
+  uint64_t region_begin() const { return address - margin_before; }
+  uint64_t region_end() const { return end() + margin_after; }
+  bool freed() const { return freed_at != 0; }
+  bool Holds(uint64_t first, uint64_t bytes) const {
+    return first >= address && first - address <= size && bytes <= size - (first - address);
+  }
+};
+
+// An allocation made now by the calling thread, with its stack.
+Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const char* api);
+
+// Symbolises its stacks, so it is slow.
+AllocationInfo Describe(const Allocation& allocation);
+
+}  // namespace cudaguard

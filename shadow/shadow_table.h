@@ -1,0 +1,67 @@
+// Maps an address to the allocation it belongs to, live or recently freed.
+//
+// There are two layers, each of disjoint regions: what the driver handed out, and the pool blocks
+// inside that. Lookups return copies, because another thread may free at any time.
+// Locking: thread-safe. The lock is never held across a CUDA call or an unwind.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "shadow/allocation.h"
+
+namespace cudaguard {
+
+// Mirrors the table elsewhere. Called under the table's lock: no CUDA calls, no calls back.
+class ShadowObserver {
+ public:
+  virtual ~ShadowObserver() = default;
+  virtual void OnInsert(const Allocation& allocation) = 0;
+  virtual void OnFree(const Allocation& allocation) = 0;
+  // The range is no longer known: it is about to be reused, or went back to the driver or pool.
+  virtual void OnErase(const Allocation& allocation) = 0;
+};
+
+class ShadowTable {
+ public:
+  // Erases whatever the new region overlaps in its layer, with the blocks inside.
+  void Insert(const Allocation& allocation);
+
+  // Marks the live allocation or pool block that starts at `address` as freed, and returns it.
+  // It stays in the table until it is erased or overlapped. A freed pool's blocks are erased.
+  std::optional<Allocation> MarkFreed(uint64_t address, StackId stack);
+  std::optional<Allocation> MarkBlockFreed(uint64_t address, StackId stack);
+
+  // Does nothing if `allocation` has been replaced meanwhile.
+  void Erase(const Allocation& allocation);
+
+  // The pool block, or else the allocation, whose region holds `address`.
+  std::optional<Allocation> Find(uint64_t address) const;
+  // The same, ignoring pool blocks.
+  std::optional<Allocation> FindOuter(uint64_t address) const;
+
+  // Everything but pool blocks, in address order.
+  std::vector<Allocation> Snapshot() const;
+
+  // First tells `observer` of everything present. There is one observer at most.
+  void Observe(ShadowObserver* observer);
+
+ private:
+  using Layer = absl::btree_map<uint64_t, Allocation>;  // By region_begin().
+
+  Layer& LayerOf(const Allocation& allocation);
+  std::optional<Allocation> MarkFreedIn(Layer& layer, uint64_t address, StackId stack);
+  void EraseOverlapping(Layer& layer, uint64_t begin, uint64_t end);
+
+  mutable std::mutex mutex_;
+  Layer allocations_;
+  Layer blocks_;
+  ShadowObserver* observer_ = nullptr;
+};
+
+ShadowTable& Shadow();
+
+}  // namespace cudaguard
