@@ -8,6 +8,7 @@ set(CUDAGUARD_SANITIZE "" CACHE STRING "Sanitizers for our own code, as in -fsan
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/programs.cmake)
 
 foreach(part base report shadow instrument allocator cupti blas inline_checks pools shim)
   add_subdirectory(${part})
@@ -15,5 +16,7 @@ endforeach()
 
 if(CUDAGUARD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

@@ -1,0 +1,5 @@
+cudaguard_program(sliced_sgemm sliced_sgemm.cc LIBRARIES cuda cublas)
+cudaguard_program(square_sgemm square_sgemm.cu LIBRARIES cublas)
+cudaguard_program(dynamic_shared dynamic_shared.cu STATIC_CUDART)
+cudaguard_program(unpack_samples unpack_samples.cu)
+cudaguard_program(pitched_gemv pitched_gemv.cu)
