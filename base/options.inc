@@ -1,12 +1,16 @@
 // Every option, declared once: CUDAGUARD_OPTION(type, field, key, default, help).
 // The Options struct, the parser, the launcher's flags and docs/options.md derive from this list.
 // clang-format off
-CUDAGUARD_OPTION(Path, log, "log", "", "Write the text report to this file instead of stderr.")
+CUDAGUARD_OPTION(Path, log, "log", "", "Append the text report to this file instead of stderr.")
 CUDAGUARD_OPTION(Path, json, "json", "", "Append JSON Lines records to this file.")
+CUDAGUARD_OPTION(Path, trace, "trace", "", "Add a timeline of launches, library calls and findings to this file, for Perfetto.")
+CUDAGUARD_OPTION(Count, print_limit, "print_limit", "0", "Most findings that a process prints as text; 0 prints all.")
 CUDAGUARD_OPTION(Color, color, "color", "auto", "Colour the text report.")
 CUDAGUARD_OPTION(ExitCode, exitcode, "exitcode", "86", "Exit status of a run with an error, unless the program itself failed.")
 CUDAGUARD_OPTION(FailOn, fail_on, "fail_on", "error", "The least severity that changes the exit status.")
-CUDAGUARD_OPTION(bool, halt_on_error, "halt_on_error", "0", "Stop at the first error.")
+CUDAGUARD_OPTION(bool, halt_on_error, "halt_on_error", "0", "Stop at the first finding that fails the run; under a debugger, break there.")
+CUDAGUARD_OPTION(Path, suppressions, "suppressions", "", "Accept the findings, and pad the allocations, that this file's rules match.")
+CUDAGUARD_OPTION(Path, baseline, "baseline", "", "Accept the findings that this earlier JSON report holds.")
 CUDAGUARD_OPTION(bool, leaks, "leaks", "0", "Report the program's unfreed allocations.")
 CUDAGUARD_OPTION(AllocatorMode, allocator, "allocator", "guarded", "Where device memory comes from; native leaves it to the driver and keeps canaries.")
 CUDAGUARD_OPTION(Alignment, align, "align", "0", "Alignment of allocations in bytes, a power of two; 0 keeps CUDA's own.")
