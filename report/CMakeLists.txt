@@ -1,1 +1,1 @@
-cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json bundled_unwind bundled_dw bundled_elf)
+cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json bundled_unwind bundled_dw bundled_elf static_xxhash)

@@ -1,0 +1,26 @@
+// Turns code addresses into places that keep their meaning after a library is unloaded.
+// Thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "report/finding.h"
+
+namespace cudaguard {
+
+// A module's number and an offset into it, in 63 bits.
+using CodePlace = uint64_t;
+
+// The places of `addresses`, which must be on the calling thread's stack.
+std::vector<CodePlace> LocateCode(std::span<void* const> addresses);
+
+// A frame with only its module, offset and build id.
+Frame UnnamedFrame(CodePlace place);
+
+// Changes before an address can come to mean other code. Cheap.
+uint64_t UnloadedModuleCount();
+
+}  // namespace cudaguard

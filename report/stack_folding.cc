@@ -1,0 +1,131 @@
+#include "report/stack_folding.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "base/loader.h"
+
+namespace cudaguard {
+namespace {
+
+absl::string_view FileName(absl::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool StartsWithAny(absl::string_view text, std::initializer_list<absl::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return absl::StartsWith(text, prefix); });
+}
+
+// "k" for "void (anonymous namespace)::k<float>(float*)".
+absl::string_view BareName(absl::string_view function) {
+  constexpr absl::string_view kAnonymous = "(anonymous namespace)";
+  size_t begin = 0;
+  size_t end = absl::string_view::npos;
+  int depth = 0;
+  for (size_t at = 0; at < function.size(); ++at) {
+    const char letter = function[at];
+    if (absl::StartsWith(function.substr(at), kAnonymous)) {
+      at += kAnonymous.size() - 1;
+    } else if (letter == '<' || letter == '(') {
+      if (depth++ == 0) end = std::min(end, at);
+    } else if (letter == '>' || letter == ')') {
+      --depth;
+    } else if (depth == 0 && (letter == ':' || letter == ' ')) {
+      begin = at + 1;
+      end = absl::string_view::npos;
+    }
+  }
+  return function.substr(begin, end - begin);
+}
+
+bool IsSystemFrame(const Frame& frame) {
+  return StartsWithAny(FileName(frame.module), {"libc.so", "ld-linux", "libstdc++.so"});
+}
+
+bool IsInToolkitSource(const Frame& frame) {
+  const absl::string_view file = FileName(frame.file);
+  return absl::EndsWith(file, ".cudafe1.stub.c") ||
+         StartsWithAny(file, {"cuda_runtime.h", "cuda_runtime_api.h", "device_functions.h",
+                              "host_runtime.h", "cublas_api.h"});
+}
+
+// Tells NVIDIA's frames from the program's, when shown them from the innermost outward.
+class CudaFrames {
+ public:
+  bool Claim(const Frame& frame) {
+    const absl::string_view name = BareName(frame.function);
+    if (absl::string_view kernel = name; absl::ConsumePrefix(&kernel, "__device_stub_")) {
+      kernel_ = Demangle(std::string(kernel));
+      return true;
+    }
+    if (StartsWithAny(name, {"__wrapper__device_stub_", "libcudart_static_", "__cuda"}) ||
+        absl::StartsWith(frame.function, "cudart::")) {
+      return true;
+    }
+    if (IsHostStub(frame)) {
+      kernel_.clear();
+      return true;
+    }
+    if (!IsNvidiaLibrary(frame.module) && !absl::StartsWith(FileName(frame.module), "libcudart") &&
+        !IsInToolkitSource(frame) && !IsStaticRuntimeCall(frame)) {
+      return false;
+    }
+    if (StartsWithAny(name, {"cu", "nccl", "npp", "nv"})) {
+      absl::string_view api = name;
+      for (const char* suffix : {"_ptsz", "_ptds", "_v2", "_v3"}) absl::ConsumeSuffix(&api, suffix);
+      api_ = std::string(api);
+    }
+    return true;
+  }
+
+  const std::string& api() const { return api_; }
+
+ private:
+  // The host function that bears the kernel's name. A tail call may have removed it, and the
+  // program's own launcher may be an overload of it.
+  bool IsHostStub(const Frame& frame) const {
+    if (kernel_.empty() || BareName(frame.function) != BareName(kernel_)) return false;
+    return frame.function == kernel_ || !absl::StrContains(frame.function, '(') ||
+           (absl::StrContains(kernel_, '<') && absl::StrContains(frame.function, '<'));
+  }
+
+  // The program may name its own helpers cudaSomething too, but they are never the innermost.
+  bool IsStaticRuntimeCall(const Frame& frame) const {
+    absl::string_view name = BareName(frame.function);
+    if (!frame.file.empty()) return false;
+    if (absl::StartsWith(api_, "cuda")) return name == api_;
+    return name == frame.function && absl::ConsumePrefix(&name, "cuda") && !name.empty() &&
+           absl::ascii_isupper(name[0]);
+  }
+
+  std::string kernel_;
+  std::string api_;
+};
+
+}  // namespace
+
+bool IsOwnFrame(const Frame& frame) {
+  return StartsWithAny(FileName(frame.module), {"libcudaguard.so", "libcudaguard-"});
+}
+
+CallSite FoldStack(Stack stack) {
+  const auto is_start = [](const Frame& frame) { return frame.function == "__libc_start_main"; };
+  stack.erase(std::ranges::find_if(stack, is_start), stack.end());
+  while (!stack.empty() && (IsSystemFrame(stack.back()) || IsOwnFrame(stack.back())))
+    stack.pop_back();
+
+  CudaFrames cuda;
+  auto first_kept = stack.begin();
+  for (auto frame = stack.begin(); frame != stack.end(); ++frame) {
+    if (IsSystemFrame(*frame)) continue;  // Such as pthread_once between two of NVIDIA's frames.
+    if (!IsOwnFrame(*frame) && !cuda.Claim(*frame)) break;
+    first_kept = frame + 1;
+  }
+  stack.erase(stack.begin(), first_kept);
+  std::erase_if(stack, IsOwnFrame);
+  return {.stack = std::move(stack), .api = cuda.api()};
+}
+
+}  // namespace cudaguard
