@@ -16,9 +16,10 @@ enum class MemoryKind : uint8_t {
   kStreamOrdered,  // cudaMallocAsync. Neighbours touch, and a freed range is soon reused.
   kGraph,          // A graph's memory node. Live ranges of different nodes may coincide.
   kManaged,
-  kPinned,    // Allocated or registered host memory.
-  kMapped,    // The program's own VMM mappings; adjacent ones are one range.
-  kImported,  // From another process or API.
+  kPinned,
+  kRegistered,  // Host memory that the program pinned in place; it may be part of a larger buffer.
+  kMapped,      // The program's own VMM mappings; adjacent ones are one range.
+  kImported,    // From another process or API.
   kModuleGlobal,
   kPoolBlock,  // Carved out of another allocation by a framework's or the program's pool.
 };

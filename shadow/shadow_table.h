@@ -8,9 +8,11 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/functional/function_ref.h"
 #include "shadow/allocation.h"
 
 namespace cudaguard {
@@ -43,8 +45,12 @@ class ShadowTable {
   // The same, ignoring pool blocks.
   std::optional<Allocation> FindOuter(uint64_t address) const;
 
-  // Everything but pool blocks, in address order.
-  std::vector<Allocation> Snapshot() const;
+  // Both leave out pool blocks, and are in address order. `wanted` runs under the lock.
+  std::vector<Allocation> Select(absl::FunctionRef<bool(const Allocation&)> wanted) const;
+  std::vector<Allocation> Overlapping(uint64_t begin, uint64_t end) const;
+
+  // Replaces what overlaps [begin, end) with `pieces`, keeping the pool blocks that lie in them.
+  void Reshape(uint64_t begin, uint64_t end, std::span<const Allocation> pieces);
 
   // First tells `observer` of everything present. There is one observer at most.
   void Observe(ShadowObserver* observer);
@@ -53,6 +59,8 @@ class ShadowTable {
   using Layer = absl::btree_map<uint64_t, Allocation>;  // By region_begin().
 
   Layer& LayerOf(const Allocation& allocation);
+  void Add(const Allocation& allocation);
+  void Announce(const Allocation& allocation);
   std::optional<Allocation> MarkFreedIn(Layer& layer, uint64_t address, StackId stack);
   void EraseOverlapping(Layer& layer, uint64_t begin, uint64_t end);
 

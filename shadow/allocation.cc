@@ -1,0 +1,35 @@
+#include "shadow/allocation.h"
+
+#include "base/driver.h"
+#include "base/thread_id.h"
+
+namespace cudaguard {
+
+Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const char* api) {
+  CUdevice device = 0;
+  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
+  return {.address = address,
+          .size = size,
+          .allocated_at = NextSequence(),
+          .context = CurrentContext(),
+          .api = api,
+          .stack = CaptureStack(),
+          .thread = ThreadId(),
+          .device = static_cast<int16_t>(device),
+          .kind = kind};
+}
+
+AllocationInfo Describe(const Allocation& allocation) {
+  CallSite site = Symbolize(allocation.stack);
+  const bool own_name = site.api.empty() || allocation.kind == MemoryKind::kPoolBlock;
+  AllocationInfo info{.address = allocation.address,
+                      .size = allocation.size,
+                      .api = own_name ? allocation.api : site.api,
+                      .thread = allocation.thread,
+                      .stack = std::move(site.stack),
+                      .freed = allocation.freed()};
+  if (allocation.free_stack != kNoStack) info.free_stack = Symbolize(allocation.free_stack).stack;
+  return info;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,94 @@
+#include "shadow/range_check.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "absl/strings/str_format.h"
+#include "base/driver.h"
+#include "base/thread_id.h"
+#include "shadow/shadow_table.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr uint64_t kNullPageBytes = 4096;
+
+// Device memory that we do not track is reserved in the process, but never readable.
+bool IsReadableOnHost(uint64_t address) {
+  char byte = 0;
+  const iovec to{&byte, 1};
+  const iovec from{reinterpret_cast<void*>(address), 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+}
+
+}  // namespace
+
+RangeVerdict CheckRange(uint64_t address, uint64_t bytes) {
+  if (bytes == 0) return {.status = RangeStatus::kInside};
+  std::optional<Allocation> found = Shadow().Find(address);
+  if (!found) return {};
+  if (found->kind == MemoryKind::kPoolBlock && (found->freed() || !found->Holds(address, bytes))) {
+    // A pool's owner may clear or copy it whole.
+    const std::optional<Allocation> pool = Shadow().FindOuter(address);
+    if (pool && pool->address == address && pool->size == bytes && found->size != bytes) {
+      found = pool;
+    }
+  }
+  if (found->freed()) return {RangeStatus::kFreed, *found};
+  if (found->Holds(address, bytes)) return {RangeStatus::kInside, *found};
+  if (found->kind == MemoryKind::kRegistered) return {};
+  return {RangeStatus::kOverrun, *found};
+}
+
+bool IsUnreachableFromDevice(uint64_t address) {
+  if (address < kNullPageBytes) return true;
+  CUdevice device = 0;
+  unsigned type = 0;
+  return CUDAGUARD_DRIVER(cuCtxGetDevice)(&device) == CUDA_SUCCESS &&
+         DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device) == 0 &&
+         CUDAGUARD_DRIVER(cuPointerGetAttribute)(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                                 address) == CUDA_ERROR_INVALID_VALUE &&
+         IsReadableOnHost(address);
+}
+
+Kind KindOf(const RangeVerdict& verdict, Direction direction) {
+  if (verdict.status == RangeStatus::kFreed) return Kind::kUseAfterFree;
+  return direction == Direction::kRead ? Kind::kOutOfBoundsRead : Kind::kOutOfBoundsWrite;
+}
+
+Finding DescribeRange(const RangeVerdict& verdict, Direction direction, uint64_t address,
+                      uint64_t bytes, const std::string& api, const std::string& operand,
+                      StackId stack) {
+  const Allocation& allocation = verdict.allocation;
+  const auto offset = static_cast<int64_t>(address - allocation.address);
+  const char* verb = direction == Direction::kRead ? "read" : "write";
+  Finding finding{.kind = KindOf(verdict, direction),
+                  .stack = Symbolize(stack).stack,
+                  .thread = ThreadId(),
+                  .api = api,
+                  .operand = operand,
+                  .access = AccessInfo{address, bytes, offset},
+                  .allocation = Describe(allocation)};
+  if (verdict.status == RangeStatus::kFreed) {
+    finding.message =
+        absl::StrFormat("%s would %s %s, whose allocation was freed", api, verb, operand);
+  } else if (offset < 0) {
+    finding.message = absl::StrFormat("%s would %s %d bytes before the start of %s's allocation",
+                                      api, verb, -offset, operand);
+  } else if (address > allocation.end()) {
+    finding.message =
+        absl::StrFormat("%s would %s %s, which starts %d bytes past the end of its allocation", api,
+                        verb, operand, address - allocation.end());
+  } else {
+    const uint64_t room = allocation.end() - address;
+    finding.message = absl::StrFormat("%s would %s %d bytes past the end of %s's allocation", api,
+                                      verb, bytes - room, operand);
+    finding.details = {
+        {"has", absl::StrFormat("allocation size - offset of %s = %d - %d = %d bytes", operand,
+                                allocation.size, offset, room)},
+        {"overrun", absl::StrFormat("%d - %d = %d bytes", bytes, room, bytes - room)}};
+  }
+  return finding;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,138 @@
+#include "shadow/shadow_table.h"
+
+#include "base/immortal.h"
+
+namespace cudaguard {
+namespace {
+
+template <typename Map>
+auto FindIn(Map& layer, uint64_t address) {
+  auto next = layer.upper_bound(address);
+  if (next == layer.begin()) return layer.end();
+  --next;
+  return address < next->second.region_end() ? next : layer.end();
+}
+
+}  // namespace
+
+ShadowTable::Layer& ShadowTable::LayerOf(const Allocation& allocation) {
+  return allocation.kind == MemoryKind::kPoolBlock ? blocks_ : allocations_;
+}
+
+void ShadowTable::EraseOverlapping(Layer& layer, uint64_t begin, uint64_t end) {
+  auto entry = FindIn(layer, begin);
+  if (entry == layer.end()) entry = layer.lower_bound(begin);
+  while (entry != layer.end() && entry->first < end) {
+    const Allocation& old = entry->second;
+    if (&layer == &allocations_) EraseOverlapping(blocks_, old.address, old.end());
+    if (observer_ != nullptr) observer_->OnErase(old);
+    entry = layer.erase(entry);
+  }
+}
+
+void ShadowTable::Insert(const Allocation& allocation) {
+  if (allocation.region_begin() == allocation.region_end()) return;
+  const std::lock_guard lock(mutex_);
+  EraseOverlapping(LayerOf(allocation), allocation.region_begin(), allocation.region_end());
+  Add(allocation);
+}
+
+void ShadowTable::Add(const Allocation& allocation) {
+  LayerOf(allocation).emplace(allocation.region_begin(), allocation);
+  Announce(allocation);
+}
+
+void ShadowTable::Announce(const Allocation& allocation) {
+  if (observer_ == nullptr) return;
+  observer_->OnInsert(allocation);
+  if (allocation.freed()) observer_->OnFree(allocation);
+}
+
+std::optional<Allocation> ShadowTable::MarkFreedIn(Layer& layer, uint64_t address, StackId stack) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = FindIn(layer, address);
+  if (entry == layer.end()) return std::nullopt;
+  Allocation& allocation = entry->second;
+  if (allocation.address != address || allocation.freed()) return std::nullopt;
+  if (&layer == &allocations_) EraseOverlapping(blocks_, address, allocation.end());
+  allocation.freed_at = NextSequence();
+  allocation.free_stack = stack;
+  if (observer_ != nullptr) observer_->OnFree(allocation);
+  return allocation;
+}
+
+std::optional<Allocation> ShadowTable::MarkFreed(uint64_t address, StackId stack) {
+  return MarkFreedIn(allocations_, address, stack);
+}
+
+std::optional<Allocation> ShadowTable::MarkBlockFreed(uint64_t address, StackId stack) {
+  return MarkFreedIn(blocks_, address, stack);
+}
+
+void ShadowTable::Erase(const Allocation& allocation) {
+  const std::lock_guard lock(mutex_);
+  Layer& layer = LayerOf(allocation);
+  const auto entry = layer.find(allocation.region_begin());
+  if (entry == layer.end() || entry->second.allocated_at != allocation.allocated_at) return;
+  EraseOverlapping(layer, entry->first, entry->second.region_end());
+}
+
+std::optional<Allocation> ShadowTable::Find(uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  for (const Layer* layer : {&blocks_, &allocations_}) {
+    if (const auto entry = FindIn(*layer, address); entry != layer->end()) return entry->second;
+  }
+  return std::nullopt;
+}
+
+std::optional<Allocation> ShadowTable::FindOuter(uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  const auto entry = FindIn(allocations_, address);
+  if (entry == allocations_.end()) return std::nullopt;
+  return entry->second;
+}
+
+std::vector<Allocation> ShadowTable::Select(
+    absl::FunctionRef<bool(const Allocation&)> wanted) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Allocation> selected;
+  for (const auto& [begin, allocation] : allocations_) {
+    if (wanted(allocation)) selected.push_back(allocation);
+  }
+  return selected;
+}
+
+std::vector<Allocation> ShadowTable::Overlapping(uint64_t begin, uint64_t end) const {
+  const std::lock_guard lock(mutex_);
+  auto entry = FindIn(allocations_, begin);
+  if (entry == allocations_.end()) entry = allocations_.lower_bound(begin);
+  std::vector<Allocation> found;
+  for (; entry != allocations_.end() && entry->first < end; ++entry) found.push_back(entry->second);
+  return found;
+}
+
+void ShadowTable::Reshape(uint64_t begin, uint64_t end, std::span<const Allocation> pieces) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Allocation> kept;
+  for (const Allocation& piece : pieces) {
+    for (auto block = blocks_.lower_bound(piece.address);
+         block != blocks_.end() && block->second.end() <= piece.end(); ++block) {
+      kept.push_back(block->second);
+    }
+  }
+  EraseOverlapping(allocations_, begin, end);
+  for (const Allocation& piece : pieces) Add(piece);
+  for (const Allocation& block : kept) Add(block);
+}
+
+void ShadowTable::Observe(ShadowObserver* observer) {
+  const std::lock_guard lock(mutex_);
+  observer_ = observer;
+  for (const Layer* layer : {&allocations_, &blocks_}) {
+    for (const auto& [begin, allocation] : *layer) Announce(allocation);
+  }
+}
+
+ShadowTable& Shadow() { return Immortal<ShadowTable>(); }
+
+}  // namespace cudaguard
