@@ -25,6 +25,7 @@ struct AccessSite {
   Space space = Space::kGlobal;
   bool writes = false;
   std::string variable;                 // The mangled array it is derived from, if any.
+  bool dynamic_shared = false;          // That array is an extern __shared__ one.
   std::optional<uint32_t> root_offset;  // The kernel parameter bytes it is derived from, if any.
 };
 
@@ -34,24 +35,40 @@ struct KernelLayout {
   struct Parameter {
     uint32_t offset, size;
   };
-  std::vector<Parameter> parameters;   // The original ones.
-  uint32_t header_offset = 0;          // Of the LaunchHeader, in the packed parameters.
-  std::vector<uint32_t> root_offsets;  // Where, in the packed parameters, each pointer is.
-  std::vector<uint32_t> sites;         // Its own, as indices into RewrittenModule::sites.
-  uint32_t unchecked_instructions = 0;
+  std::vector<Parameter> parameters;    // The original ones.
+  uint32_t header_offset = 0;           // Of the LaunchHeader, in the packed parameters.
+  std::vector<uint32_t> root_offsets;   // Where, in the packed parameters, each pointer is.
+  std::vector<uint32_t> sites;          // Its own, as indices into RewrittenModule::sites.
+  uint32_t unchecked_instructions = 0;  // In it and in the functions it calls.
+  // It follows pointers that are not parameters, so Runtime::table_copy must be brought up to date
+  // before it runs. Other kernels never read the copy.
+  bool uses_table = false;
+};
+
+// A __device__ or __managed__ variable that the module defines. Accesses by name need nothing from
+// the host; those through a pointer are unknown memory unless the variable is in the table.
+struct GlobalVariable {
+  std::string name;  // Mangled.
+  uint64_t size = 0;
 };
 
 struct RewriteOptions {
   std::function<bool(const std::string& mangled_name)> wants_kernel;  // Null selects all.
   // The most registers a thread of that kernel may use; 0 or null for no limit.
   std::function<uint32_t(const std::string& mangled_name)> register_limit;
+  // The module will be linked with others (-rdc), rewritten or not, in any mix.
+  bool relocatable = false;
+  // Record::site is this plus the index into RewrittenModule::sites. The parts of one link need
+  // ranges that do not overlap, below 2^24.
+  uint32_t first_site = 0;
 };
 
 struct RewrittenModule {
   std::string error;  // Empty on success; else why the module must run unchanged.
-  std::string ptx;
+  std::string ptx;    // Without debug information: compile it optimised, also after -G.
   std::vector<KernelLayout> kernels;
   std::vector<AccessSite> sites;
+  std::vector<GlobalVariable> globals;
 };
 
 RewrittenModule Rewrite(absl::string_view ptx, const RewriteOptions& options);
