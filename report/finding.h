@@ -27,6 +27,19 @@ enum class Kind : uint8_t {
 enum class Severity : uint8_t { kError, kWarning };
 enum class Blame : uint8_t { kProgram, kLibrary, kUnknown };
 
+// The names that users match on, in the order of each type's values.
+inline constexpr std::array kKindNames = {
+    "out-of-bounds-read", "out-of-bounds-write",  "use-after-free",      "double-free",
+    "invalid-free",       "shared-out-of-bounds", "local-out-of-bounds", "misaligned",
+    "wild-pointer",       "invalid-argument",     "device-fault",        "leak"};
+inline constexpr std::array kSeverityNames = {"error", "warning"};
+inline constexpr std::array kBlameNames = {"program", "library", "unknown"};
+constexpr const char* NameOf(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
+constexpr const char* NameOf(Severity severity) {
+  return kSeverityNames[static_cast<size_t>(severity)];
+}
+constexpr const char* NameOf(Blame blame) { return kBlameNames[static_cast<size_t>(blame)]; }
+
 // Unknown parts are empty or 0.
 struct Frame {
   std::string function;

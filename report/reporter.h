@@ -12,7 +12,8 @@
 
 namespace cudaguard {
 
-// Findings with equal sites are one finding with a count.
+// Findings with equal sites are one finding with a count. So are those whose sites differ but name
+// the same source lines.
 struct Site {
   Kind kind;
   StackId stack = kNoStack;
@@ -27,6 +28,10 @@ enum class Outcome {
 // Counts `count` occurrences at `site`. Only the first time is `describe` called.
 Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t count = 1);
 
+// The bytes to add after an allocation made at `stack`, because the user accepts an overrun of it.
+// One test if there are no such rules, and otherwise a lookup after the first call.
+uint64_t PaddingFor(StackId stack);
+
 // Prints one line that is not a finding.
 void Notice(absl::string_view text);
 
@@ -40,7 +45,8 @@ struct RunFacts {
 void StartRun(const RunFacts& facts);
 
 // Writes the summary and returns the status to exit with. A further call writes another only if
-// something was found since.
+// something was found since. A process that never called StartRun, such as a forked child, writes
+// nothing and keeps its status.
 int FinishRun(int program_status);
 
 }  // namespace cudaguard

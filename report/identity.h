@@ -1,0 +1,30 @@
+// Where a finding is, and when two findings are the same.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "report/finding.h"
+
+namespace cudaguard {
+
+// The innermost frame outside system headers and installed packages, or failing that the
+// innermost. Null if `stack` is empty.
+const Frame* ProgramFrame(const Stack& stack);
+
+// The program's frame of the guilty call, or of the allocation if no call is known. May be null.
+const Frame* GuiltyFrame(const Finding& finding);
+
+// Equal for findings of one kind whose whole stacks name the same source lines.
+std::string SiteOf(const Finding& finding);
+
+// Survives a rebuild, another load address and shifted lines. Baselines store it, so what goes
+// into it must never change.
+std::string FingerprintOf(const Finding& finding);
+
+// `name` without the parts that compilers make up, which differ between builds.
+std::string StableName(absl::string_view name);
+
+absl::string_view BaseName(absl::string_view path);
+
+}  // namespace cudaguard

@@ -1,0 +1,83 @@
+#include "report/known_findings.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "report/identity.h"
+#include "report/input.h"
+#include "report/json_records.h"
+#include "report/output.h"
+
+namespace cudaguard {
+
+KnownFindings::KnownFindings(const Options& options) {
+  if (!options.suppressions.pattern.empty()) rules_ = ReadRules(ExpandPath(options.suppressions));
+  used_.resize(rules_.size(), false);
+  if (!options.baseline.pattern.empty()) {
+    const std::string path = ExpandPath(options.baseline);
+    if (AbsolutePath(path) == AbsolutePath(ExpandPath(options.json))) {
+      throw InputError(absl::StrCat(
+          path, " is both the baseline and the json output, so new findings would become known"));
+    }
+    ReadBaseline(path);
+  }
+  used_.resize(rules_.size(),
+               true);  // Nobody wrote the baseline's pad rules, so nobody can tidy them.
+  has_pad_rules_ =
+      std::ranges::any_of(rules_, [](const Rule& rule) { return rule.pad.has_value(); });
+}
+
+void KnownFindings::ReadBaseline(const std::string& path) {
+  std::set<std::string> pad_rules;
+  const auto accept = [&](const FindingRecord& record) {
+    const Finding& finding = record.finding;
+    baseline_sites_[record.fingerprint.empty() ? FingerprintOf(finding) : record.fingerprint]
+        .insert(record.site.empty() ? SiteOf(finding) : record.site);
+    // An accepted call goes through, and must then not end the run on a guard.
+    for (Rule& rule : RulesToPad(finding)) {
+      if (pad_rules.insert(FormatRule(rule)).second) rules_.push_back(std::move(rule));
+    }
+  };
+  size_t records = 0;
+  const std::vector<std::string> notes = ReadRecords(path, [&](Record&& record) {
+    ++records;
+    if (const auto* finding = std::get_if<FindingRecord>(&record)) accept(*finding);
+    if (const auto* report = std::get_if<MergedReport>(&record))
+      std::ranges::for_each(report->findings, accept);
+  });
+  if (records == 0 && !notes.empty()) throw InputError(notes.front());
+}
+
+Acceptance KnownFindings::Judge(const FindingRecord& record) {
+  bool suppressed = false;
+  for (size_t i = 0; i < rules_.size(); ++i) {
+    if (rules_[i].Suppresses(record.finding)) used_[i] = suppressed = true;
+  }
+  if (suppressed) return Acceptance::kSuppressed;
+  const auto known = baseline_sites_.find(record.fingerprint);
+  if (known == baseline_sites_.end() ||
+      ++baselined_so_far_[record.fingerprint] > known->second.size()) {
+    return Acceptance::kNew;
+  }
+  return Acceptance::kBaselined;
+}
+
+uint64_t KnownFindings::PaddingFor(const Stack& allocation_stack) {
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < rules_.size(); ++i) {
+    if (!rules_[i].Pads(allocation_stack)) continue;
+    used_[i] = true;
+    bytes = std::max(bytes, *rules_[i].pad);
+  }
+  return bytes;
+}
+
+std::vector<std::string> KnownFindings::UnusedRules() const {
+  std::vector<std::string> unused;
+  for (size_t i = 0; i < rules_.size(); ++i) {
+    if (!used_[i]) unused.push_back(rules_[i].source);
+  }
+  return unused;
+}
+
+}  // namespace cudaguard

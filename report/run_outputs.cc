@@ -1,0 +1,89 @@
+#include "report/run_outputs.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "report/input.h"
+#include "report/json_records.h"
+#include "report/run_folder.h"
+#include "report/text.h"
+#include "report/trace.h"
+
+namespace cudaguard {
+namespace {
+
+void RequireOpened(int error, const char* option, const Path& path) {
+  if (error == 0 || error == ENOSPC || error == EDQUOT) return;  // A full disk ends no run.
+  throw InputError(
+      absl::StrCat("cannot write ", option, "=", ExpandPath(path), ": ", std::strerror(error)));
+}
+
+}  // namespace
+
+RunOutputs::RunOutputs(const Options& options) : options_(options) {
+  if (!options.log.pattern.empty())
+    RequireOpened(text_.Open(ExpandPath(options.log)), "log", options.log);
+}
+
+void RunOutputs::Write(const StartRecord& start) {
+  if (const Path& path = options_.json; !path.pattern.empty()) {
+    RequireOpened(json_.emplace().Open(ExpandPath(path)), "json", path);
+  }
+  if (const Path& path = options_.trace; !path.pattern.empty()) {
+    RequireOpened(StartTrace(ExpandPath(path), absl::StrJoin(start.command, " ")), "trace", path);
+  }
+  // On another machine the folder does not exist, and the process speaks for itself.
+  if (const char* folder = std::getenv(kRunFolderVariable)) {
+    run_folder_ = folder;
+    if (launcher_.emplace().Open(run_folder_ + kRunRecordsFile) != 0) launcher_.reset();
+  }
+  WriteJson(ToJsonLine(start));
+}
+
+void RunOutputs::Write(const FindingRecord& record) {
+  WriteJson(ToJsonLine(record));
+  TraceFinding(record.finding);
+  const uint64_t limit = options_.print_limit.value;
+  if (++findings_ <= limit || limit == 0) {
+    WriteText(RenderFinding(record.finding, WantsColor(options_.color, text_.IsTerminal())));
+  } else if (findings_ == limit + 1) {
+    WriteNote(
+        absl::StrCat("further findings are counted but not printed, as print_limit is ", limit));
+  }
+}
+
+void RunOutputs::Write(const SummaryRecord& summary) {
+  WriteJson(ToJsonLine(summary));
+  FlushTrace();
+  const bool launcher_sums_up =
+      launcher_ && access((run_folder_ + kRunIntactFile).c_str(), F_OK) == 0;
+  if (launcher_sums_up && !HasLogPerProcess(options_)) return;
+  WriteText(RenderSummary(summary, "", WantsColor(options_.color, text_.IsTerminal())));
+}
+
+void RunOutputs::WriteNote(absl::string_view text) { WriteText(RenderNote("", text)); }
+
+void RunOutputs::WriteText(absl::string_view text) {
+  if (text_.Write(text) != 0 && !text_.path().empty()) Output().Write(text);
+}
+
+void RunOutputs::WriteJson(const std::string& line) {
+  if (launcher_ && launcher_->Write(line) != 0) unlink((run_folder_ + kRunIntactFile).c_str());
+  if (const int error = json_ ? json_->Write(line) : 0; error != 0 && !json_failed_) {
+    json_failed_ = true;
+    WriteNote(absl::StrCat("records are missing from ", json_->path(), ": ", std::strerror(error)));
+  }
+}
+
+bool HasLogPerProcess(const Options& options) {
+  return absl::StrContains(absl::StrReplaceAll(options.log.pattern, {{"%%", ""}}), '%');
+}
+
+}  // namespace cudaguard

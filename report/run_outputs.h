@@ -1,0 +1,43 @@
+// Everywhere that one process's records go: the text report, the JSON file, the trace and the
+// launcher. Not thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "base/options.h"
+#include "report/output.h"
+#include "report/records.h"
+
+namespace cudaguard {
+
+class RunOutputs {
+ public:
+  // Opens the text report. Throws InputError.
+  explicit RunOutputs(const Options& options);
+
+  // Opens the rest, so that a process which never uses CUDA writes no file. Throws InputError.
+  void Write(const StartRecord& start);
+  void Write(const FindingRecord& record);
+  void Write(const SummaryRecord& summary);
+  void WriteNote(absl::string_view text);
+
+ private:
+  void WriteText(absl::string_view text);
+  void WriteJson(const std::string& line);
+
+  const Options& options_;
+  Output text_;
+  std::optional<Output> json_;
+  std::optional<Output> launcher_;
+  std::string run_folder_;
+  uint64_t findings_ = 0;
+  bool json_failed_ = false;
+};
+
+// Whether each process has a text report to itself, and so needs a summary of its own.
+bool HasLogPerProcess(const Options& options);
+
+}  // namespace cudaguard

@@ -1,0 +1,241 @@
+#include "report/text.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "report/identity.h"
+#include "report/output.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr size_t kLabelWidth = 10;
+constexpr size_t kWidestAlignedFunction = 48;
+constexpr size_t kMostRepeatsListed = 20;
+
+constexpr char kRed[] = "1;31", kYellow[] = "1;33", kGreen[] = "1;32", kBold[] = "1",
+               kCyan[] = "36", kDim[] = "2";
+
+std::string Paint(bool color, const char* style, absl::string_view text) {
+  return color ? absl::StrCat("\x1b[", style, "m", Printable(text), "\x1b[0m") : Printable(text);
+}
+
+std::string Triple(const Dim3& dim) { return absl::StrCat("(", absl::StrJoin(dim, ", "), ")"); }
+
+// Keeps the lines of `text`, with those after the first under it.
+std::string Hanging(absl::string_view text, size_t indent) {
+  return absl::StrJoin(absl::StrSplit(text, '\n'), "\n" + std::string(indent, ' '),
+                       [](std::string* out, absl::string_view line) { *out += Printable(line); });
+}
+
+class FindingText {
+ public:
+  FindingText(const Finding& finding, bool color) : finding_(finding), color_(color) {}
+
+  std::string Render() && {
+    const std::string tag =
+        absl::StrCat(NameOf(finding_.severity), "[", NameOf(finding_.kind), "]");
+    Line("cudaguard: ", Paint(color_, finding_.severity == Severity::kError ? kRed : kYellow, tag),
+         ": ", Paint(color_, kBold, finding_.message));
+    AddRows();
+    if (finding_.kernel) AddStack("in device code at", finding_.kernel->device_stack);
+    AddStack(absl::StrCat(finding_.kernel ? "launched" : "called",
+                          finding_.thread != 0 ? absl::StrCat(" by thread ", finding_.thread) : "",
+                          " at"),
+             finding_.stack);
+    if (finding_.allocation) AddAllocation(*finding_.allocation);
+    for (const RelatedStack& related : finding_.related_stacks)
+      AddStack(related.label, related.stack);
+    for (const AllocationInfo& argument : finding_.arguments) AddAllocation(argument);
+    AddLaunches();
+    for (const std::string& hint : finding_.hints)
+      Line(Paint(color_, kCyan, "hint:"), " ", Hanging(hint, 6));
+    const std::string location = LocationOf(finding_);
+    Line("cudaguard: summary: ", NameOf(finding_.kind), location.empty() ? "" : " in ",
+         Printable(location));
+    return std::move(text_);
+  }
+
+ private:
+  void Line(const auto&... parts) { absl::StrAppend(&text_, parts..., "\n"); }
+
+  void AddRow(absl::string_view label, absl::string_view text) {
+    Line(absl::StrFormat("  %-*s ", kLabelWidth, Printable(label)), Hanging(text, kLabelWidth + 3));
+  }
+
+  void AddRows() {
+    const auto has_row = [&](absl::string_view label) {
+      return std::ranges::any_of(finding_.details,
+                                 [&](const Detail& row) { return row.label == label; });
+    };
+    if (const auto& kernel = finding_.kernel) {
+      if (!has_row("kernel")) {
+        AddRow("kernel", kernel->line == 0
+                             ? kernel->name
+                             : absl::StrCat(kernel->name, " at ", ShortPath(kernel->file), ":",
+                                            kernel->line));
+      }
+      if (kernel->thread && kernel->block && !has_row("thread")) {
+        AddRow("thread",
+               absl::StrCat(Triple(*kernel->thread), " of block ", Triple(*kernel->block)));
+      }
+    }
+    for (const Detail& row : finding_.details) AddRow(row.label, row.text);
+    if (finding_.blame == Blame::kLibrary && !has_row("blame"))
+      AddRow("blame", "the library, not its caller");
+  }
+
+  void AddStack(absl::string_view heading, const Stack& stack) {
+    if (stack.empty()) return;
+    Line(Printable(heading), ":");
+    size_t width = 2;
+    for (const Frame& frame : stack) {
+      if (frame.function.size() <= kWidestAlignedFunction)
+        width = std::max(width, frame.function.size());
+    }
+    const Frame* own = ProgramFrame(stack);
+    for (const Frame& frame : stack) {
+      const std::string name =
+          absl::StrFormat("%-*s", width, frame.function.empty() ? "??" : frame.function);
+      Line("  #", &frame - stack.data(), " ", Paint(color_ && &frame == own, kBold, name), "  ",
+           Paint(color_, kCyan, PlaceOf(frame)));
+      if (!frame.source.empty())
+        Line("       ", Paint(color_, kDim, absl::StripAsciiWhitespace(frame.source)));
+    }
+  }
+
+  void AddAllocation(const AllocationInfo& allocation) {
+    std::string heading = absl::StrFormat("allocation [%#x, %#x)", allocation.address,
+                                          allocation.address + allocation.size);
+    if (!allocation.role.empty()) heading = absl::StrCat(allocation.role, ": ", heading);
+    absl::StrAppend(&heading, " of ", Counted(allocation.size, "byte"));
+    if (!allocation.api.empty()) absl::StrAppend(&heading, " made by ", allocation.api);
+    if (allocation.thread != 0) absl::StrAppend(&heading, " in thread ", allocation.thread);
+    if (allocation.stack.empty()) Line(Printable(heading));
+    AddStack(heading + " at", allocation.stack);
+    AddStack("freed at", allocation.free_stack);
+  }
+
+  void AddLaunches() {
+    if (finding_.launches.empty()) return;
+    const bool marks = std::ranges::any_of(finding_.launches, &LaunchInfo::candidate);
+    Line("last launches, oldest first", marks ? " (* may be at fault)" : "", ":");
+    for (const LaunchInfo& launch : finding_.launches) {
+      const Frame* frame = ProgramFrame(launch.stack);
+      Line(launch.candidate ? "  * " : "    ", Printable(DescribeLaunch(launch)),
+           frame != nullptr ? "  " + Paint(color_, kCyan, PlaceOf(*frame)) : "");
+    }
+  }
+
+  const Finding& finding_;
+  const bool color_;
+  std::string text_;
+};
+
+std::string RenderRepeats(std::vector<SiteCount> sites) {
+  std::erase_if(sites, [](const SiteCount& site) { return site.count < 2; });
+  std::ranges::stable_sort(sites, std::greater(), &SiteCount::count);
+  sites.resize(std::min(sites.size(), kMostRepeatsListed));
+  std::string text;
+  for (const SiteCount& site : sites) {
+    text += RenderNote(
+        Counted(site.count, "time"),
+        absl::StrCat(NameOf(site.kind), site.location.empty() ? "" : " in ", site.location));
+  }
+  return text;
+}
+
+}  // namespace
+
+bool WantsColor(Color setting, bool to_terminal) {
+  if (setting != Color::kAuto) return setting == Color::kAlways;
+  return to_terminal && absl::NullSafeStringView(std::getenv("NO_COLOR")).empty() &&
+         absl::NullSafeStringView(std::getenv("TERM")) != "dumb";
+}
+
+std::string RenderFinding(const Finding& finding, bool color) {
+  return FindingText(finding, color).Render();
+}
+
+std::string RenderSummary(const SummaryRecord& summary, absl::string_view scope, bool color) {
+  const CoverageCounts& coverage = summary.coverage;
+  std::string text;
+  for (const CoverageReason& reason : coverage.reasons) {
+    if (!reason.minor)
+      text += RenderNote("coverage",
+                         absl::StrCat(reason.text, " [", reason.id, ": ", reason.count, "]"));
+  }
+  for (const std::string& rule : summary.unused_suppressions)
+    text += RenderNote("unused suppression", rule);
+  text += RenderRepeats(summary.sites);
+  std::string counts =
+      absl::StrCat(Counted(summary.errors, "error"), ", ", Counted(summary.warnings, "warning"));
+  if (summary.suppressed > 0) absl::StrAppend(&counts, ", ", summary.suppressed, " suppressed");
+  if (summary.baselined > 0) absl::StrAppend(&counts, ", ", summary.baselined, " in the baseline");
+  const char* style = summary.errors > 0 ? kRed : summary.warnings > 0 ? kYellow : kGreen;
+  absl::StrAppendFormat(&text, "cudaguard: %s%s; launches: %d exact, %d guarded, %d unchecked\n",
+                        Paint(color, style, counts), scope, coverage.launches_exact,
+                        coverage.launches_guarded, coverage.launches_unchecked);
+  return text;
+}
+
+std::string RenderNote(absl::string_view label, absl::string_view text) {
+  return absl::StrCat("cudaguard: ", label, label.empty() ? "" : ": ", Printable(text), "\n");
+}
+
+std::string PlaceOf(const Frame& frame) {
+  if (frame.line > 0) return absl::StrCat(ShortPath(frame.file), ":", frame.line);
+  if (frame.module.empty()) return std::string(ShortPath(frame.file));
+  return absl::StrFormat("%s+%#x", ShortPath(frame.module), frame.offset);
+}
+
+std::string LocationOf(const Finding& finding) {
+  const Frame* frame = GuiltyFrame(finding);
+  if (frame == nullptr) return finding.kernel ? finding.kernel->name : finding.api;
+  if (frame->function.empty()) return PlaceOf(*frame);
+  // The parameters are in the stack; here they would push the line number out of sight.
+  const absl::string_view name = frame->function;
+  const size_t parameters = name.rfind('(');
+  const bool is_plain = parameters != name.npos && parameters > 0 &&
+                        name.find(')', parameters) == name.rfind(')') &&
+                        !absl::StrContains(name.substr(name.rfind(')') + 1), "::");
+  return absl::StrCat(is_plain ? name.substr(0, parameters) : name, " at ", PlaceOf(*frame));
+}
+
+std::string DescribeLaunch(const LaunchInfo& launch) {
+  return absl::StrFormat("%s<<<%s, %s>>>%s%s on stream %#x", launch.kernel, Triple(launch.grid),
+                         Triple(launch.block), launch.api.empty() ? "" : " by ", launch.api,
+                         launch.stream);
+}
+
+absl::string_view ShortPath(absl::string_view path) {
+  static const std::string* const folder = new std::string(AbsolutePath(""));
+  return absl::StripPrefix(path, *folder);
+}
+
+std::string Printable(absl::string_view text) {
+  std::string printable;
+  printable.reserve(text.size());
+  for (const char c : text) {
+    if (absl::ascii_iscntrl(c)) {
+      absl::StrAppendFormat(&printable, "\\x%02x", c);
+    } else {
+      printable += c;
+    }
+  }
+  return printable;
+}
+
+std::string Counted(uint64_t count, absl::string_view noun) {
+  const bool takes_es = absl::EndsWith(noun, "s") || absl::EndsWith(noun, "ch");
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : takes_es ? "es" : "s");
+}
+
+}  // namespace cudaguard
