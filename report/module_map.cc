@@ -130,7 +130,7 @@ class ModuleMap {
 }  // namespace
 
 std::vector<CodePlace> LocateCode(std::span<void* const> addresses) {
-  const uint64_t unloads = UnloadedModuleCount();
+  const uint64_t unloads = CountModules().unloaded;
   std::vector<CodePlace> places;
   places.reserve(addresses.size());
   for (const void* address : addresses) {
@@ -148,22 +148,22 @@ Frame UnnamedFrame(CodePlace place) {
           .build_id = std::move(module.build_id)};
 }
 
-uint64_t UnloadedModuleCount() {
+ModuleCounts CountModules() {
   // Asking takes a process-wide lock, and unloading one library and loading another takes longer
   // than this.
   constexpr std::chrono::microseconds kFreshFor(20);
   thread_local std::chrono::steady_clock::time_point asked;
-  thread_local uint64_t count = 0;
+  thread_local ModuleCounts counts;
   if (const auto now = std::chrono::steady_clock::now(); now - asked > kFreshFor) {
     asked = now;
     dl_iterate_phdr(
         [](dl_phdr_info* info, size_t, void*) {
-          count = info->dlpi_subs;
+          counts = {info->dlpi_adds, info->dlpi_subs};
           return 1;
         },
         nullptr);
   }
-  return count;
+  return counts;
 }
 
 }  // namespace cudaguard

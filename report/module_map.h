@@ -20,7 +20,12 @@ std::vector<CodePlace> LocateCode(std::span<void* const> addresses);
 // A frame with only its module, offset and build id.
 Frame UnnamedFrame(CodePlace place);
 
-// Changes before an address can come to mean other code. Cheap.
-uint64_t UnloadedModuleCount();
+struct ModuleCounts {
+  uint64_t loaded = 0;
+  uint64_t unloaded = 0;  // Grows before an address can come to mean other code.
+};
+
+// Since the process began. Cheap.
+ModuleCounts CountModules();
 
 }  // namespace cudaguard

@@ -18,6 +18,7 @@
 #include "base/immortal.h"
 #include "base/loader.h"
 #include "report/module_map.h"
+#include "report/python_stack.h"
 #include "report/stack_folding.h"
 #include "report/symbolizer.h"
 
@@ -29,6 +30,7 @@ constexpr int kIdBits = 24;
 
 struct StoredStack {
   std::vector<CodePlace> native;
+  std::vector<PythonFrame> python;
   std::optional<bool> passes_through_nvidia;
 };
 
@@ -40,11 +42,11 @@ uint64_t HashOf(std::span<T> items, uint64_t seed) {
 class Depot {
  public:
   StackId Intern(StoredStack stack) {
-    const uint64_t hash = HashOf(std::span(stack.native), 0);
+    const uint64_t hash = HashOf(std::span(stack.native), HashOf(std::span(stack.python), 0));
     const std::lock_guard lock(mutex_);
     if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
     if (bytes_ > kMostBytes) return kNoStack;
-    bytes_ += sizeof(stack) + std::span(stack.native).size_bytes();
+    bytes_ += sizeof(stack) + std::span(stack.native).size_bytes() + std::span(stack.python).size_bytes();
     stacks_.push_back(std::move(stack));
     return ids_[hash] = static_cast<StackId>(stacks_.size() - 1);
   }
@@ -104,18 +106,21 @@ Stack NameFrames(std::span<const CodePlace> places) {
   const int depth = unw_backtrace(buffer.data(), buffer.size());
   const auto callers = std::span(buffer).subspan(1, std::max(depth, 1) - 1);
 
-  const uint64_t hash = HashOf(callers, UnloadedModuleCount());
+  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules().unloaded));
   std::atomic<uint64_t>& recent = recent_stacks[hash % recent_stacks.size()];
   uint64_t entry = recent.load(std::memory_order_acquire);
   if (entry >> kIdBits != hash >> kIdBits) {
-    entry = hash >> kIdBits << kIdBits | Immortal<Depot>().Intern({LocateCode(callers)});
+    entry = hash >> kIdBits << kIdBits | Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack()});
     recent.store(entry, std::memory_order_release);
   }
   errno = program_errno;
   return entry % (1 << kIdBits);
 }
 
-CallSite Symbolize(StackId id) { return FoldStack(NameFrames(Immortal<Depot>().Get(id).native)); }
+CallSite Symbolize(StackId id) {
+  const StoredStack stack = Immortal<Depot>().Get(id);
+  return FoldStack(WeavePythonFrames(NameFrames(stack.native), stack.python));
+}
 
 bool PassesThroughNvidiaLibrary(StackId id) {
   return Immortal<Depot>().PassesThroughNvidiaLibrary(id);

@@ -1,6 +1,8 @@
 #include "report/stack_folding.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <initializer_list>
 #include <string>
 
@@ -104,7 +106,59 @@ class CudaFrames {
   std::string api_;
 };
 
+// The evaluator and what it calls foreign functions with. A program may link the interpreter in.
+bool IsInterpreterFrame(const Frame& frame) {
+  return StartsWithAny(FileName(frame.module),
+                       {"python", "libpython", "_ctypes.", "_cffi_backend.", "libffi"}) ||
+         StartsWithAny(frame.function, {"_Py", "Py_", "PyEval_", "PyObject_", "PyRun_"});
+}
+
+std::string SourceLine(const std::string& path, int number) {
+  FILE* const file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return "";
+  char* line = nullptr;
+  size_t capacity = 0;
+  while (number > 0 && getline(&line, &capacity, file) >= 0) --number;
+  const absl::string_view found = number == 0 && line != nullptr ? line : "";
+  std::string text(absl::StripAsciiWhitespace(absl::StripPrefix(found, "\xef\xbb\xbf")));
+  std::free(line);
+  std::fclose(file);
+  return text;
+}
+
+// Moves the frames of one run of the evaluator from `python` to `stack`.
+void TakePythonRun(std::span<const PythonFrame>& python, Stack& stack) {
+  for (bool done = false; !done && !python.empty(); python = python.subspan(1)) {
+    const PythonFrame& frame = python.front();
+    done = frame.called_natively != 0;
+    if (absl::StrContains(*frame.file, "/cudaguard_agent/")) continue;
+    stack.push_back({.function = *frame.function,
+                     .file = *frame.file,
+                     .line = frame.line,
+                     .source = SourceLine(*frame.file, frame.line)});
+  }
+}
+
 }  // namespace
+
+Stack WeavePythonFrames(Stack native, std::span<const PythonFrame> python) {
+  if (python.empty()) return native;
+  Stack stack;
+  size_t last_run_end = std::string::npos;
+  for (Frame& frame : native) {
+    if (frame.function == "_PyEval_EvalFrameDefault") TakePythonRun(python, stack);
+    if (IsInterpreterFrame(frame)) {
+      last_run_end = stack.size();
+    } else {
+      stack.push_back(std::move(frame));
+    }
+  }
+  // Left over when the native stack was cut short, or a stripped evaluator went unrecognised.
+  Stack rest;
+  while (!python.empty()) TakePythonRun(python, rest);
+  stack.insert(stack.begin() + std::min(last_run_end, stack.size()), rest.begin(), rest.end());
+  return stack;
+}
 
 bool IsOwnFrame(const Frame& frame) {
   return StartsWithAny(FileName(frame.module), {"libcudaguard.so", "libcudaguard-"});
