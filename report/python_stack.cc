@@ -150,8 +150,8 @@ Text TextOf(Object string, const Layout& at) {
   const size_t letter_size = state >> 2 & 7;
   const bool compact = (state & 0x20) != 0, ascii = (state & 0x40) != 0;
   // An instance of a subclass of str keeps its text elsewhere.
-  const char* text = !compact ? Field(string, at.other_text)
-                              : string + (ascii ? at.ascii_text : at.other_text);
+  const char* text =
+      !compact ? Field(string, at.other_text) : string + (ascii ? at.ascii_text : at.other_text);
   return {{text, Field<size_t>(string, kObjectLength) * letter_size}, letter_size};
 }
 

@@ -46,7 +46,8 @@ class Depot {
     const std::lock_guard lock(mutex_);
     if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
     if (bytes_ > kMostBytes) return kNoStack;
-    bytes_ += sizeof(stack) + std::span(stack.native).size_bytes() + std::span(stack.python).size_bytes();
+    bytes_ +=
+        sizeof(stack) + std::span(stack.native).size_bytes() + std::span(stack.python).size_bytes();
     stacks_.push_back(std::move(stack));
     return ids_[hash] = static_cast<StackId>(stacks_.size() - 1);
   }
@@ -110,7 +111,8 @@ Stack NameFrames(std::span<const CodePlace> places) {
   std::atomic<uint64_t>& recent = recent_stacks[hash % recent_stacks.size()];
   uint64_t entry = recent.load(std::memory_order_acquire);
   if (entry >> kIdBits != hash >> kIdBits) {
-    entry = hash >> kIdBits << kIdBits | Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack()});
+    entry = hash >> kIdBits << kIdBits |
+            Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack()});
     recent.store(entry, std::memory_order_release);
   }
   errno = program_errno;
