@@ -1,1 +1,10 @@
-# Programs for the tests that need a GPU.
+if(NOT CUDAGUARD_GPU_PROGRAMS)
+  return()
+endif()
+add_subdirectory(scenarios)
+
+file(GLOB cases CONFIGURE_DEPENDS cases/*.cu)
+foreach(source ${cases})
+  cmake_path(GET source STEM name)
+  cudaguard_program(case_${name} ${source} STATIC_CUDART LIBRARIES cublas cublasLt cuda)
+endforeach()
