@@ -1,6 +1,7 @@
 """Skips this folder's tests where there is no GPU."""
 
 import pytest
+
 from gpu_harness import driver
 
 

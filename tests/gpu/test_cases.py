@@ -4,8 +4,9 @@ import importlib.util
 import re
 import sys
 
-import harness
 import pytest
+
+import harness
 from gpu_harness import HERE, PAGEABLE_MEMORY_ACCESS, device_attribute, program
 
 CASES = sorted([*HERE.glob("cases/*.cu"), *HERE.glob("cases/*.py")])

@@ -1,7 +1,8 @@
 """The five examples: silent as they stand, and caught at the marked lines with --bug."""
 
-import harness
 import pytest
+
+import harness
 from gpu_harness import program
 
 # Each example's source, and the kind of its planted bug.

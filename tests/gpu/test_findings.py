@@ -3,8 +3,9 @@
 import signal
 import subprocess
 
-import harness
 import pytest
+
+import harness
 from gpu_harness import SCENARIOS, lines_in
 
 
@@ -26,7 +27,9 @@ def test_fault_with_several_streams_names_each_candidate(options):
 
 def test_waiting_for_each_launch_leaves_one_candidate():
     scenario = SCENARIOS["FaultWithSeveralStreams"]
-    assert is_blamed(scenario.run(options="inline=0:sync_launches=1").only("device-fault"), scenario)
+    assert is_blamed(
+        scenario.run(options="inline=0:sync_launches=1").only("device-fault"), scenario
+    )
 
 
 def test_fault_lists_its_arguments_and_the_last_launches():

@@ -2,8 +2,9 @@
 
 import subprocess
 
-import harness
 import pytest
+
+import harness
 from gpu_harness import SCENARIOS, lines_in
 
 # The further builds in scenarios/CMakeLists.txt.
