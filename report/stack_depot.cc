@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "base/loader.h"
 #include "report/module_map.h"
@@ -126,6 +127,12 @@ CallSite Symbolize(StackId id) {
 
 bool PassesThroughNvidiaLibrary(StackId id) {
   return Immortal<Depot>().PassesThroughNvidiaLibrary(id);
+}
+
+bool PassesThrough(StackId id, absl::string_view name) {
+  return std::ranges::any_of(Immortal<Depot>().Get(id).native, [&](CodePlace place) {
+    return absl::StrContains(UnnamedFrame(place).module, name);
+  });
 }
 
 }  // namespace cudaguard

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/strings/string_view.h"
 #include "report/finding.h"
 
 namespace cudaguard {
@@ -27,6 +28,9 @@ CallSite Symbolize(StackId id);
 // Whether one of NVIDIA's libraries (IsNvidiaLibrary) has a frame in the stack. Reads no debug
 // information, and is a lookup after the first call.
 bool PassesThroughNvidiaLibrary(StackId id);
+
+// Whether a module whose path contains `name` has a frame in the stack.
+bool PassesThrough(StackId id, absl::string_view name);
 
 // `name` unchanged if it is not a mangled C++ name.
 std::string Demangle(const std::string& name);

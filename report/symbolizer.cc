@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <span>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "report/stack_depot.h"
 
@@ -128,6 +128,20 @@ class Symbolizer::ElfFile {
     return frames;
   }
 
+  std::optional<uint64_t> FindSymbol(absl::string_view wanted) const {
+    std::optional<uint64_t> found;
+    for (int index = dwfl_module_getsymtab(module_) - 1; index > 0; --index) {
+      GElf_Sym symbol;
+      const char* name = dwfl_module_getsym(module_, index, &symbol, nullptr);
+      // The compiler names the pieces that it splits off a function "function.cold" and the like.
+      if (name == nullptr || !absl::StrContains(name, wanted) || absl::StrContains(name, '.'))
+        continue;
+      if (found) return std::nullopt;
+      found = symbol.st_value;
+    }
+    return found;
+  }
+
  private:
   Elf* elf() const {
     GElf_Addr bias = 0;
@@ -207,6 +221,11 @@ const Stack& Symbolizer::Resolve(const Frame& place) {
   Stack& frames = module.resolved[place.offset];
   if (frames.empty()) frames = module.file != nullptr ? module.file->Resolve(place) : Stack{place};
   return frames;
+}
+
+std::optional<uint64_t> Symbolizer::FindSymbol(const Frame& place, absl::string_view name) const {
+  const std::unique_ptr<ElfFile> file = OpenBestFile(place.module, place.build_id);
+  return file != nullptr ? file->FindSymbol(name) : std::nullopt;
 }
 
 std::string Demangle(const std::string& name) {

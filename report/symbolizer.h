@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "report/finding.h"
 
 namespace cudaguard {
@@ -23,6 +25,9 @@ class Symbolizer {
   // The frames at the module, build id and offset of `place`: inlined functions first, and last the
   // function they are in. Just `place` if nothing is known.
   const Stack& Resolve(const Frame& place);
+
+  // The offset in the module of `place` of the only symbol whose mangled name contains `name`.
+  std::optional<uint64_t> FindSymbol(const Frame& place, absl::string_view name) const;
 
  private:
   class ElfFile;

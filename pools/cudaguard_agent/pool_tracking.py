@@ -1,0 +1,84 @@
+"""Reports the arrays in each framework's pool to the core library. The pools work as before."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+from .import_watch import Patch
+from .native import add_block, free_block, route_cupy_hooks
+
+# The core library keeps these pointers.
+_CUPY = b"CuPy's memory pool"
+_PYCUDA = b"PyCUDA's DeviceMemoryPool"
+_NUMBA = b"Numba's allocator"
+
+
+def _track_cupy(memory: Any) -> None:
+    hooks = sys.modules["cupy.cuda.memory_hook"]
+
+    class Tracker(hooks.MemoryHook):  # type: ignore[name-defined,misc]
+        def malloc_postprocess(self, size: int, mem_size: int, mem_ptr: int, **_: int) -> None:
+            add_block(mem_ptr, size, mem_size, _CUPY)
+
+        def free_preprocess(self, mem_ptr: int, **_: int) -> None:
+            free_block(mem_ptr)
+
+    ours = {"cudaguard": Tracker()}
+
+    def hooks_of_this_thread() -> dict[str, Any]:
+        return {**ours, **hooks.get_memory_hooks()} if hooks._has_memory_hooks() else ours
+
+    if not route_cupy_hooks(os.fsencode(memory.__file__), hooks_of_this_thread):
+        raise LookupError("no symbols for its memory hooks")
+
+
+def _track_pycuda(driver: Any) -> None:
+    allocate, free = driver.DeviceMemoryPool.allocate, driver.PooledDeviceAllocation.free
+
+    def tracked_allocate(pool: Any, size: int) -> Any:
+        block = allocate(pool, size)
+        # Each block is an allocation of its own, rounded up by less than its size.
+        add_block(int(block), size, 2 * size, _PYCUDA)
+        block._cudaguard_live = True
+        return block
+
+    def retire(block: Any) -> None:
+        if block.__dict__.pop("_cudaguard_live", False):
+            free_block(int(block))
+
+    def tracked_free(block: Any) -> None:
+        retire(block)
+        free(block)
+
+    driver.DeviceMemoryPool.allocate = tracked_allocate
+    driver.PooledDeviceAllocation.free = tracked_free
+    driver.PooledDeviceAllocation.__del__ = retire
+
+
+def _track_numba(driver: Any) -> None:
+    """Numba has no pool, but it puts frees off. An array is dead from when its free is queued."""
+    make_finalizer = driver._alloc_finalizer
+
+    @functools.wraps(make_finalizer)
+    def make_tracked_finalizer(manager: Any, pointer: Any, key: Any, size: int) -> Any:
+        finalize = make_finalizer(manager, pointer, key, size)
+        address = int(getattr(pointer, "value", pointer))
+        add_block(address, size, size, _NUMBA)
+
+        def tracked_finalize() -> None:
+            free_block(address)
+            finalize()
+
+        return tracked_finalize
+
+    driver._alloc_finalizer = make_tracked_finalizer
+
+
+PATCHES: dict[str, Patch] = {
+    "cupy.cuda.memory": _track_cupy,
+    "pycuda._driver": _track_pycuda,
+    "numba.cuda.cudadrv.driver": _track_numba,
+}

@@ -1,0 +1,49 @@
+#include "pools/pools.h"
+
+#include <cstdlib>
+
+#include "base/options.h"
+#include "pools/nvtx_memory.h"
+#include "pools/python_agent.h"
+#include "pools/torch_allocator.h"
+#include "report/coverage.h"
+
+namespace cudaguard {
+namespace {
+
+bool IsSetTo(const char* variable, absl::string_view value) {
+  const char* text = std::getenv(variable);
+  return text != nullptr && text == value;
+}
+
+// XLA's allocator has no way to tell anyone of its blocks.
+void NoticeJaxMemory() {
+  if (IsSetTo("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")) return;
+  ++CoverageGap(
+      "pool-jax",
+      "JAX arrays have only the bounds of the pool they share; pools=split gives each its "
+      "own");
+}
+
+}  // namespace
+
+void StartPools() {
+  StartPythonAgent();
+  if (GetOptions().pools == PoolMode::kOff) return;
+  OfferNvtxMemoryTool();
+  if (GetOptions().pools == PoolMode::kSplit) TurnOffTorchCache();
+}
+
+void NoticeDeviceMemory(StackId stack) {
+  thread_local StackId last_foreign_stack = kNoStack;
+  if (GetOptions().pools == PoolMode::kOff || stack == last_foreign_stack) return;
+  if (PassesThrough(stack, kTorchAllocatorLibrary)) {
+    AttachToTorchAllocator();
+  } else if (PassesThrough(stack, "xla_cuda_plugin.so")) {
+    NoticeJaxMemory();
+  } else {
+    last_foreign_stack = stack;
+  }
+}
+
+}  // namespace cudaguard
