@@ -1,9 +1,12 @@
 #include "pools/python_agent.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdint>
+#include <cstring>
 #include <string>
+#include <thread>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
@@ -43,6 +46,7 @@ bool RouteCupyHooks(const char* library, PyObject* get_hooks) {
 
 // What cudaguard_agent/native.py binds with ctypes, in this order.
 struct Services {
+  decltype(&strdup) keep_text = strdup;
   decltype(&AddBlock) add_block = AddBlock;
   decltype(&FreeBlock) free_block = FreeBlock;
   decltype(&RouteCupyHooks) route_cupy_hooks = RouteCupyHooks;
@@ -90,12 +94,21 @@ int ImportAgent(void*) {
   return result == nullptr ? -1 : 0;
 }
 
+// Only the main thread runs pending calls, and it may be waiting for the one that uses CUDA.
+void ImportAgentWithOwnGil() {
+  const int state = Python<int()>("PyGILState_Ensure")();
+  ImportAgent(nullptr);
+  Python<void(int)>("PyGILState_Release")(state);
+}
+
 }  // namespace
 
 void StartPythonAgent() {
   auto* const is_initialized = Python<int()>("Py_IsInitialized");
   if (is_initialized == nullptr) {
     dlerror();  // The program must not see our error.
+  } else if (is_initialized() != 0 && gettid() != getpid()) {
+    std::thread(ImportAgentWithOwnGil).detach();
   } else if (is_initialized() != 0) {
     Python<int(int (*)(void*), void*)>("Py_AddPendingCall")(ImportAgent, nullptr);
   }

@@ -3,8 +3,8 @@
 
 namespace cudaguard {
 
-// Has the main thread import it before its next bytecode. Takes no GIL, and does nothing in a
-// process without an interpreter.
+// Arranges for it to be imported: before the next bytecode, if the caller is the main thread. Takes
+// no GIL, and does nothing in a process without an interpreter.
 void StartPythonAgent();
 
 }  // namespace cudaguard

@@ -69,7 +69,7 @@ void Follow(const TraceEntry& entry) {
         GapNotice::kJsonOnly);
     ++gap;
   } else if (entry.action == TraceEntry::kAllocate) {
-    AddBlock(entry.address, entry.size, AlignUp(entry.size, kBlockUnit), "PyTorch's allocator");
+    AddBlock(entry.address, entry.size, RoundUp(entry.size, kBlockUnit), "PyTorch's allocator");
   } else if (entry.action == TraceEntry::kFreeRequested && !private_pool) {
     FreeBlock(entry.address);
   }

@@ -1,21 +1,25 @@
 """Calls into the core library. They keep the GIL."""
 
-from collections.abc import Callable
-from ctypes import PYFUNCTYPE, c_bool, c_char_p, c_uint64, c_void_p, py_object
+from ctypes import PYFUNCTYPE, c_bool, c_char_p, c_size_t, c_uint64, c_void_p, py_object
+from typing import Callable
 
 from . import SERVICES
 
-_add_block, _free_block, _route_cupy_hooks, _note = (c_void_p * 4).from_address(SERVICES)
-
-# Address, size, bytes taken from the pool, and the pool's name, which must never be released.
-add_block: Callable[[int, int, int, bytes], bool]
-add_block = PYFUNCTYPE(c_bool, c_uint64, c_uint64, c_uint64, c_char_p)(_add_block)
-
-free_block: Callable[[int], None]
-free_block = PYFUNCTYPE(None, c_uint64)(_free_block)
+_keep_text, _add_block, _free_block, _route, _note = (c_size_t * 5).from_address(SERVICES)
 
 route_cupy_hooks: Callable[[bytes, Callable[[], object]], bool]
-route_cupy_hooks = PYFUNCTYPE(c_bool, c_char_p, py_object)(_route_cupy_hooks)
+route_cupy_hooks = PYFUNCTYPE(c_bool, c_char_p, py_object)(_route)
+
+
+class Pool:
+    """Holds its own references, as arrays are still freed after module globals are cleared."""
+
+    def __init__(self, name: str) -> None:
+        self.name: int = PYFUNCTYPE(c_void_p, c_char_p)(_keep_text)(name.encode())
+        # Takes the address, the size, the bytes it takes up in the pool, and `name`.
+        self.add: Callable[[int, int, int, int], bool]
+        self.add = PYFUNCTYPE(c_bool, c_uint64, c_uint64, c_uint64, c_void_p)(_add_block)
+        self.free: Callable[[int], None] = PYFUNCTYPE(None, c_uint64)(_free_block)
 
 
 def note(reason: str, text: str) -> None:

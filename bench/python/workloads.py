@@ -1,0 +1,82 @@
+"""Times Python GPU workloads, and prints one JSON line for each measurement."""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import importlib
+import json
+import statistics
+import subprocess
+import sys
+import threading
+import time
+
+from workload import Workload
+
+# The module that builds each, so that only the framework in use is imported.
+MODULES = {
+    "resnet18": "training",
+    "transformer": "training",
+    "cupy_pipeline": "cupy_pipeline",
+    "triton_matmul": "triton_kernels",
+    "triton_softmax": "triton_kernels",
+    "pycuda_launches": "pycuda_launches",
+}
+
+
+def seconds_per_step(workload: Workload, steps: int) -> float:
+    start = time.perf_counter()
+    for _ in range(steps):
+        workload.step()
+    workload.wait()
+    return (time.perf_counter() - start) / steps
+
+
+def peak_device_memory(workload: Workload) -> int:
+    """Samples the whole device during a round, as memory without a pool is gone between steps."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+    driver.cuCtxGetCurrent(ctypes.byref(context))
+    done = threading.Event()
+    samples: list[int] = []
+
+    def sample() -> None:
+        driver.cuCtxSetCurrent(context)
+        while not samples or not done.wait(0.0005):
+            driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+            samples.append(total.value - free.value)
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    seconds_per_step(workload, workload.steps_per_round)
+    done.set()
+    sampler.join()
+    return max(samples)
+
+
+def measure(name: str, rounds: int) -> None:
+    workload: Workload = getattr(importlib.import_module(MODULES[name]), name)()
+    seconds_per_step(workload, 2)  # Compiles kernels and fills the pools.
+    result = workload.result()
+    memory = peak_device_memory(workload)
+    times = [seconds_per_step(workload, workload.steps_per_round) for _ in range(rounds)]
+    seconds = statistics.median(times)
+    print(json.dumps({"name": name, "value": seconds, "unit": "s", "result": result}))
+    print(json.dumps({"name": f"{name}_memory", "value": memory, "unit": "B", "result": ""}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="fewer rounds of the same work")
+    parser.add_argument("name", nargs="?", choices=MODULES, help="by default, all of them")
+    arguments = parser.parse_args()
+    if arguments.name:
+        measure(arguments.name, rounds=3 if arguments.quick else 15)
+        return
+    for name in MODULES:  # A process each, so that none inherits another's memory.
+        subprocess.run([sys.executable, *sys.argv, name], check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from .launcher import run_script
+
+run_script()
