@@ -1,0 +1,1 @@
+cudaguard_part(blas cudaguard_blas_model cudaguard_shadow bundled_elf)

@@ -1,0 +1,40 @@
+// What can be wrong with an operand, and how that reads as a finding.
+#pragma once
+
+#include <string>
+
+#include "blas/call.h"
+#include "blas/operand.h"
+#include "report/finding.h"
+#include "report/stack_depot.h"
+#include "shadow/range_check.h"
+
+namespace cudaguard::blas {
+
+struct Problem {
+  enum class What : uint8_t {
+    kOutOfRange,      // As `verdict` says.
+    kUnreachable,     // Null, or host memory that the device cannot use.
+    kScalarOnDevice,  // The pointer mode is host.
+    kMisaligned,
+    kOverlap,         // With `other`.
+    kFreedWorkspace,  // The call may or may not use it.
+  };
+
+  What what;
+  Operand operand;
+  RangeVerdict verdict;
+  Operand other;
+};
+
+Kind KindOf(const Problem& problem);
+
+// Whether the call is right after all if a scalar on the device happens to be zero.
+bool DependsOnDeviceScalar(const Problem& problem);
+
+// A warning does not stop the call.
+Severity SeverityOf(const Problem& problem);
+
+Finding Describe(const Problem& problem, const Arguments& arguments, StackId stack);
+
+}  // namespace cudaguard::blas

@@ -1,0 +1,1 @@
+cudaguard_unit_tests(blas cudaguard_blas_model)
