@@ -1,0 +1,206 @@
+#include "shim/cublas_hooks.h"
+
+#include <algorithm>
+#include <exception>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "allocator/allocator.h"
+#include "base/driver.h"
+#include "base/immortal.h"
+#include "blas/call_operands.h"
+#include "blas/checks/check.h"
+#include "blas/checks/find_library.h"
+#include "blas/checks/workspaces.h"
+#include "blas/explain.h"
+#include "blas/extent.h"
+#include "blas/known_defects.h"
+#include "blas/lt_operands.h"
+#include "cupti/library_call.h"
+#include "report/coverage.h"
+#include "shim/cublas_thunks.h"
+
+namespace cudaguard {
+namespace {
+
+using blas::Arguments;
+using blas::Judgement;
+using blas::Operand;
+using blas::Operands;
+using P = blas::Parameter;
+
+// One symbol of one loaded library.
+struct Binding {
+  blas::Signature signature;
+  blas::Library library;
+  void* real;
+  void* thunk = nullptr;
+};
+
+struct Bindings {
+  std::mutex mutex;
+  std::map<std::pair<const blas::Symbol*, void*>, Binding> by_function;
+};
+
+// No routine has this many parameters, so the word is free to hold the call's known defect.
+constexpr size_t kDefectWord = blas::kMostParameters - 1;
+
+// A legacy call returns no status; cublasGetError has to tell that we refused it.
+thread_local bool legacy_call_refused = false;
+
+int ComputeCapability() {
+  CUdevice device = 0;
+  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
+  return DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) * 10 +
+         DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+}
+
+bool ScalarsOnDevice(const Binding& binding, const Arguments& arguments) {
+  cublasPointerMode_t mode = CUBLAS_POINTER_MODE_HOST;
+  if (arguments.Has(P::handle) && binding.library.get_pointer_mode != nullptr) {
+    binding.library.get_pointer_mode(arguments.As<cublasHandle_t>(P::handle), &mode);
+  }
+  return mode == CUBLAS_POINTER_MODE_DEVICE;
+}
+
+CUstream StreamOf(const Binding& binding, const Arguments& arguments) {
+  auto stream = arguments.As<CUstream>(P::stream);
+  if (arguments.Has(P::handle) && binding.library.get_stream != nullptr) {
+    binding.library.get_stream(arguments.As<cublasHandle_t>(P::handle), &stream);
+  }
+  return stream != nullptr ? stream : CU_STREAM_LEGACY;
+}
+
+// Runs after a fault, when descriptors and host arrays may be gone: it reads no memory.
+void DescribeForFault(const LibraryCall& call, Finding& finding) {
+  const Arguments arguments{&static_cast<const Binding*>(call.routine)->signature, call.arguments};
+  finding.details.push_back({"call", DescribeCall(arguments)});
+  if (!arguments.Has(P::group_count)) {
+    for (const Operand& operand : OperandsOf(arguments, false).value_or(Operands())) {
+      if (operand.Is(blas::kOnHost)) continue;
+      finding.details.push_back({"operand", DescribeOperand(operand)});
+    }
+  }
+  if (const auto* defect =
+          reinterpret_cast<const blas::KnownDefect*>(call.arguments[kDefectWord])) {
+    finding.hints.push_back(absl::StrCat("in ", call.library, " on this GPU, ", defect->text, "."));
+  }
+}
+
+void WorkAroundKnownDefect(const Binding& binding, const Operands& operands, LibraryCall& call) {
+  const blas::KnownDefect* defect =
+      FindKnownDefect(binding.library.version, operands, ComputeCapability);
+  if (defect == nullptr) return;
+  call.arguments[kDefectWord] = reinterpret_cast<uint64_t>(defect);
+  if (defect->padding == 0) return;
+  for (const Operand& operand : operands) {
+    if (operand.Is(blas::kOnHost)) continue;
+    MakeReadablePast(operand.address, defect->padding);
+  }
+}
+
+Judgement JudgeUngrouped(const Binding& binding, const Arguments& arguments, LibraryCall& call) {
+  const std::optional<Operands> operands =
+      binding.signature.symbol().form == blas::Form::kLt
+          ? LtOperandsOf(arguments, binding.library)
+          : OperandsOf(arguments, ScalarsOnDevice(binding, arguments));
+  if (!operands) {
+    static auto& count = CoverageGap(
+        "cublas-invalid-arguments",
+        "cuBLAS calls were passed on unchecked: a size, leading dimension, flag or layout is "
+        "invalid, so look at the status they return");
+    ++count;
+    return Judgement::kUnverified;
+  }
+  WorkAroundKnownDefect(binding, *operands, call);
+  return CheckOperands(arguments, *operands, call.stack,
+                       [&] { return StreamOf(binding, arguments); });
+}
+
+Judgement Judge(const Binding& binding, const Arguments& arguments, LibraryCall& call) try {
+  Judgement judgement = CheckWorkspace(arguments, call.stack);
+  if (!arguments.Has(P::group_count)) {
+    return std::max(judgement, JudgeUngrouped(binding, arguments, call));
+  }
+  for (const Arguments& group : SplitGroups(arguments)) {
+    judgement = std::max(judgement, JudgeUngrouped(binding, group, call));
+  }
+  return judgement;
+} catch (const std::exception&) {
+  return Judgement::kUnverified;  // Out of host memory.
+}
+
+void CheckAndForward(const Binding& binding, const Arguments& arguments, RawCall& raw) {
+  const blas::Signature& signature = binding.signature;
+  const auto forward = [&] {
+    raw.Forward(binding.real, arguments.words, signature.ReturnsFloatingPoint());
+  };
+  const bool lacks_handle = arguments.Has(P::handle) && arguments[P::handle] == 0;
+  const bool has_operands = !signature.rules().empty() || arguments.Has(P::computeDesc);
+  if (lacks_handle || !has_operands || LibraryCallScope::Current() != nullptr) return forward();
+
+  LibraryCall call{.api = signature.api().c_str(),
+                   .library = binding.library.name.c_str(),
+                   .stack = CaptureStack(),
+                   .describe = DescribeForFault,
+                   .routine = &binding,
+                   .arguments = arguments.words};
+  if (PassesThroughNvidiaLibrary(call.stack)) {
+    static auto& count = CoverageGap(
+        "cublas-nested", "cuBLAS calls made by another NVIDIA library were left to that library",
+        GapNotice::kJsonOnly);
+    ++count;
+    return forward();
+  }
+  const Judgement judgement = Judge(binding, arguments, call);
+  if (judgement == Judgement::kRefused) {
+    const bool legacy = signature.symbol().form == blas::Form::kLegacy;
+    legacy_call_refused |= legacy;
+    raw.result = legacy ? 0 : CUBLAS_STATUS_INVALID_VALUE;
+    raw.floats = {};
+    return;
+  }
+  call.operands_valid = judgement == Judgement::kVerified;
+  const LibraryCallScope scope(call);
+  forward();
+}
+
+void Handle(const void* context, RawCall& raw) {
+  const auto& binding = *static_cast<const Binding*>(context);
+  Arguments arguments{.signature = &binding.signature, .legacy_alpha = raw.floats.data()};
+  const size_t count = binding.signature.words().size();
+  for (size_t i = 0; i < count; ++i) arguments.words[i] = raw.Word(i);
+  CheckAndForward(binding, arguments, raw);
+  if (static_cast<int>(raw.result) == CUBLAS_STATUS_SUCCESS) TrackWorkspace(arguments);
+}
+
+void HandleGetError(const void* context, RawCall& raw) {
+  Handle(context, raw);
+  if (std::exchange(legacy_call_refused, false)) raw.result = CUBLAS_STATUS_INVALID_VALUE;
+}
+
+}  // namespace
+
+void* WrapCublas(absl::string_view name, void* real) {
+  if (!absl::StartsWith(name, "cublas")) return nullptr;
+  std::optional<blas::Signature> signature = blas::Signature::Find(name);
+  if (!signature) return nullptr;
+  // The loader is called outside our lock, since we may be called inside its own.
+  Binding made{*std::move(signature), blas::LibraryOf(real), real};
+  auto& bindings = Immortal<Bindings>();
+  const std::lock_guard lock(bindings.mutex);
+  const std::pair key(&made.signature.symbol(), real);
+  Binding& binding = bindings.by_function.try_emplace(key, std::move(made)).first->second;
+  if (binding.thunk == nullptr) {
+    binding.thunk = NewThunk(name == "cublasGetError" ? HandleGetError : Handle, &binding);
+  }
+  if (binding.thunk != nullptr) return binding.thunk;
+  ++CoverageGap("cublas-too-many-libraries",
+                "cuBLAS functions were left unchecked: too many copies of cuBLAS are loaded");
+  return real;
+}
+
+}  // namespace cudaguard
