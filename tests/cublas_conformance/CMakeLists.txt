@@ -1,0 +1,13 @@
+# Compares the routine table with the real library; tests/gpu/test_cublas.py runs it.
+cudaguard_program(cublas_conformance main.cc experiment.cc routine_cases.cc lt_cases.cc
+                  OPTIONS -O0 LIBRARIES cudaguard_blas_model cublas cublasLt cuda)
+cudaguard_program(cublas_list_routines list_routines.cc LIBRARIES cudaguard_blas_model)
+
+# A cuBLAS that reads past A, without PTX like the real one, and a correct program that calls it.
+cudaguard_program(overreading_cublas overreading_cublas.cu SHARED)
+cudaguard_program(overreading_user overreading_user.cu LIBRARIES overreading_cublas)
+if(TARGET overreading_cublas)
+  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^([0-9]+)$" "\\1-real" OUTPUT_VARIABLE no_ptx)
+  set_target_properties(overreading_cublas PROPERTIES CUDA_ARCHITECTURES "${no_ptx}")
+  target_link_options(overreading_user PRIVATE "LINKER:-rpath,$ORIGIN")
+endif()
