@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Runs the benchmarks natively, under cudaguard and under compute-sanitizer, and compares them.
+
+Each benchmark prints a JSON line per measurement: name, value (lower is better), unit, and a result
+that must be the same under every tool. The tools take turns, so that drift hits them alike.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from table import CUDAGUARD, NATIVE, SANITIZER, Measurement, format_suite
+
+SUITES = ("kernels", "launches", "cublas", "allocation", "python", "startup")
+
+
+@dataclass
+class Tool:
+    name: str
+    prefix: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+class BenchmarkError(Exception):
+    pass
+
+
+def command_of(suite: str, build: Path) -> list[str]:
+    if suite == "python":
+        return [sys.executable, str(Path(__file__).parent / "python" / "workloads.py")]
+    return [str(build / "programs" / f"bench_{suite}")]
+
+
+def run_once(suite: str, command: list[str], tool: Tool, limit: float) -> list[Measurement]:
+    start = time.perf_counter()
+    done = subprocess.run(
+        tool.prefix + command,
+        env=os.environ | tool.environment,
+        capture_output=True,
+        text=True,
+        timeout=limit,
+        check=False,
+    )
+    seconds = time.perf_counter() - start
+    if done.returncode != 0:
+        output = (done.stdout + done.stderr)[-2000:]
+        raise BenchmarkError(f"status {done.returncode} under {tool.name}\n{output}")
+    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+    measurements = [Measurement(r["name"], r["value"], r["unit"], r["result"]) for r in rows]
+    if suite == "startup":
+        measurements.append(Measurement("whole process, warm cache", seconds, "s", ""))
+    return measurements
+
+
+def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> None:
+    command = command_of(suite, options.build)
+    if suite == "startup":
+        run_once(suite, command, tools[1], options.limit)  # Fills the cache.
+    size = ["--quick"] if options.quick else []
+    if options.soak and suite == "launches":
+        size = ["--soak"]
+    rows: dict[str, dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    for repeat in range(options.repeats):
+        for tool in tools:
+            slow = tool.name == SANITIZER
+            if slow and repeat > 0:
+                continue
+            arguments = ["--quick"] if slow else size
+            try:
+                measurements = run_once(suite, command + arguments, tool, options.limit)
+            except (BenchmarkError, subprocess.TimeoutExpired) as error:
+                if not slow:
+                    raise
+                print(f"{suite}: no figures for {SANITIZER}: {error}", file=sys.stderr)
+                continue
+            for measurement in measurements:
+                rows[measurement.name][tool.name].append(measurement)
+    print(format_suite(suite, rows, with_mean=suite in ("kernels", "python")), flush=True)
+    for name, by_tool in rows.items():
+        results = {tool: {m.result for m in runs} for tool, runs in by_tool.items()}
+        if len(set().union(*results.values())) > 1:
+            raise BenchmarkError(f"results of {name} differ: {results}")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a build with -DCUDAGUARD_GPU_PROGRAMS=ON")
+    parser.add_argument("--suite", action="append", choices=SUITES, help="only these")
+    parser.add_argument("--repeats", type=int, default=3, help="compute-sanitizer runs once")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--quick", action="store_true", help="short loops, no million allocations")
+    size.add_argument("--soak", action="store_true", help="launch and synchronise 6 million times")
+    parser.add_argument("--no-sanitizer", action="store_true", help="leave compute-sanitizer out")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for one run")
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_arguments()
+    library = options.build.resolve() / "lib" / "libcudaguard.so"
+    if not library.exists():
+        sys.exit(f"{library} is missing")
+    if not shutil.which("nvidia-smi"):
+        sys.exit("this machine has no NVIDIA driver")
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", "--id=0"]
+    print(subprocess.check_output(query, text=True), flush=True)
+
+    status = 0
+    with tempfile.TemporaryDirectory() as cache:
+        # A warning fails the run too: every benchmark is a correct program.
+        settings = f"fail_on=warning:cache_dir={cache}:{os.environ.get('CUDAGUARD_OPTIONS', '')}"
+        preload = {"LD_PRELOAD": str(library), "CUDAGUARD_OPTIONS": settings.rstrip(":")}
+        tools = [Tool(NATIVE), Tool(CUDAGUARD, environment=preload)]
+        if not options.no_sanitizer:
+            tools.append(Tool(SANITIZER, prefix=[SANITIZER]))
+        for suite in options.suite or SUITES:
+            try:
+                run_suite(suite, tools, options)
+            except (BenchmarkError, OSError, subprocess.TimeoutExpired) as error:
+                print(f"{suite}: {error}", file=sys.stderr)
+                status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
