@@ -53,24 +53,28 @@ class CheckedLaunch {
   void** extra_ = nullptr;
   std::atomic<uint64_t>* gap_ = nullptr;
   std::shared_ptr<NodeChecks> node_checks_;
+  size_t packed_size_ = 0;
   absl::InlinedVector<void*, 32> pointers_;
   absl::InlinedVector<uint64_t, 64> storage_;
 };
 
-// Call before each replay of a graph that holds `nodes`.
+// Call before each replay of a graph that holds `nodes`, unless `stream` is capturing.
 void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUcontext context,
-                  Sequence sequence, StackId stack);
+                  CUstream stream, Sequence sequence, StackId stack);
 
 // The first access that a checked kernel makes through the pointer at byte `offset` of its packed
 // parameters, if the analysis found one.
 std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset);
 
-// Reports what kernels have found so far. One memory read if that is nothing; works after a fault.
+// Reports what kernels have found so far. Cheap if that is nothing; works after a fault.
 void CollectKernelFindings();
 
 // The same after a device fault. Returns whether a report explains the fault, as when we stopped
 // a launch that kept failing, so that it needs no finding of its own.
 bool CollectKernelFindingsAfterFault();
+
+// The same with exact counts, for which it reads device memory. Call it before the summary.
+void CountKernelFindings();
 
 // Call once `context` is idle and about to be destroyed.
 void ForgetInlineChecks(CUcontext context);

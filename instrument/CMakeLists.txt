@@ -1,1 +1,1 @@
-cudaguard_part(instrument cudaguard_base static_zstd static_lz4 static_xxhash bundled_elf)
+cudaguard_part(instrument cudaguard_report static_zstd static_lz4 static_xxhash bundled_dw bundled_elf)

@@ -1,0 +1,188 @@
+// Appends the checks' parameter to a launch. This runs for every launch, so in the steady state it
+// takes no lock but the shadow table's and makes no driver call.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "absl/hash/hash.h"
+#include "base/driver.h"
+#include "inline_checks/context_runtime.h"
+#include "inline_checks/inline_checks.h"
+#include "inline_checks/kernel_registry.h"
+#include "inline_checks/launch_tags.h"
+#include "inline_checks/node_checks.h"
+#include "report/coverage.h"
+#include "shadow/range_check.h"
+
+namespace cudaguard {
+namespace {
+
+using instrument::KernelLayout;
+using instrument::LaunchHeader;
+using instrument::RootBounds;
+
+constexpr size_t kWord = sizeof(uint64_t);
+
+// What stays the same for launches of one kernel from one place.
+struct Plan {
+  CUfunction function;
+  CUcontext context;
+  uint64_t registry_version;
+  StackId stack;
+  uint32_t tag;
+  KernelChecks kernel;
+  ContextRuntime* runtime;
+};
+
+const Plan& PlanFor(const LaunchRequest& request) {
+  static thread_local std::array<Plan, 512> plans{};
+  Plan& plan = plans[absl::HashOf(request.function, request.stack) % plans.size()];
+  const uint64_t version = registry_version.load(std::memory_order_acquire);
+  if (plan.function == request.function && plan.stack == request.stack &&
+      plan.context == request.context && plan.registry_version == version) {
+    return plan;
+  }
+  plan = {
+      request.function, request.context, version, request.stack, 0, FindKernel(request.function)};
+  if (plan.kernel.layout == nullptr) return plan;
+  plan.tag = TagOf({plan.kernel.module, plan.kernel.layout, request.stack});
+  plan.runtime = &ContextRuntime::Of(request.context ? request.context : CurrentContext());
+  if (plan.kernel.layout->uses_table) RegisterVariablesBeside(request.function);
+  return plan;
+}
+
+// An unknown root tends to come again, and asking the driver about it is slow.
+bool IsUnreachable(uint64_t address) {
+  struct Answer {
+    uint64_t page;
+    uint64_t table_version;
+    bool unreachable;
+  };
+  static thread_local std::array<Answer, 64> answers{};
+  const uint64_t page = address / 4096 + 1;
+  const uint64_t version = Mirror().outer_version();
+  Answer& answer = answers[absl::HashOf(page) % answers.size()];
+  if (answer.page != page || answer.table_version != version) {
+    answer = {page, version, IsUnreachableFromDevice(address)};
+  }
+  return answer.unreachable;
+}
+
+RootBounds BoundsOf(uint64_t root, NodeChecks* node) {
+  const std::optional<Allocation> found = Shadow().Find(root);
+  const bool live = found && (!found->freed() || found->kind == MemoryKind::kGraph);
+  if (node != nullptr && root != 0) node->AddRoot(live ? &*found : nullptr);
+  if (live) return {found->address, found->end()};
+  return !found && IsUnreachable(root) ? instrument::kUnreachableBounds
+                                       : instrument::kUnknownBounds;
+}
+
+// The program's own parameters, in either of the two ways that the driver takes them.
+class Arguments {
+ public:
+  Arguments(const LaunchRequest& request, const KernelLayout& layout)
+      : layout_(layout), pointers_(request.parameters) {
+    const char* buffer = nullptr;
+    const size_t* size = nullptr;
+    for (void** item = request.extra; item != nullptr && *item != CU_LAUNCH_PARAM_END; item += 2) {
+      if (item[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = static_cast<const char*>(item[1]);
+      if (item[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<const size_t*>(item[1]);
+    }
+    // Past the parameters there may be padding, or our own from a graph node that was read back.
+    is_packed_ = buffer != nullptr && size != nullptr;
+    if (is_packed_) {
+      packed_ = {buffer, std::min<size_t>(*size, layout.header_offset)};
+    }
+  }
+
+  // If not, the driver is left to refuse the launch.
+  bool IsWellFormed() const {
+    if (layout_.parameters.empty()) return true;
+    if (pointers_ == nullptr) return is_packed();
+    return std::none_of(pointers_, pointers_ + layout_.parameters.size(), std::logical_not()) &&
+           !is_packed();
+  }
+
+  bool is_packed() const { return is_packed_; }
+  absl::string_view packed() const { return packed_; }
+
+  uint64_t WordAt(uint32_t offset) const {
+    absl::string_view bytes = absl::ClippedSubstr(packed_, offset);
+    if (!is_packed()) {
+      const size_t index = ParameterIndex(layout_, offset);
+      const auto [start, size] = layout_.parameters[index];
+      bytes =
+          absl::ClippedSubstr({static_cast<const char*>(pointers_[index]), size}, offset - start);
+    }
+    uint64_t word = 0;
+    if (bytes.size() >= kWord) std::memcpy(&word, bytes.data(), kWord);
+    return word;
+  }
+
+ private:
+  const KernelLayout& layout_;
+  void** pointers_;
+  bool is_packed_ = false;
+  absl::string_view packed_;
+};
+
+std::atomic<uint64_t>& NoMemoryGap() {
+  static std::atomic<uint64_t>& gap =
+      CoverageGap("no-memory-for-checks", "kernels ran without inline checks: no memory for them");
+  return gap;
+}
+
+}  // namespace
+
+CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
+    : parameters_(request.parameters), extra_(request.extra) {
+  const Plan& plan = PlanFor(request);
+  if (plan.kernel.layout == nullptr) {
+    gap_ = plan.kernel.gap;
+    return;
+  }
+  const KernelLayout& layout = *plan.kernel.layout;
+  const Arguments arguments(request, layout);
+  if (!arguments.IsWellFormed()) return;
+  if (plan.kernel.gap != nullptr) plan.kernel.gap->fetch_add(1, std::memory_order_relaxed);
+  if (plan.runtime->address() == 0) ++NoMemoryGap();
+  plan.runtime->PrepareForLaunch(layout.uses_table);
+  if (request.in_graph) {
+    node_checks_ = std::make_shared<NodeChecks>(
+        *plan.runtime, LaunchSite{plan.kernel.module, &layout, request.stack});
+  }
+
+  if (arguments.is_packed()) {
+    storage_.resize(layout.header_offset / kWord);
+    std::ranges::copy(arguments.packed(), reinterpret_cast<char*>(storage_.data()));
+  }
+  const auto append = [&](const auto& value) {
+    storage_.resize(storage_.size() + sizeof(value) / kWord);
+    std::memcpy(&*(storage_.end() - sizeof(value) / kWord), &value, sizeof(value));
+  };
+  append(LaunchHeader{.runtime = plan.runtime->address(),
+                      .node = node_checks_ != nullptr ? node_checks_->address() : 0,
+                      .sequence = request.sequence,
+                      .tag = plan.tag});
+  for (const uint32_t offset : layout.root_offsets) {
+    append(BoundsOf(arguments.WordAt(offset), node_checks_.get()));
+  }
+
+  if (arguments.is_packed()) {
+    packed_size_ = storage_.size() * kWord;
+    pointers_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, storage_.data(), CU_LAUNCH_PARAM_BUFFER_SIZE,
+                 &packed_size_, CU_LAUNCH_PARAM_END};
+  } else {
+    pointers_.assign(request.parameters, request.parameters + layout.parameters.size());
+    pointers_.push_back(storage_.data());
+  }
+  parameters_ = arguments.is_packed() ? nullptr : pointers_.data();
+  extra_ = arguments.is_packed() ? pointers_.data() : nullptr;
+}
+
+void ForgetInlineChecks(CUcontext context) {
+  ContextRuntime::Close(context);
+  ForgetHandles(context);
+}
+
+}  // namespace cudaguard

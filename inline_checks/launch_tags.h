@@ -1,0 +1,25 @@
+// The small number by which a kernel tells the host where it was launched from. Thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "inline_checks/checked_module.h"
+#include "report/stack_depot.h"
+
+namespace cudaguard {
+
+struct LaunchSite {
+  const CheckedModule* module = nullptr;
+  const instrument::KernelLayout* kernel = nullptr;
+  StackId stack = kNoStack;
+  std::optional<StackId> node_stack;  // For a graph's replay: where the node was made.
+
+  auto operator<=>(const LaunchSite&) const = default;
+};
+
+// Never 0.
+uint32_t TagOf(const LaunchSite& site);
+std::optional<LaunchSite> LaunchSiteOf(uint32_t tag);
+
+}  // namespace cudaguard

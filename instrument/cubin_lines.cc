@@ -1,0 +1,98 @@
+#include "instrument/cubin_lines.h"
+
+#include <elfutils/libdw.h>
+
+#include <cstring>
+#include <memory>
+
+#include "instrument/raw_bytes.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+constexpr absl::string_view kDwarfLines = ".debug_line";
+constexpr int kMostInlinedCalls = 64;
+
+template <typename T>
+void Overwrite(std::string& bytes, uint64_t offset, const T& value) {
+  if (Slice(bytes, offset, sizeof(T))) std::memcpy(&bytes[offset], &value, sizeof(T));
+}
+
+// Every function starts at address 0 of a section of its own, so spread the sections apart.
+void Relocate(const Cubin& cubin, const Cubin::Section& table, std::string& copy) {
+  for (const Cubin::Section& section : cubin.sections()) {
+    const bool has_addend = section.header.sh_type == SHT_RELA;
+    if (!has_addend && section.header.sh_type != SHT_REL) continue;
+    if (section.header.sh_info != table.index) continue;
+    const uint64_t stride = has_addend ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
+    for (uint64_t at = 0; at + stride <= section.bytes.size(); at += stride) {
+      const Elf64_Rel relocation = *ReadAt<Elf64_Rel>(section.bytes, at);
+      const uint64_t symbol_index = ELF64_R_SYM(relocation.r_info);
+      const auto in_place = ReadAt<uint64_t>(table.bytes, relocation.r_offset);
+      if (symbol_index >= cubin.symbols().size() || !in_place) continue;
+      const GElf_Sym& symbol = cubin.symbols()[symbol_index].entry;
+      if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+      const uint64_t addend =
+          has_addend ? ReadAt<Elf64_Rela>(section.bytes, at)->r_addend : *in_place;
+      Overwrite(copy, table.header.sh_offset + relocation.r_offset,
+                (uint64_t{symbol.st_shndx} << 32) + symbol.st_value + addend);
+    }
+  }
+}
+
+std::vector<SourceLocation> Locations(Dwarf* dwarf, Dwarf_Lines* lines, Dwarf_Line* line) {
+  std::vector<SourceLocation> locations;
+  for (; line != nullptr && locations.size() < kMostInlinedCalls;
+       line = dwarf_linecontext(lines, line)) {
+    SourceLocation& location = locations.emplace_back();
+    dwarf_lineno(line, &location.line);
+    location.file = std::string(absl::NullSafeStringView(dwarf_linesrc(line, nullptr, nullptr)));
+    location.function = std::string(absl::NullSafeStringView(dwarf_linefunctionname(dwarf, line)));
+  }
+  return locations;
+}
+
+LineTable ReadRows(Dwarf* dwarf) {
+  LineTable table;
+  Dwarf_CU* unit = nullptr;
+  Dwarf_Lines* lines = nullptr;
+  size_t count = 0;
+  for (Dwarf_Off offset = 0;
+       dwarf_next_lines(dwarf, offset, &offset, &unit, nullptr, nullptr, &lines, &count) == 0;) {
+    for (size_t index = 0; index < count; ++index) {
+      Dwarf_Line* line = dwarf_onesrcline(lines, index);
+      Dwarf_Addr address = 0;
+      bool ends = false;
+      dwarf_lineaddr(line, &address);
+      dwarf_lineendsequence(line, &ends);
+      if (!ends) table[address] = Locations(dwarf, lines, line);
+    }
+  }
+  return table;
+}
+
+LineTable ReadLines(const Cubin& cubin, absl::string_view section_name) {
+  const Cubin::Section* table = cubin.FindSection(section_name);
+  const Cubin::Section* standard = cubin.FindSection(kDwarfLines);
+  if (table == nullptr || standard == nullptr) return {};
+
+  // libdw reads only the standard section, so in a copy that one leads to the wanted table.
+  std::string copy = cubin.bytes();
+  Relocate(cubin, *table, copy);
+  GElf_Shdr header = table->header;
+  header.sh_name = standard->header.sh_name;
+  Overwrite(copy, cubin.header().e_shoff + standard->index * sizeof(header), header);
+
+  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_memory(copy.data(), copy.size()), elf_end);
+  const std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf(
+      dwarf_begin_elf(elf.get(), DWARF_C_READ, nullptr), dwarf_end);
+  return dwarf != nullptr ? ReadRows(dwarf.get()) : LineTable();
+}
+
+}  // namespace
+
+LineTable ReadSourceLines(const Cubin& cubin) { return ReadLines(cubin, kDwarfLines); }
+
+LineTable ReadPtxLines(const Cubin& cubin) { return ReadLines(cubin, ".nv_debug_line_sass"); }
+
+}  // namespace cudaguard::instrument

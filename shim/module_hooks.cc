@@ -1,0 +1,208 @@
+#include "shim/module_hooks.h"
+
+#include "base/driver.h"
+#include "base/options.h"
+#include "cupti/kernel_catalog.h"
+#include "inline_checks/jit_options.h"
+#include "inline_checks/kernel_registry.h"
+#include "inline_checks/module_loader.h"
+#include "inline_checks/program_links.h"
+#include "report/stack_depot.h"
+
+namespace cudaguard {
+namespace {
+
+// `load` takes the checked cubin, or null for the program's own image.
+template <typename Handle>
+CUresult Load(Handle* handle, LoadRequest request, absl::FunctionRef<CUresult(const void*)> load) {
+  if (handle == nullptr || (request.image == nullptr && request.path == nullptr)) {
+    return load(nullptr);
+  }
+  request.is_library = std::is_same_v<Handle, CUlibrary>;
+  return LoadWithChecks(request, [&](const void* cubin, void*& loaded) {
+    const CUresult result = load(cubin);
+    if (result == CUDA_SUCCESS) loaded = *handle;
+    return result;
+  });
+}
+
+template <typename Handle>
+CUresult Unload(const Call& call, Handle handle) {
+  const std::shared_ptr<const LoadedModule> module = FindModule(handle);
+  const CUresult result = call.Forward(handle);
+  if (result != CUDA_SUCCESS) return result;
+  if (module != nullptr) UnregisterModule(*module);
+  ForgetKernels();
+  return result;
+}
+
+template <typename Function, typename Owner>
+CUresult GetFunction(const Call& call, Function* function, Owner owner, const char* name) {
+  const CUresult result = call.Forward(function, owner, name);
+  if (result == CUDA_SUCCESS) RegisterKernel(*function, owner, name);
+  return result;
+}
+
+template <typename Alias, typename Original>
+CUresult GetAlias(const Call& call, Alias* alias, Original original) {
+  const CUresult result = call.Forward(alias, original);
+  if (result == CUDA_SUCCESS) RegisterAlias(*alias, original);
+  return result;
+}
+
+template <typename Owner>
+CUresult GetGlobal(const Call& call, CUdeviceptr* address, size_t* size, Owner owner,
+                   const char* name) {
+  if (address == nullptr) return call.Forward(address, size, owner, name);
+  size_t unasked = 0;
+  if (size == nullptr) size = &unasked;
+  const CUresult result = call.Forward(address, size, owner, name);
+  if (result == CUDA_SUCCESS) RegisterVariable(owner, *address, *size, call.api);
+  return result;
+}
+
+// Programs count a kernel's parameters by asking until this fails, so ours must not show.
+template <typename Function>
+CUresult GetParamInfo(const Call& call, Function function, size_t index, size_t* offset,
+                      size_t* size) {
+  const instrument::KernelLayout* layout = FindKernel(function).layout;
+  const bool ours = layout != nullptr && index == layout->parameters.size();
+  return call.Forward(function, ours ? index + 1 : index, offset, size);
+}
+
+}  // namespace
+
+CUresult ModuleLoad(const Call& call, CUmodule* module, const char* path) {
+  return Load(module, {.path = path}, [&](const void* cubin) {
+    return cubin ? CUDAGUARD_DRIVER(cuModuleLoadData)(module, cubin) : call.Forward(module, path);
+  });
+}
+
+CUresult ModuleLoadData(const Call& call, CUmodule* module, const void* image) {
+  return Load(module, {.image = image}, [&](const void* cubin) {
+    return cubin ? CUDAGUARD_DRIVER(cuModuleLoadData)(module, cubin) : call.Forward(module, image);
+  });
+}
+
+CUresult ModuleLoadDataEx(const Call& call, CUmodule* module, const void* image, unsigned count,
+                          CUjit_option* options, void** values) {
+  return Load(module,
+              {.image = image, .assembler_options = AssemblerOptionsFor(count, options, values)},
+              [&](const void* cubin) {
+                return call.Forward(module, cubin ? cubin : image, count, options, values);
+              });
+}
+
+CUresult ModuleUnload(const Call& call, CUmodule module) { return Unload(call, module); }
+
+CUresult ModuleGetFunction(const Call& call, CUfunction* function, CUmodule module,
+                           const char* name) {
+  return GetFunction(call, function, module, name);
+}
+
+CUresult ModuleGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUmodule module,
+                         const char* name) {
+  return GetGlobal(call, address, size, module, name);
+}
+
+CUresult LibraryLoadData(const Call& call, CUlibrary* library, const void* image,
+                         CUjit_option* jit_options, void** jit_values, unsigned jit_count,
+                         CUlibraryOption* options, void** values, unsigned count) {
+  const std::string words = AssemblerOptionsFor(jit_count, jit_options, jit_values);
+  return Load(library, {.image = image, .assembler_options = words}, [&](const void* cubin) {
+    return call.Forward(library, cubin ? cubin : image, jit_options, jit_values, jit_count, options,
+                        values, count);
+  });
+}
+
+CUresult LibraryLoadFromFile(const Call& call, CUlibrary* library, const char* path,
+                             CUjit_option* jit_options, void** jit_values, unsigned jit_count,
+                             CUlibraryOption* options, void** values, unsigned count) {
+  const std::string words = AssemblerOptionsFor(jit_count, jit_options, jit_values);
+  return Load(library, {.path = path, .assembler_options = words}, [&](const void* cubin) {
+    if (cubin == nullptr) {
+      return call.Forward(library, path, jit_options, jit_values, jit_count, options, values,
+                          count);
+    }
+    return CUDAGUARD_DRIVER(cuLibraryLoadData)(library, cubin, jit_options, jit_values, jit_count,
+                                               options, values, count);
+  });
+}
+
+CUresult LibraryUnload(const Call& call, CUlibrary library) { return Unload(call, library); }
+
+CUresult LibraryGetKernel(const Call& call, CUkernel* kernel, CUlibrary library, const char* name) {
+  return GetFunction(call, kernel, library, name);
+}
+
+CUresult LibraryGetModule(const Call& call, CUmodule* module, CUlibrary library) {
+  return GetAlias(call, module, library);
+}
+
+CUresult LibraryGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUlibrary library,
+                          const char* name) {
+  return GetGlobal(call, address, size, library, name);
+}
+
+CUresult KernelGetFunction(const Call& call, CUfunction* function, CUkernel kernel) {
+  return GetAlias(call, function, kernel);
+}
+
+CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, size_t* offset,
+                          size_t* size) {
+  return GetParamInfo(call, function, index, offset, size);
+}
+
+CUresult KernelGetParamInfo(const Call& call, CUkernel kernel, size_t index, size_t* offset,
+                            size_t* size) {
+  return GetParamInfo(call, kernel, index, offset, size);
+}
+
+CUresult LinkCreate(const Call& call, unsigned count, CUjit_option* options, void** values,
+                    CUlinkState* link) {
+  std::string words = AssemblerOptionsFor(count, options, values);
+  const CUresult result = call.Forward(count, options, values, link);
+  // NVIDIA's libraries link kernels of their own, which may be loaded from another stack later.
+  if (result == CUDA_SUCCESS && GetOptions().inline_checks &&
+      !PassesThroughNvidiaLibrary(CaptureStack())) {
+    NoteLinkCreated(*link, std::move(words));
+  }
+  return result;
+}
+
+CUresult LinkAddData(const Call& call, CUlinkState link, CUjitInputType type, void* data,
+                     size_t size, const char* name, unsigned count, CUjit_option* options,
+                     void** values) {
+  std::string words = AssemblerOptionsFor(count, options, values);
+  const CUresult result = call.Forward(link, type, data, size, name, count, options, values);
+  if (result == CUDA_SUCCESS) {
+    NoteLinkInput(link, {std::string(static_cast<const char*>(data), size), std::move(words)});
+  }
+  return result;
+}
+
+CUresult LinkAddFile(const Call& call, CUlinkState link, CUjitInputType type, const char* path,
+                     unsigned count, CUjit_option* options, void** values) {
+  std::string words = AssemblerOptionsFor(count, options, values);
+  const CUresult result = call.Forward(link, type, path, count, options, values);
+  if (result != CUDA_SUCCESS) return result;
+  if (std::optional<std::string> bytes = ReadCodeFile(path)) {
+    NoteLinkInput(link, {std::move(*bytes), std::move(words)});
+  } else {
+    NoteLinkDestroyed(link);
+  }
+  return result;
+}
+
+CUresult LinkComplete(const Call& call, CUlinkState link, void** cubin, size_t* size) {
+  const CUresult result = call.Forward(link, cubin, size);
+  if (result == CUDA_SUCCESS && cubin != nullptr) NoteLinkComplete(link, *cubin);
+  return result;
+}
+
+CUresult LinkDestroy(const Call& call, CUlinkState link) {
+  NoteLinkDestroyed(link);
+  return call.Forward(link);
+}
+
+}  // namespace cudaguard

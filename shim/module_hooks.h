@@ -1,0 +1,57 @@
+// The handlers of module_hooks.inc.
+#pragma once
+
+#include <cuda.h>
+
+#include "shim/hook.h"
+
+namespace cudaguard {
+
+CUresult ModuleLoad(const Call& call, CUmodule* module, const char* path);
+CUresult ModuleLoadData(const Call& call, CUmodule* module, const void* image);
+CUresult ModuleLoadDataEx(const Call& call, CUmodule* module, const void* image, unsigned count,
+                          CUjit_option* options, void** values);
+CUresult ModuleUnload(const Call& call, CUmodule module);
+CUresult ModuleGetFunction(const Call& call, CUfunction* function, CUmodule module,
+                           const char* name);
+CUresult ModuleGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUmodule module,
+                         const char* name);
+
+CUresult LibraryLoadData(const Call& call, CUlibrary* library, const void* image,
+                         CUjit_option* jit_options, void** jit_values, unsigned jit_count,
+                         CUlibraryOption* options, void** values, unsigned count);
+CUresult LibraryLoadFromFile(const Call& call, CUlibrary* library, const char* path,
+                             CUjit_option* jit_options, void** jit_values, unsigned jit_count,
+                             CUlibraryOption* options, void** values, unsigned count);
+CUresult LibraryUnload(const Call& call, CUlibrary library);
+CUresult LibraryGetKernel(const Call& call, CUkernel* kernel, CUlibrary library, const char* name);
+CUresult LibraryGetModule(const Call& call, CUmodule* module, CUlibrary library);
+CUresult LibraryGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUlibrary library,
+                          const char* name);
+CUresult KernelGetFunction(const Call& call, CUfunction* function, CUkernel kernel);
+
+CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, size_t* offset,
+                          size_t* size);
+CUresult KernelGetParamInfo(const Call& call, CUkernel kernel, size_t index, size_t* offset,
+                            size_t* size);
+
+CUresult LinkCreate(const Call& call, unsigned count, CUjit_option* options, void** values,
+                    CUlinkState* link);
+CUresult LinkAddData(const Call& call, CUlinkState link, CUjitInputType type, void* data,
+                     size_t size, const char* name, unsigned count, CUjit_option* options,
+                     void** values);
+CUresult LinkAddFile(const Call& call, CUlinkState link, CUjitInputType type, const char* path,
+                     unsigned count, CUjit_option* options, void** values);
+CUresult LinkComplete(const Call& call, CUlinkState link, void** cubin, size_t* size);
+CUresult LinkDestroy(const Call& call, CUlinkState link);
+
+// In legacy_launch_hooks.cc.
+CUresult ParamSetInteger(const Call& call, CUfunction function, int offset, unsigned value);
+CUresult ParamSetBytes(const Call& call, CUfunction function, int offset, void* bytes,
+                       unsigned size);
+CUresult LaunchOneBlock(const Call& call, CUfunction function);
+CUresult LaunchGrid(const Call& call, CUfunction function, int width, int height);
+CUresult LaunchGridAsync(const Call& call, CUfunction function, int width, int height,
+                         CUstream stream);
+
+}  // namespace cudaguard
