@@ -10,7 +10,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/programs.cmake)
 
-foreach(part base report shadow instrument allocator cupti blas inline_checks pools shim)
+foreach(part base report shadow instrument allocator cupti blas inline_checks pools shim cli packaging)
   add_subdirectory(${part})
 endforeach()
 

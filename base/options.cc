@@ -142,7 +142,7 @@ Options DefaultOptions() {
 
 std::optional<std::string> ParseOptions(absl::string_view text, Options& options) {
   std::vector<Setting> settings;
-  if (const auto problem = SplitSettings(text, ":,", settings)) {
+  if (const auto problem = SplitSettings(text, kOptionSeparators, settings)) {
     return absl::StrCat(*problem, "; write options as in leaks=1:kernels='ns::f<a,b>*'");
   }
   for (const Setting& setting : settings) {

@@ -45,6 +45,7 @@ struct Options {
 const Options& GetOptions();
 
 inline constexpr char kOptionsVariable[] = "CUDAGUARD_OPTIONS";
+inline constexpr char kOptionSeparators[] = ":,";
 
 Options DefaultOptions();
 

@@ -12,14 +12,13 @@ namespace cudaguard {
 namespace {
 
 struct Gap {
-  std::string text;
   GapNotice notice = GapNotice::kPrinted;
   std::atomic<uint64_t> count{0};
 };
 
 struct Gaps {
   std::mutex mutex;
-  std::map<std::string, Gap> by_id;
+  std::map<std::pair<std::string, std::string>, Gap> by_id_and_text;
 };
 
 std::array<std::atomic<uint64_t>, 3> launches;
@@ -37,11 +36,9 @@ void CountLaunches(Coverage coverage, uint64_t count) {
 std::atomic<uint64_t>& CoverageGap(absl::string_view id, absl::string_view text, GapNotice notice) {
   Gaps& gaps = Immortal<Gaps>();
   const std::lock_guard lock(gaps.mutex);
-  const auto [entry, is_new] = gaps.by_id.try_emplace(std::string(id));
-  if (is_new) {
-    entry->second.text = std::string(text);
-    entry->second.notice = notice;
-  }
+  const auto [entry, is_new] =
+      gaps.by_id_and_text.try_emplace({std::string(id), std::string(text)});
+  if (is_new) entry->second.notice = notice;
   return entry->second.count;
 }
 
@@ -51,9 +48,10 @@ CoverageCounts CoverageSoFar() {
                         .launches_unchecked = Launches(Coverage::kUnchecked)};
   Gaps& gaps = Immortal<Gaps>();
   const std::lock_guard lock(gaps.mutex);
-  for (const auto& [id, gap] : gaps.by_id) {
+  for (const auto& [key, gap] : gaps.by_id_and_text) {
     if (gap.count == 0) continue;
-    counts.reasons.push_back({id, gap.text, gap.count, gap.notice == GapNotice::kJsonOnly});
+    counts.reasons.push_back(
+        {key.first, key.second, gap.count, gap.notice == GapNotice::kJsonOnly});
   }
   return counts;
 }
@@ -62,7 +60,7 @@ void ResetCoverage() {
   for (auto& count : launches) count = 0;
   Gaps& gaps = Immortal<Gaps>();
   new (&gaps.mutex) std::mutex;  // A thread that the child lacks may have held it.
-  for (auto& [id, gap] : gaps.by_id) gap.count = 0;
+  for (auto& [key, gap] : gaps.by_id_and_text) gap.count = 0;
 }
 
 }  // namespace cudaguard

@@ -13,6 +13,7 @@ namespace cudaguard {
 std::string ToJsonLine(const StartRecord& record);
 std::string ToJsonLine(const FindingRecord& record);
 std::string ToJsonLine(const SummaryRecord& record);
+std::string ToJsonLine(const MergedReport& report);
 
 // Indented, so that a baseline under version control has readable diffs.
 std::string ToJsonDocument(const MergedReport& report);

@@ -69,6 +69,7 @@ std::string Dump(const char* type, const auto& record, int indent = -1) {
 std::string ToJsonLine(const StartRecord& record) { return Dump("start", record); }
 std::string ToJsonLine(const FindingRecord& record) { return Dump("finding", record); }
 std::string ToJsonLine(const SummaryRecord& record) { return Dump("summary", record); }
+std::string ToJsonLine(const MergedReport& report) { return Dump("report", report); }
 std::string ToJsonDocument(const MergedReport& report) { return Dump("report", report, 1); }
 
 }  // namespace cudaguard

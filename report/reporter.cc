@@ -91,6 +91,11 @@ class Run {
     return padding_[stack] = known_.PaddingFor(site.stack);
   }
 
+  std::vector<SiteCount> Sites() {
+    const std::lock_guard lock(mutex_);
+    return Summary().sites;
+  }
+
   void Notice(absl::string_view text) {
     const std::lock_guard lock(mutex_);
     outputs_.WriteNote(text);
@@ -204,6 +209,11 @@ Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t
 }
 
 uint64_t PaddingFor(StackId stack) { return CurrentRun().PaddingFor(stack); }
+
+std::vector<SiteCount> SitesSoFar() {
+  Run* run = current_run;
+  return run != nullptr ? run->Sites() : std::vector<SiteCount>();
+}
 
 void Notice(absl::string_view text) { CurrentRun().Notice(text); }
 

@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
 #include "report/finding.h"
+#include "report/records.h"
 #include "report/stack_depot.h"
 
 namespace cudaguard {
@@ -31,6 +32,9 @@ Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t
 // The bytes to add after an allocation made at `stack`, because the user accepts an overrun of it.
 // One test if there are no such rules, and otherwise a lookup after the first call.
 uint64_t PaddingFor(StackId stack);
+
+// The reported sites and their counts, for a test runner that asks between tests.
+std::vector<SiteCount> SitesSoFar();
 
 // Prints one line that is not a finding.
 void Notice(absl::string_view text);

@@ -64,7 +64,7 @@ void RunOutputs::Write(const SummaryRecord& summary) {
   FlushTrace();
   const bool launcher_sums_up =
       launcher_ && access((run_folder_ + kRunIntactFile).c_str(), F_OK) == 0;
-  if (launcher_sums_up && !HasLogPerProcess(options_)) return;
+  if (launcher_sums_up && !IsPerProcess(options_.log)) return;
   WriteText(RenderSummary(summary, "", WantsColor(options_.color, text_.IsTerminal())));
 }
 
@@ -82,8 +82,17 @@ void RunOutputs::WriteJson(const std::string& line) {
   }
 }
 
-bool HasLogPerProcess(const Options& options) {
-  return absl::StrContains(absl::StrReplaceAll(options.log.pattern, {{"%%", ""}}), '%');
+bool IsPerProcess(const Path& path) {
+  return absl::StrContains(absl::StrReplaceAll(path.pattern, {{"%%", ""}}), '%');
+}
+
+void RequireWritable(const char* option, const Path& path) {
+  const Path folder{path.pattern.substr(0, path.pattern.rfind('/') + 1)};
+  if (path.pattern.empty() || IsPerProcess(folder)) return;
+  const std::string file = ExpandPath(path);
+  if (access((file + "/").c_str(), F_OK) == 0) RequireOpened(EISDIR, option, path);
+  const std::string target = access(file.c_str(), F_OK) == 0 ? file : ExpandPath(folder) + ".";
+  RequireOpened(access(target.c_str(), W_OK) == 0 ? 0 : errno, option, path);
 }
 
 }  // namespace cudaguard

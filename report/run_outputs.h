@@ -37,7 +37,10 @@ class RunOutputs {
   bool json_failed_ = false;
 };
 
-// Whether each process has a text report to itself, and so needs a summary of its own.
-bool HasLogPerProcess(const Options& options);
+// Whether `path` holds %p or %r.
+bool IsPerProcess(const Path& path);
+
+// Throws the InputError that opening `path`, the value of `option`, would. Creates nothing.
+void RequireWritable(const char* option, const Path& path);
 
 }  // namespace cudaguard

@@ -19,7 +19,6 @@
 namespace cudaguard {
 namespace {
 
-constexpr uint64_t kLargestFile = uint64_t{4} << 20;
 constexpr uint64_t kSmallestProposedPad = 256;
 // The farthest that a library is known to over-read; proposed when a fault has no address.
 constexpr uint64_t kPadForUnknownReach = uint64_t{64} << 10;
@@ -208,7 +207,7 @@ std::vector<Rule> ParseRules(absl::string_view text, absl::string_view path) {
 }
 
 std::vector<Rule> ReadRules(const std::string& path) {
-  return ParseRules(ReadTextFile(path, kLargestFile), path);
+  return ParseRules(ReadTextFile(path, kLargestRuleFile), path);
 }
 
 Rule RuleToSuppress(const Finding& finding) {

@@ -12,6 +12,8 @@
 
 namespace cudaguard {
 
+inline constexpr uint64_t kLargestRuleFile = uint64_t{4} << 20;
+
 struct Rule {
   std::vector<Setting> conditions;  // Each value is a glob.
   // With a pad, the rule matches the stack of an allocation rather than a finding.

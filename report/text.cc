@@ -44,7 +44,7 @@ class FindingText {
         absl::StrCat(NameOf(finding_.severity), "[", NameOf(finding_.kind), "]");
     Line("cudaguard: ", Paint(color_, finding_.severity == Severity::kError ? kRed : kYellow, tag),
          ": ", Paint(color_, kBold, finding_.message));
-    AddRows();
+    for (const Detail& row : RowsOf(finding_)) AddRow(row.label, row.text);
     if (finding_.kernel) AddStack("in device code at", finding_.kernel->device_stack);
     AddStack(absl::StrCat(finding_.kernel ? "launched" : "called",
                           finding_.thread != 0 ? absl::StrCat(" by thread ", finding_.thread) : "",
@@ -70,28 +70,6 @@ class FindingText {
     Line(absl::StrFormat("  %-*s ", kLabelWidth, Printable(label)), Hanging(text, kLabelWidth + 3));
   }
 
-  void AddRows() {
-    const auto has_row = [&](absl::string_view label) {
-      return std::ranges::any_of(finding_.details,
-                                 [&](const Detail& row) { return row.label == label; });
-    };
-    if (const auto& kernel = finding_.kernel) {
-      if (!has_row("kernel")) {
-        AddRow("kernel", kernel->line == 0
-                             ? kernel->name
-                             : absl::StrCat(kernel->name, " at ", ShortPath(kernel->file), ":",
-                                            kernel->line));
-      }
-      if (kernel->thread && kernel->block && !has_row("thread")) {
-        AddRow("thread",
-               absl::StrCat(Triple(*kernel->thread), " of block ", Triple(*kernel->block)));
-      }
-    }
-    for (const Detail& row : finding_.details) AddRow(row.label, row.text);
-    if (finding_.blame == Blame::kLibrary && !has_row("blame"))
-      AddRow("blame", "the library, not its caller");
-  }
-
   void AddStack(absl::string_view heading, const Stack& stack) {
     if (stack.empty()) return;
     Line(Printable(heading), ":");
@@ -112,12 +90,7 @@ class FindingText {
   }
 
   void AddAllocation(const AllocationInfo& allocation) {
-    std::string heading = absl::StrFormat("allocation [%#x, %#x)", allocation.address,
-                                          allocation.address + allocation.size);
-    if (!allocation.role.empty()) heading = absl::StrCat(allocation.role, ": ", heading);
-    absl::StrAppend(&heading, " of ", Counted(allocation.size, "byte"));
-    if (!allocation.api.empty()) absl::StrAppend(&heading, " made by ", allocation.api);
-    if (allocation.thread != 0) absl::StrAppend(&heading, " in thread ", allocation.thread);
+    const std::string heading = DescribeAllocation(allocation);
     if (allocation.stack.empty()) Line(Printable(heading));
     AddStack(heading + " at", allocation.stack);
     AddStack("freed at", allocation.free_stack);
@@ -168,22 +141,14 @@ std::string RenderSummary(const SummaryRecord& summary, absl::string_view scope,
   const CoverageCounts& coverage = summary.coverage;
   std::string text;
   for (const CoverageReason& reason : coverage.reasons) {
-    if (!reason.minor)
-      text += RenderNote("coverage",
-                         absl::StrCat(reason.text, " [", reason.id, ": ", reason.count, "]"));
+    if (!reason.minor) text += RenderNote("coverage", DescribeReason(reason));
   }
   for (const std::string& rule : summary.unused_suppressions)
     text += RenderNote("unused suppression", rule);
   text += RenderRepeats(summary.sites);
-  std::string counts =
-      absl::StrCat(Counted(summary.errors, "error"), ", ", Counted(summary.warnings, "warning"));
-  if (summary.suppressed > 0) absl::StrAppend(&counts, ", ", summary.suppressed, " suppressed");
-  if (summary.baselined > 0) absl::StrAppend(&counts, ", ", summary.baselined, " in the baseline");
   const char* style = summary.errors > 0 ? kRed : summary.warnings > 0 ? kYellow : kGreen;
-  absl::StrAppendFormat(&text, "cudaguard: %s%s; launches: %d exact, %d guarded, %d unchecked\n",
-                        Paint(color, style, counts), scope, coverage.launches_exact,
-                        coverage.launches_guarded, coverage.launches_unchecked);
-  return text;
+  return absl::StrCat(text, "cudaguard: ", Paint(color, style, DescribeCounts(summary)), scope,
+                      "; ", DescribeLaunchCounts(coverage), "\n");
 }
 
 std::string RenderNote(absl::string_view label, absl::string_view text) {
@@ -207,6 +172,51 @@ std::string LocationOf(const Finding& finding) {
                         name.find(')', parameters) == name.rfind(')') &&
                         !absl::StrContains(name.substr(name.rfind(')') + 1), "::");
   return absl::StrCat(is_plain ? name.substr(0, parameters) : name, " at ", PlaceOf(*frame));
+}
+
+std::vector<Detail> RowsOf(const Finding& finding) {
+  std::vector<Detail> rows;
+  const auto add = [&](const char* label, std::string text) {
+    if (std::ranges::count(finding.details, label, &Detail::label) == 0)
+      rows.push_back({label, std::move(text)});
+  };
+  if (const auto& kernel = finding.kernel) {
+    add("kernel", kernel->line == 0 ? kernel->name
+                                    : absl::StrCat(kernel->name, " at ", ShortPath(kernel->file),
+                                                   ":", kernel->line));
+    if (kernel->thread && kernel->block)
+      add("thread", absl::StrCat(Triple(*kernel->thread), " of block ", Triple(*kernel->block)));
+  }
+  rows.insert(rows.end(), finding.details.begin(), finding.details.end());
+  if (finding.blame == Blame::kLibrary) add("blame", "the library, not its caller");
+  return rows;
+}
+
+std::string DescribeAllocation(const AllocationInfo& allocation) {
+  std::string heading = absl::StrFormat("allocation [%#x, %#x)", allocation.address,
+                                        allocation.address + allocation.size);
+  if (!allocation.role.empty()) heading = absl::StrCat(allocation.role, ": ", heading);
+  absl::StrAppend(&heading, " of ", Counted(allocation.size, "byte"));
+  if (!allocation.api.empty()) absl::StrAppend(&heading, " made by ", allocation.api);
+  if (allocation.thread != 0) absl::StrAppend(&heading, " in thread ", allocation.thread);
+  return heading;
+}
+
+std::string DescribeCounts(const SummaryRecord& summary) {
+  std::string counts =
+      absl::StrCat(Counted(summary.errors, "error"), ", ", Counted(summary.warnings, "warning"));
+  if (summary.suppressed > 0) absl::StrAppend(&counts, ", ", summary.suppressed, " suppressed");
+  if (summary.baselined > 0) absl::StrAppend(&counts, ", ", summary.baselined, " in the baseline");
+  return counts;
+}
+
+std::string DescribeLaunchCounts(const CoverageCounts& coverage) {
+  return absl::StrFormat("launches: %d exact, %d guarded, %d unchecked", coverage.launches_exact,
+                         coverage.launches_guarded, coverage.launches_unchecked);
+}
+
+std::string DescribeReason(const CoverageReason& reason) {
+  return absl::StrCat(reason.text, " [", reason.id, ": ", reason.count, "]");
 }
 
 std::string DescribeLaunch(const LaunchInfo& launch) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "base/options.h"
@@ -28,6 +29,14 @@ std::string PlaceOf(const Frame& frame);
 
 // Such as "ProjectBlock at src/project.cc:58"; empty if nothing is known.
 std::string LocationOf(const Finding& finding);
+
+// The finding's details, with rows for its kernel, thread and blame.
+std::vector<Detail> RowsOf(const Finding& finding);
+
+std::string DescribeAllocation(const AllocationInfo& allocation);
+std::string DescribeCounts(const SummaryRecord& summary);
+std::string DescribeLaunchCounts(const CoverageCounts& coverage);
+std::string DescribeReason(const CoverageReason& reason);
 
 // Such as "scale<<<(4, 1, 1), (256, 1, 1)>>> by cudaLaunchKernel on stream 0x1".
 std::string DescribeLaunch(const LaunchInfo& launch);

@@ -1,0 +1,114 @@
+#include "cli/checked_run.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "cli/console.h"
+#include "cli/merger.h"
+#include "report/identity.h"
+#include "report/output.h"
+#include "report/run_folder.h"
+
+namespace cudaguard {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kLibraryName[] = "libcudaguard.so";
+// LD_PRELOAD has no way to quote its separators.
+constexpr char kPreloadSeparators[] = " :";
+
+bool CanBePreloaded(const std::string& path) {
+  return path.find_first_of(kPreloadSeparators) == path.npos;
+}
+
+std::string PreloadList(const TemporaryFolder& folder) {
+  fs::path library = LibraryPath();
+  if (!CanBePreloaded(library)) {
+    fs::create_directory_symlink(library.parent_path(), folder.path() + "/lib");
+    library = fs::path(folder.path()) / "lib" / kLibraryName;
+  }
+  // Ours goes last, since a sanitizer's runtime insists on being first.
+  std::vector<std::string> list =
+      absl::StrSplit(absl::NullSafeStringView(std::getenv("LD_PRELOAD")),
+                     absl::ByAnyChar(kPreloadSeparators), absl::SkipEmpty());
+  std::erase_if(list, [](const std::string& path) { return BaseName(path) == kLibraryName; });
+  list.push_back(library);
+  return absl::StrJoin(list, ":");
+}
+
+MergedReport ReadReport(const std::string& path) {
+  Merger merger;
+  merger.AddFile(path);
+  return std::move(merger).Finish();
+}
+
+// The processes that use CUDA and have neither summed up nor died.
+std::vector<pid_t> StillAtWork(const std::string& records) {
+  std::vector<pid_t> pids;
+  for (const StartRecord& start : ReadReport(records).unfinished) {
+    // Only our own descendants: in another pid namespace or on another host, the id is a
+    // stranger's.
+    const std::string environment = absl::StrCat("/proc/", start.origin.pid, "/environ");
+    try {
+      if (ReadFile(environment, uint64_t{16} << 20).find(fs::path(records).parent_path()) !=
+          std::string::npos) {
+        pids.push_back(start.origin.pid);
+      }
+    } catch (const InputError&) {
+      // It has died.
+    }
+  }
+  return pids;
+}
+
+}  // namespace
+
+CheckedRun RunChecked(ChildSpec child, const Settings& settings) {
+  const TemporaryFolder folder;
+  const std::string records = folder.path() + kRunRecordsFile,
+                    intact = folder.path() + kRunIntactFile;
+  WriteFile(records, "");
+  WriteFile(intact, "");
+  child.environment["LD_PRELOAD"] = PreloadList(folder);
+  child.environment[kOptionsVariable] = settings.ForChildren();
+  child.environment[kRunFolderVariable] = folder.path();
+  child.awaited = [&] { return fs::exists(records) ? StillAtWork(records) : std::vector<pid_t>(); };
+  CheckedRun run{.end = RunChild(child)};
+  run.records_lost = !fs::exists(intact) || !fs::exists(records);
+  if (fs::exists(records)) run.report = ReadReport(records);
+  return run;
+}
+
+std::string LibraryPath() {
+  const fs::path library =
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / kLibraryName;
+  if (access(library.c_str(), R_OK) != 0) {
+    throw InputError(absl::StrCat("cannot read ", library.string(),
+                                  "; keep bin/ and lib/ of an installation together"));
+  }
+  return library;
+}
+
+TemporaryFolder::TemporaryFolder() {
+  for (const char* parent :
+       {static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm", "."}) {
+    if (parent == nullptr || *parent == '\0') continue;
+    path_ = AbsolutePath(absl::StrCat(parent, "/cudaguard-XXXXXX"));
+    if (CanBePreloaded(path_) && mkdtemp(path_.data()) != nullptr) return;
+  }
+  throw InputError("cannot make a temporary folder; set TMPDIR to a writable one");
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,18 @@
+#include "report/text.h"
+
+#include "cli/formats/formats.h"
+#include "cli/gate.h"
+
+namespace cudaguard {
+
+std::string RenderText(const MergedReport& report, bool color) {
+  std::string text;
+  for (const FindingRecord& record : report.findings) {
+    text += RenderFinding(record.finding, color);
+    if (report.processes > 1) text += RenderNote("seen", DescribeOccurrences(record));
+    text += '\n';
+  }
+  return text + RenderClosing(report, color);
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,112 @@
+// `cudaguard report FILE...`
+#include <unistd.h>
+
+#include <map>
+#include <memory>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/formats/formats.h"
+#include "cli/gate.h"
+#include "cli/merger.h"
+#include "cli/option_flags.h"
+#include "cli/rule_proposals.h"
+#include "report/input.h"
+#include "report/json_records.h"
+#include "report/text.h"
+
+namespace cudaguard {
+namespace {
+
+struct Request {
+  Settings settings;
+  std::string format = "text";
+  std::string output;
+  std::vector<std::string> debug_paths;
+  std::optional<std::string> rules_path;
+  bool require_coverage = false;
+};
+
+std::string Render(const MergedReport& report, const Request& request) {
+  const Options& options = request.settings.options();
+  if (request.format == "json") return ToJsonDocument(report);
+  if (request.format == "sarif") return RenderSarif(report);
+  if (request.format == "junit") return RenderJunit(report, options.fail_on);
+  if (request.format == "github") return RenderGithub(report);
+  if (request.format == "html") return RenderHtml(report);
+  return RenderText(
+      report, WantsColor(options.color, request.output.empty() && isatty(STDOUT_FILENO) != 0));
+}
+
+MergedReport Merge(const Arguments& files, const Request& request) {
+  KnownFindings known(request.settings.options());
+  Symbolizer symbolizer(request.debug_paths);
+  // Rules must name frames as the run will see them, which is without these debug files.
+  Merger merger(request.rules_path ? nullptr : &symbolizer);
+  for (const std::string& file : files) merger.AddFile(file == "-" ? "/dev/stdin" : file);
+  MergedReport report = std::move(merger).Finish();
+  for (const FindingRecord& record : report.findings) {
+    if (record.finding.allocation)
+      known.PaddingFor(record.finding.allocation->stack);  // Marks the rule as used.
+  }
+  RemoveKnown(known, report);
+  if (request.settings.Has("suppressions"))
+    report.summary.unused_suppressions = known.UnusedRules();
+  if (NothingWasChecked(report))
+    report.notes.emplace_back("nothing was checked: these files record no checked use of CUDA");
+  return report;
+}
+
+int Run(const Request& request, const Arguments& files) {
+  if (files.empty())
+    throw InputError(
+        "report needs the files that json=PATH wrote, as in `cudaguard report out.*.jsonl`");
+  for (const std::string& path : request.debug_paths) {
+    if (access(path.c_str(), R_OK) != 0) throw InputError("cannot read --debug-path " + path);
+  }
+  const MergedReport report = Merge(files, request);
+  if (request.rules_path) {
+    ProposeRules(report, *request.rules_path);
+  } else {
+    request.output.empty() ? Print(Render(report, request))
+                           : WriteFile(request.output, Render(report, request));
+  }
+  const Settings& settings = request.settings;
+  const bool is_gate =
+      settings.Has("fail_on") || settings.Has("baseline") || settings.Has("exitcode");
+  const bool fails = (is_gate && Fails(report, settings.options())) ||
+                     (request.require_coverage && NothingWasChecked(report));
+  return fails ? settings.options().exitcode.status : 0;
+}
+
+}  // namespace
+
+Command ReportCommand() {
+  const auto request = std::make_shared<Request>();
+  std::vector<Flag> flags = {
+      ChoiceFlag("format", {"text", "json", "sarif", "junit", "github", "html"},
+                 "What to write. Default: text.",
+                 [request](const std::string& format) { request->format = format; }),
+      {"output", "PATH", "Write to this file instead of stdout.",
+       [request](const std::string& path) { request->output = path; }},
+      {"debug-path", "PATH",
+       "A debug file, or a folder of them, for stripped binaries; matched by build id. May be "
+       "repeated.",
+       [request](const std::string& path) { request->debug_paths.push_back(path); }},
+      RequireCoverageFlag(request->require_coverage),
+      GenerateSuppressionsFlag(request->rules_path),
+  };
+  for (Flag& flag : OptionFlags(request->settings,
+                                {"color", "exitcode", "fail_on", "suppressions", "baseline"})) {
+    flags.push_back(std::move(flag));
+  }
+  return {.name = "report",
+          .usage = "[OPTION...] FILE...",
+          .summary =
+              "Merge JSON reports into one. Findings fail it only with --fail-on, --baseline or "
+              "--exitcode.",
+          .flags = std::move(flags),
+          .run = [request](const Arguments& files) { return Run(*request, files); }};
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,124 @@
+// `cudaguard [options] -- COMMAND`
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "cli/checked_run.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/gate.h"
+#include "cli/program_file.h"
+#include "cli/rule_proposals.h"
+#include "cli/sanitizer_flags.h"
+#include "report/json_records.h"
+#include "report/known_findings.h"
+#include "report/output.h"
+#include "report/run_folder.h"
+#include "report/run_outputs.h"
+#include "report/text.h"
+
+namespace cudaguard {
+namespace {
+
+struct Request {
+  Settings settings;
+  std::optional<std::string> rules_path;
+  bool require_coverage = false;
+  bool as_sanitizer = false;
+};
+
+// Fails before the program starts, rather than hours later or in a child whose status is lost.
+void CheckFiles(Options options) {
+  for (Path* input : {&options.suppressions, &options.baseline}) {
+    if (IsPerProcess(*input)) *input = {};
+  }
+  [[maybe_unused]] const KnownFindings known(options);
+  RequireWritable("log", options.log);
+  RequireWritable("json", options.json);
+  RequireWritable("trace", options.trace);
+}
+
+std::string WhyNothingWasChecked(const CheckedRun& run, const std::string& program) {
+  if (run.report.processes > 0) return "every launch went unchecked";
+  const std::optional<ProgramFile> file = InspectProgram(program);
+  const std::string obstacle = file ? PreloadObstacle(*file) : "";
+  return obstacle.empty() ? "no process on this machine used CUDA with the preload in place; "
+                            "`cudaguard doctor` may say why"
+                          : obstacle;
+}
+
+std::string RenderEnding(const CheckedRun& run, const Request& request, const std::string& program,
+                         bool color) {
+  std::string text;
+  if (run.end.signal != 0)
+    text += RenderNote("", absl::StrCat("the command ended by signal ", run.end.signal, " (",
+                                        strsignal(run.end.signal), ")"));
+  if (run.end.left_running)
+    text += RenderNote("note",
+                       "some of the command's processes are still running; what they do from now "
+                       "on is not counted");
+  if (run.records_lost) {
+    text += RenderNote("error",
+                       "records were lost, so the run cannot be called clean; the temporary folder "
+                       "may be full or removed");
+  } else if (NothingWasChecked(run.report)) {
+    text += RenderNote(request.require_coverage ? "error" : "warning",
+                       "nothing was checked: " + WhyNothingWasChecked(run, program));
+  }
+  if (run.report.processes > 0) text += RenderClosing(run.report, color);
+  if (request.as_sanitizer) text += RenderSanitizerSummary(run.report, request.settings.options());
+  return text;
+}
+
+// Our own command may itself be running under a launcher, as a test does under `cudaguard --
+// ctest`.
+void TellOuterLauncher(const MergedReport& report) {
+  const char* folder = std::getenv(kRunFolderVariable);
+  Output records;
+  if (folder != nullptr && records.Open(absl::StrCat(folder, kRunRecordsFile)) == 0)
+    records.Write(ToJsonLine(report));
+}
+
+int Run(Request& request, const Arguments& command) {
+  if (command.empty())
+    throw InputError("no command to run; try `cudaguard -- ./app` or `cudaguard --help`");
+  request.settings.InheritEnvironment();
+  const Options& options = request.settings.options();
+  CheckFiles(options);
+  const CheckedRun run = RunChecked({.command = command}, request.settings);
+  TellOuterLauncher(run.report);
+
+  Output text;
+  if (!options.log.pattern.empty() && !IsPerProcess(options.log))
+    text.Open(ExpandPath(options.log));
+  const std::string ending =
+      RenderEnding(run, request, command[0], WantsColor(options.color, text.IsTerminal()));
+  if (text.Write(ending) != 0 && !text.path().empty()) Output().Write(ending);
+  if (request.rules_path) ProposeRules(run.report, *request.rules_path);
+
+  if (run.end.signal != 0) DieBySignal(run.end.signal);
+  if (run.end.status != 0) return run.end.status;
+  const bool fails = Fails(run.report, options) || run.records_lost ||
+                     (request.require_coverage && NothingWasChecked(run.report));
+  return fails ? options.exitcode.status : 0;
+}
+
+}  // namespace
+
+Command RunCommand() {
+  const auto request = std::make_shared<Request>();
+  std::vector<Flag> flags = OptionFlags(request->settings);
+  flags.push_back(RequireCoverageFlag(request->require_coverage));
+  flags.push_back(GenerateSuppressionsFlag(request->rules_path));
+  for (Flag& flag : SanitizerFlags(request->settings, request->as_sanitizer))
+    flags.push_back(std::move(flag));
+  return {
+      .usage = "[OPTION...] -- COMMAND [ARGUMENT...]",
+      .summary = "Run a command and its child processes, and report their bad GPU memory accesses.",
+      .flags = std::move(flags),
+      .run = [request](const Arguments& command) { return Run(*request, command); },
+      .operands = Command::Operands::kCommandLine};
+}
+
+}  // namespace cudaguard

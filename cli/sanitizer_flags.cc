@@ -1,0 +1,170 @@
+#include "cli/sanitizer_flags.h"
+
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "cli/console.h"
+#include "cli/gate.h"
+#include "report/input.h"
+#include "report/text.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr char kPrefix[] = "========= ";
+
+void RequireMemcheck(const std::string& tool) {
+  const std::string name = absl::AsciiStrToLower(tool);
+  if (name == "memcheck") return;
+  const bool exists = name == "racecheck" || name == "initcheck" || name == "synccheck";
+  throw InputError(exists
+                       ? absl::StrCat("--tool ", name,
+                                      " is not supported: cudaguard replaces only memcheck; run ",
+                                      name, " with compute-sanitizer")
+                       : absl::StrCat("unknown tool ", Quoted(tool), "; did you mean memcheck?"));
+}
+
+// Their file names know %p, %q{VARIABLE} and %%.
+std::string ExpandLogName(absl::string_view pattern) {
+  std::string path;
+  while (!pattern.empty()) {
+    if (absl::StartsWith(pattern, "%q{") && absl::StrContains(pattern, '}')) {
+      const std::string name(pattern.substr(3, pattern.find('}') - 3));
+      const char* value = std::getenv(name.c_str());
+      if (value == nullptr)
+        throw InputError(absl::StrCat("--log-file names ", Quoted(name), ", which is not set"));
+      path += value;
+      pattern.remove_prefix(name.size() + 4);
+    } else {
+      const absl::string_view piece = pattern.substr(0, pattern[0] == '%' ? 2 : 1);
+      path += ExpandPath({std::string(piece)});
+      pattern.remove_prefix(piece.size());
+    }
+  }
+  return path;
+}
+
+std::string GlobForRegex(absl::string_view regex) {
+  if (regex.find_first_of("[](){}+?\\") != regex.npos ||
+      absl::StrContains(absl::StrReplaceAll(regex, {{".*", ""}}), '*')) {
+    throw InputError(absl::StrCat("the kernel filter ", Quoted(regex),
+                                  " may use only . .* ^ $ and |; or give --kernels a glob"));
+  }
+  return absl::StrReplaceAll(
+      absl::StrCat("*", absl::StrReplaceAll(regex, {{".*", "*"}, {".", "?"}, {"|", "*|*"}}), "*"),
+      {{"*^", ""}, {"$*", ""}});
+}
+
+// Adds the globs for a filter such as "kns=gemm,kne=_Z5scalePf" to `globs`.
+std::string WithFilter(std::string globs, const std::string& filter) {
+  for (const absl::string_view part : absl::StrSplit(filter, ',')) {
+    const std::pair<std::string, std::string> term = absl::StrSplit(part, absl::MaxSplits('=', 1));
+    const auto& [key, name] = term;
+    if (!globs.empty()) globs += '|';
+    if (key == "kne" || key == "kernel_name") {
+      globs += name;
+    } else if (key == "kns" || key == "kernel_substring") {
+      absl::StrAppend(&globs, "*", name, "*");
+    } else if (key == "regex") {
+      globs += GlobForRegex(name);
+    } else {
+      throw InputError(absl::StrCat("bad kernel filter ", Quoted(part),
+                                    ": expected kne=NAME, kns=SUBSTRING or regex=PATTERN"));
+    }
+  }
+  return globs;
+}
+
+// CTest counts every "== Xx" on a line that starts with the prefix as a defect.
+std::string Defect(absl::string_view title, absl::string_view detail) {
+  return absl::StrCat(kPrefix, title, "\n", kPrefix, "    ",
+                      absl::StrReplaceAll(Printable(detail), {{"== ", "=="}}), "\n");
+}
+
+}  // namespace
+
+std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
+  const auto set_log = [&settings](const std::string& pattern) {
+    const std::string path = ExpandLogName(pattern);
+    WriteFile(path, "");
+    settings.Set("log", LiteralPattern(path));
+  };
+  const auto only = [&settings](const std::string& filter) {
+    settings.Set("kernels", WithFilter(settings.options().kernels, filter));
+  };
+  const auto skip = [&settings](const std::string& filter) {
+    settings.Set("skip_kernels", WithFilter(settings.options().skip_kernels, filter));
+  };
+  const auto check_size = [](const std::string& size) {
+    if (!ParseByteSize(size))
+      throw InputError(
+          absl::StrCat("bad value ", Quoted(size), " for --padding: expected a number of bytes"));
+  };
+  const auto ignore = [](const std::string&) {};
+  std::vector<Flag> flags = {
+      {"tool", "memcheck", "As in compute-sanitizer, whose other tools are refused.",
+       RequireMemcheck},
+      {"error-exitcode", "STATUS", "As in compute-sanitizer; the same as --exitcode.",
+       [&settings](const std::string& status) { settings.Set("exitcode", status); }},
+      {"log-file", "PATH", "As in compute-sanitizer; like --log, but replaces the file.", set_log},
+      ChoiceFlag("leak-check", {"full", "no"}, "As in compute-sanitizer; the same as --leaks.",
+                 [&settings](const std::string& mode) {
+                   settings.Set("leaks", mode == "full" ? "1" : "0");
+                 }),
+      ChoiceFlag("force-blocking-launches", {"yes", "no"},
+                 "As in compute-sanitizer; the same as --sync-launches.",
+                 [&settings](const std::string& mode) { settings.Set("sync_launches", mode); }),
+      // Theirs is a redzone, which finds more; our `pad` would hide overruns.
+      {"padding", "BYTES",
+       "As in compute-sanitizer; not needed, since allocations always have redzones.", check_size},
+      ChoiceFlag("target-processes", {"all", "application-only"},
+                 "As in compute-sanitizer; child processes are checked either way.", ignore),
+      {"kernel-name", "FILTER",
+       "As in compute-sanitizer: kne=NAME, kns=SUBSTRING or regex=PATTERN for --kernels.", only},
+      {"kernel-name-exclude", "FILTER", "As in compute-sanitizer: the same for --skip-kernels.",
+       skip},
+      {"kernel-regex", "", "", only},
+      {"kernel-regex-exclude", "", "", skip},
+      {"filter", "", "", only},
+      {"exclude", "", "", skip},
+  };
+  for (const char* name :
+       {"check-device-heap", "check-exit-code", "demangle", "destroy-on-device-error", "language",
+        "launch-timeout", "num-callers-device", "num-callers-host", "print-level",
+        "report-api-errors", "require-cuda-init", "show-backtrace", "strip-paths",
+        "track-stream-ordered-races"}) {
+    flags.push_back({name, "", "", ignore});
+  }
+  for (Flag& flag : flags) {
+    flag.apply = [&used, apply = flag.apply](const std::string& value) {
+      used = true;
+      apply(value);
+    };
+  }
+  return flags;
+}
+
+std::string RenderSanitizerSummary(const MergedReport& report, const Options& options) {
+  std::string text;
+  uint64_t defects = report.unfinished.size();
+  for (const FindingRecord& record : report.findings) {
+    const Finding& finding = record.finding;
+    if (finding.severity == Severity::kWarning && options.fail_on != FailOn::kWarning) continue;
+    ++defects;
+    const bool is_leak = finding.kind == Kind::kLeak && finding.allocation;
+    text += Defect(is_leak ? absl::StrFormat("Leaked %d bytes at %#x", finding.allocation->size,
+                                             finding.allocation->address)
+                           : absl::StrCat("Error: ", NameOf(finding.kind)),
+                   absl::StrCat("in ", LocationOf(finding)));
+  }
+  for (const StartRecord& start : report.unfinished)
+    text += Defect("Error: process died", DescribeProcess(start.origin));
+  return absl::StrCat(text, kPrefix, "ERROR SUMMARY: ", Counted(defects, "error"), "\n");
+}
+
+}  // namespace cudaguard

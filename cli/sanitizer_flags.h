@@ -1,0 +1,20 @@
+// Standing in for compute-sanitizer and cuda-memcheck: their flags, and the lines that CTest and
+// scripts look for in their output.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "cli/option_flags.h"
+#include "report/records.h"
+
+namespace cudaguard {
+
+// Each sets `used`. Both arguments must outlive the flags.
+std::vector<Flag> SanitizerFlags(Settings& settings, bool& used);
+
+// A "=========" line for each defect that fails the run, and "ERROR SUMMARY".
+std::string RenderSanitizerSummary(const MergedReport& report, const Options& options);
+
+}  // namespace cudaguard
