@@ -9,6 +9,7 @@
 #include "base/readable.h"
 #include "inline_checks/inline_checks.h"
 #include "inline_checks/kernel_registry.h"
+#include "inline_checks/kernel_sources.h"
 #include "inline_checks/table_mirror.h"
 #include "report/identity.h"
 #include "report/text.h"
@@ -40,7 +41,9 @@ Kind KindOf(const FailedAccess& access) {
 KernelInfo KernelAt(const KernelLayout& layout, const AccessSite& site) {
   KernelInfo kernel{.name = Demangle(layout.name)};
   for (const instrument::SourceLocation& location : site.locations) {
-    kernel.device_stack.push_back({Demangle(location.function), location.file, location.line});
+    Frame frame{Demangle(location.function), location.file, location.line};
+    frame.source = KeptSourceLine(frame.file, frame.line);
+    kernel.device_stack.push_back(std::move(frame));
   }
   // An access in atomicAdd or tl.sum is the fault of the line that calls it.
   if (const Frame* own = ProgramFrame(kernel.device_stack)) {

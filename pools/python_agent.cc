@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "base/loader.h"
 #include "base/options.h"
+#include "inline_checks/kernel_sources.h"
 #include "pools/blocks.h"
 #include "pools/private_symbols.h"
 #include "report/coverage.h"
@@ -53,6 +54,7 @@ struct Services {
   void (*note)(const char*, const char*) = [](const char* id, const char* text) {
     ++CoverageGap(id, text);
   };
+  decltype(&KeepKernelSource) keep_kernel_source = KeepKernelSource;
 };
 constexpr Services kServices;
 

@@ -5,7 +5,7 @@ from typing import Callable
 
 from . import SERVICES
 
-_keep_text, _add_block, _free_block, _route, _note = (c_size_t * 5).from_address(SERVICES)
+_keep_text, _add_block, _free_block, _route, _note, _source = (c_size_t * 6).from_address(SERVICES)
 
 route_cupy_hooks: Callable[[bytes, Callable[[], object]], bool]
 route_cupy_hooks = PYFUNCTYPE(c_bool, c_char_p, py_object)(_route)
@@ -25,3 +25,8 @@ class Pool:
 def note(reason: str, text: str) -> None:
     """Adds a line to the summary."""
     PYFUNCTYPE(None, c_char_p, c_char_p)(_note)(reason.encode(), text.encode(errors="replace"))
+
+
+def keep_kernel_source(name: str, text: bytes) -> None:
+    """Lets reports quote the lines of a kernel that is compiled under this file name."""
+    PYFUNCTYPE(None, c_char_p, c_char_p)(_source)(name.encode(), text)

@@ -1,0 +1,81 @@
+"""Has each framework compile its kernels with line information.
+
+A cubin built that way carries its PTX, from which the core adds the checks when it is loaded. The
+change is part of each framework's cache key, so a warm cache does not hide a kernel from us, and a
+run without us never gets what was compiled for us. Triton needs no patch.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from . import native
+from .import_watch import Patch
+
+_HAVE_LINES = {"-lineinfo", "--generate-line-info", "-G", "--device-debug"}
+
+
+def _missing_option(options: Sequence[str]) -> list[str]:
+    return ["-lineinfo"] if _HAVE_LINES.isdisjoint(options) else []
+
+
+def _named(source: str, framework: str) -> str:
+    """The framework deletes the file that it compiles, so the core keeps the text for reports."""
+    text = source.encode(errors="replace")
+    name = f"{framework}-source-{hashlib.sha256(text).hexdigest()[:8]}.cu"
+    native.keep_kernel_source(name, text)
+    return f'#line 1 "{name}"\n{source}'
+
+
+def _patch_pycuda(compiler: Any) -> None:
+    compile_plain = compiler.compile_plain
+
+    @functools.wraps(compile_plain)
+    def with_lines(source: str, options: Sequence[str], *args: Any, **keywords: Any) -> Any:
+        # Lines count from the start of the user's text, not from what PyCUDA put around it.
+        source, opening = str(source), 'extern "C" {\n'
+        start = len(opening) if source.startswith(opening) else 0
+        source = source[:start] + _named(source[start:], "pycuda")
+        return compile_plain(source, [*options, *_missing_option(options)], *args, **keywords)
+
+    compiler.compile_plain = with_lines
+
+
+def _patch_cupy(compiler: Any) -> None:
+    compile_cached = compiler._compile_with_cache_cuda
+
+    @functools.wraps(compile_cached)
+    def with_lines(source: str, options: Sequence[str], *args: Any, **keywords: Any) -> Any:
+        options = (*options, *_missing_option(options))
+        return compile_cached(_named(source, "cupy"), options, *args, **keywords)
+
+    compiler._compile_with_cache_cuda = with_lines
+
+
+def _patch_numba(dispatcher: Any) -> None:
+    compile_cuda = dispatcher.compile_cuda
+
+    @functools.wraps(compile_cuda)
+    def with_lines(*args: Any, **keywords: Any) -> Any:
+        return compile_cuda(*args, **{**keywords, "lineinfo": not keywords.get("debug")})
+
+    dispatcher.compile_cuda = with_lines
+
+
+def _patch_numba_cache(caching: Any) -> None:
+    """Numba leaves compiler options out of its keys."""
+    index = caching.IndexDataCacheFile
+    load, save = index.load, index.save
+    index.load = lambda self, key: load(self, (*key, "cudaguard"))
+    index.save = lambda self, key, data: save(self, (*key, "cudaguard"), data)
+
+
+PATCHES: dict[str, Patch] = {
+    "pycuda.compiler": _patch_pycuda,
+    "cupy.cuda.compiler": _patch_cupy,
+    "numba.cuda.dispatcher": _patch_numba,
+    "numba.cuda.core.caching": _patch_numba_cache,
+}
