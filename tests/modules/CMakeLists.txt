@@ -1,0 +1,18 @@
+cudaguard_unit_tests(modules cudaguard_inline_checks)
+target_compile_definitions(modules_test PRIVATE IMAGE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+
+# image(FILE SOURCE flag...): real output of nvcc, for the tests to read.
+function(image file source)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  add_custom_command(OUTPUT ${file} DEPENDS ${source}
+                     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${ARGN} ${source} -o ${file})
+  target_sources(modules_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${file})
+endfunction()
+
+image(kernels.ptx kernels.cu -ptx -lineinfo -arch=sm_90)
+image(lines.cubin kernels.cu -cubin -lineinfo -arch=sm_90a -fmad=false)
+image(debug.cubin kernels.cu -cubin -G -arch=sm_90)
+image(zstd.fatbin kernels.cu -fatbin -maxrregcount=40 -gencode arch=compute_80,code=sm_86
+      -gencode arch=compute_86,code=compute_86 -gencode arch=compute_90,code=[sm_90,compute_90])
+image(lz4.fatbin kernels.cu -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-compress-all)
+image(plain.fatbin kernels.cu -fatbin -arch=sm_90 --no-compress)
