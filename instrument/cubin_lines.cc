@@ -2,8 +2,10 @@
 
 #include <elfutils/libdw.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
+#include <unordered_map>
 
 #include "instrument/raw_bytes.h"
 
@@ -11,7 +13,7 @@ namespace cudaguard::instrument {
 namespace {
 
 constexpr absl::string_view kDwarfLines = ".debug_line";
-constexpr int kMostInlinedCalls = 64;
+constexpr size_t kMostInlinedCalls = 64;
 
 template <typename T>
 void Overwrite(std::string& bytes, uint64_t offset, const T& value) {
@@ -40,16 +42,37 @@ void Relocate(const Cubin& cubin, const Cubin::Section& table, std::string& copy
   }
 }
 
-std::vector<SourceLocation> Locations(Dwarf* dwarf, Dwarf_Lines* lines, Dwarf_Line* line) {
-  std::vector<SourceLocation> locations;
-  for (; line != nullptr && locations.size() < kMostInlinedCalls;
-       line = dwarf_linecontext(lines, line)) {
-    SourceLocation& location = locations.emplace_back();
-    dwarf_lineno(line, &location.line);
-    location.file = std::string(absl::NullSafeStringView(dwarf_linesrc(line, nullptr, nullptr)));
-    location.function = std::string(absl::NullSafeStringView(dwarf_linefunctionname(dwarf, line)));
+SourceLocation LocationOf(Dwarf* dwarf, Dwarf_Line* line) {
+  SourceLocation location;
+  dwarf_lineno(line, &location.line);
+  location.file = std::string(absl::NullSafeStringView(dwarf_linesrc(line, nullptr, nullptr)));
+  location.function = std::string(absl::NullSafeStringView(dwarf_linefunctionname(dwarf, line)));
+  return location;
+}
+
+void AddRows(Dwarf* dwarf, Dwarf_Lines* lines, size_t count, LineTable& table) {
+  std::unordered_map<Dwarf_Line*, size_t> row_numbers;
+  std::vector<std::vector<SourceLocation>> sequence;
+  for (size_t row = 0; row < count; ++row) {
+    Dwarf_Line* line = dwarf_onesrcline(lines, row);
+    row_numbers[line] = row;
+    bool ends = false;
+    dwarf_lineendsequence(line, &ends);
+    if (ends) {
+      sequence.clear();
+      continue;
+    }
+    std::vector<SourceLocation> locations = {LocationOf(dwarf, line)};
+    // ptxas counts the caller's row from the start of the sequence, and libdw from the table's.
+    const auto caller = row_numbers.find(dwarf_linecontext(lines, line));
+    if (caller != row_numbers.end() && caller->second < sequence.size() &&
+        sequence[caller->second].size() < kMostInlinedCalls) {
+      std::ranges::copy(sequence[caller->second], std::back_inserter(locations));
+    }
+    Dwarf_Addr address = 0;
+    dwarf_lineaddr(line, &address);
+    table[address] = sequence.emplace_back(std::move(locations));
   }
-  return locations;
 }
 
 LineTable ReadRows(Dwarf* dwarf) {
@@ -59,14 +82,7 @@ LineTable ReadRows(Dwarf* dwarf) {
   size_t count = 0;
   for (Dwarf_Off offset = 0;
        dwarf_next_lines(dwarf, offset, &offset, &unit, nullptr, nullptr, &lines, &count) == 0;) {
-    for (size_t index = 0; index < count; ++index) {
-      Dwarf_Line* line = dwarf_onesrcline(lines, index);
-      Dwarf_Addr address = 0;
-      bool ends = false;
-      dwarf_lineaddr(line, &address);
-      dwarf_lineendsequence(line, &ends);
-      if (!ends) table[address] = Locations(dwarf, lines, line);
-    }
+    AddRows(dwarf, lines, count, table);
   }
   return table;
 }
