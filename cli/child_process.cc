@@ -71,9 +71,9 @@ bool CameFromTerminal(const siginfo_t& info) {
   return info.si_code == SI_KERNEL && info.si_signo != SIGHUP;
 }
 
-void Detach(const std::string& output_path) {
+void Detach(const std::string& output_path, int input) {
   setsid();
-  dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+  dup2(input >= 0 ? input : open("/dev/null", O_RDONLY), STDIN_FILENO);
   dup2(open(output_path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600), STDOUT_FILENO);
   dup2(STDOUT_FILENO, STDERR_FILENO);
 }
@@ -84,7 +84,7 @@ pid_t Start(ChildSpec spec, const SignalQueue& signals) {
   if (child < 0) throw CannotRun(spec.command[0], errno);
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that we cannot pass on.
-    if (!spec.output_path.empty()) Detach(spec.output_path);
+    if (!spec.output_path.empty()) Detach(spec.output_path, spec.input);
     for (const auto& [name, value] : spec.environment) setenv(name.c_str(), value.c_str(), 1);
     std::vector<char*> argv;
     for (std::string& argument : spec.command) argv.push_back(argument.data());

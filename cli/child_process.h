@@ -20,6 +20,7 @@ struct ChildSpec {
   // If set, stdout and stderr go to this file, stdin is empty, and the command gets a process group
   // of its own, which ends with it. Otherwise it shares all of these with us.
   std::string output_path;
+  int input = -1;  // With `output_path`, a descriptor to be its stdin after all.
   std::optional<std::chrono::milliseconds> time_limit;  // Then it is killed.
   // Descendants that outlive the command get a moment to end. After that, we wait only while this
   // returns some of their ids.

@@ -95,6 +95,15 @@ struct LaunchInfo {
   bool candidate = false;  // It may be the launch at fault.
 };
 
+// What is known of a device fault, for `triage` to weigh.
+struct FaultInfo {
+  std::string error;            // The driver's name for it.
+  uint64_t candidates = 0;      // The call sites whose launches may be at fault.
+  bool exact = false;           // The launch had inline checks.
+  uint64_t clean_launches = 0;  // Earlier ones of this kernel with the same arguments.
+  std::string reproducer;       // A CUDA program that makes the same library call.
+};
+
 // One labelled row of the text report, such as {"needs", "(159 * 1024 + 768) * 4 = 654336 bytes"}.
 struct Detail {
   std::string label;
@@ -120,6 +129,7 @@ struct Finding {
   std::optional<AccessInfo> access;
   std::optional<AllocationInfo> allocation;
   std::optional<MatrixInfo> matrix;
+  std::optional<FaultInfo> fault;
   std::vector<Detail> details;
   std::vector<RelatedStack> related_stacks;
   std::vector<AllocationInfo> arguments;  // The allocations among a faulting launch's arguments.

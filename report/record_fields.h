@@ -55,6 +55,14 @@ void Fields(auto& io, MaybeConst<MatrixInfo> auto& matrix) {
   io.Always("element_size", matrix.element_size);
 }
 
+void Fields(auto& io, MaybeConst<FaultInfo> auto& fault) {
+  io.Always("error", fault.error);
+  io.Always("candidates", fault.candidates);
+  io.Always("exact", fault.exact);
+  io.Always("clean_launches", fault.clean_launches);
+  io("reproducer", fault.reproducer);
+}
+
 void Fields(auto& io, MaybeConst<LaunchInfo> auto& launch) {
   io.Always("kernel", launch.kernel);
   io.Always("grid", launch.grid);
@@ -86,6 +94,7 @@ void Fields(auto& io, MaybeConst<Finding> auto& finding) {
   io("kernel", finding.kernel);
   io("access", finding.access);
   io("matrix", finding.matrix);
+  io("fault", finding.fault);
   io("details", finding.details);
   io.Always("stack", finding.stack);
   io("allocation", finding.allocation);
