@@ -16,3 +16,5 @@ image(zstd.fatbin kernels.cu -fatbin -maxrregcount=40 -gencode arch=compute_80,c
       -gencode arch=compute_86,code=compute_86 -gencode arch=compute_90,code=[sm_90,compute_90])
 image(lz4.fatbin kernels.cu -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-compress-all)
 image(plain.fatbin kernels.cu -fatbin -arch=sm_90 --no-compress)
+
+cudaguard_program(load_routes programs/load_routes.cc LIBRARIES cuda)

@@ -1,0 +1,3 @@
+__device__ float Fetch(const float* data, int index) {
+  return data[index];  // ACCESS
+}
