@@ -1,1 +1,18 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(cudaguard_core MODULE ${sources})
+set(versions ${CMAKE_CURRENT_SOURCE_DIR}/core.map)
+set_target_properties(cudaguard_core PROPERTIES
+  OUTPUT_NAME cudaguard-core
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CUDAGUARD_PRIVATE_DIR}
+  BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH $ORIGIN
+  LINK_DEPENDS ${versions})
+target_link_libraries(cudaguard_core PRIVATE cudaguard_checker cudaguard_blas cudaguard_pools)
+target_link_options(cudaguard_core PRIVATE
+  LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete,--wrap=stderr)
+if(NOT CUDAGUARD_SANITIZE)
+  target_link_options(cudaguard_core PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+install(TARGETS cudaguard_core LIBRARY DESTINATION ${CUDAGUARD_PRIVATE_DIR})
 
+add_subdirectory(preload)

@@ -1,0 +1,254 @@
+#include "allocator/allocator.h"
+
+#include <map>
+#include <mutex>
+
+#include "allocator/canaries.h"
+#include "allocator/device_traits.h"
+#include "allocator/layout.h"
+#include "allocator/mappings.h"
+#include "allocator/native_policy.h"
+#include "allocator/packed_pool.h"
+#include "allocator/quarantine.h"
+#include "base/driver.h"
+#include "base/immortal.h"
+#include "base/time_budget.h"
+#include "report/coverage.h"
+#include "report/reporter.h"
+#include "shadow/shadow_table.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr uint64_t kNativeRedzone = 256;
+constexpr uint64_t kMostHeldEntries = 1 << 16;
+constexpr uint64_t kMostUnmappedSlots = 256;
+// On a small card the guard budget shrinks to this share of its memory.
+constexpr uint64_t kGuardBudgetDivisor = 50;
+// An unmapped slot also costs the mapping of a fresh one.
+constexpr int kCostPerUnmap = 3;
+
+void SetSlot(Allocation& allocation, Tier tier, uint64_t begin, uint64_t address, uint64_t end) {
+  allocation.tier = tier;
+  allocation.address = address;
+  allocation.margin_before = address - begin;
+  allocation.margin_after = end - allocation.end();
+}
+
+// The driver too gives whole granules to anything above half of one.
+uint64_t GuardWaste(uint64_t size, const DeviceTraits& traits) {
+  return size <= traits.granule / 2 ? traits.granule - size : 0;
+}
+
+class Allocator {
+ public:
+  CUresult Allocate(Allocation& allocation) {
+    const DeviceTraits& traits = TraitsOf(allocation.device);
+    const Options& options = GetOptions();
+    const Request request{
+        .size = allocation.size,
+        .pad = std::max(options.pad.bytes, PaddingFor(allocation.stack)),
+        .alignment = options.align.bytes != 0 ? options.align.bytes : traits.native_alignment};
+    // NVIDIA's libraries may lean on the driver's placement, and are not ours to judge.
+    if (allocation.size > traits.total_bytes || PassesThroughNvidiaLibrary(allocation.stack)) {
+      const std::lock_guard lock(mutex_);
+      return PlaceNative(allocation, 0);
+    }
+    std::atomic<uint64_t>* why_native = WhyNative(traits);
+    const std::lock_guard lock(mutex_);
+    if (why_native == nullptr) {
+      if (PlaceOwn(allocation, request) || (Empty() && PlaceOwn(allocation, request))) {
+        return CUDA_SUCCESS;
+      }
+      why_native = &MemoryPressureGap();
+    }
+    const CUresult result = PlaceNative(allocation, std::max(request.pad, kNativeRedzone));
+    if (result == CUDA_SUCCESS) ++*why_native;
+    return result;
+  }
+
+  void Hold(const Allocation& freed) {
+    const std::lock_guard lock(mutex_);
+    if (freed.tier == Tier::kGuarded) {
+      HoldSlot(freed);
+    } else if (PassesThroughNvidiaLibrary(freed.stack)) {
+      Release(freed);
+    } else {
+      ReleaseAll(held_.Push(freed, freed.region_end() - freed.region_begin()));
+    }
+  }
+
+  bool LockAndEmpty() {
+    const std::lock_guard lock(mutex_);
+    return Empty();
+  }
+
+  uint64_t HeldBytes(CUdevice device) {
+    const std::lock_guard lock(mutex_);
+    return held_.DeviceBytes(device);
+  }
+
+  void ReleaseContext(CUcontext context) {
+    const auto of_context = [&](const Allocation& allocation) {
+      return allocation.context == context;
+    };
+    const std::lock_guard lock(mutex_);
+    held_.TakeIf(of_context);
+    unmapped_.TakeIf(of_context);
+    for (const Allocation& allocation : Shadow().Select(of_context)) {
+      if (allocation.kind == MemoryKind::kDevice && !allocation.freed()) {
+        AllCanaries().Forget(allocation);
+        Uncount(allocation);
+      }
+      if (allocation.tier == Tier::kNative) {
+        Shadow().Erase(allocation);
+      } else {
+        Release(allocation);
+      }
+    }
+  }
+
+ private:
+  struct DeviceState {
+    uint64_t guard_waste = 0;
+    PackedPool packed;
+  };
+
+  bool PlaceOwn(Allocation& allocation, const Request& request) {
+    const DeviceTraits& traits = TraitsOf(allocation.device);
+    DeviceState& device = devices_[allocation.device];
+    const uint64_t waste = GuardWaste(request.size, traits);
+    const uint64_t budget =
+        std::min(GetOptions().guard_budget.bytes, traits.total_bytes / kGuardBudgetDivisor);
+    if ((waste == 0 || device.guard_waste + waste <= budget) && PlaceGuarded(allocation, request)) {
+      device.guard_waste += waste;
+      return true;
+    }
+    const auto slot = waste != 0 ? device.packed.Take(allocation.device, request) : std::nullopt;
+    if (!slot) return false;
+    const SlotLayout layout = PackedLayout(request);
+    SetSlot(allocation, Tier::kPacked, *slot, *slot + layout.offset, *slot + layout.bytes);
+    ++packed_gap_;
+    return true;
+  }
+
+  bool PlaceGuarded(Allocation& allocation, const Request& request) {
+    const SlotLayout layout =
+        GuardedLayout(request, TraitsOf(allocation.device).granule, GetOptions().guard);
+    const std::optional<Allocation> reused = held_.TakeSlot(allocation.device, layout.bytes);
+    const std::optional<Mapping> slot =
+        reused ? GuardedMappings().Find(reused->address)
+               : GuardedMappings().Create(allocation.device, layout.bytes);
+    if (!slot) return false;
+    if (reused) Shadow().Erase(*reused);
+    SetSlot(allocation, Tier::kGuarded, slot->address - slot->gap, slot->address + layout.offset,
+            slot->address + slot->bytes + slot->gap);
+    return true;
+  }
+
+  // The redzone goes after it only, as IPC needs the driver's own base address.
+  CUresult PlaceNative(Allocation& allocation, uint64_t redzone) {
+    CUdeviceptr address = 0;
+    const auto attempt = [&] {
+      return CUDAGUARD_DRIVER(cuMemAlloc)(&address, allocation.size + redzone);
+    };
+    CUresult result = attempt();
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && Empty()) result = attempt();
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && std::exchange(redzone, 0) != 0) result = attempt();
+    SetSlot(allocation, Tier::kNative, address, address, address + allocation.size + redzone);
+    return result;
+  }
+
+  void Uncount(const Allocation& allocation) {
+    if (allocation.tier != Tier::kGuarded) return;
+    devices_[allocation.device].guard_waste -=
+        GuardWaste(allocation.size, TraitsOf(allocation.device));
+  }
+
+  void HoldSlot(const Allocation& freed) {
+    Uncount(freed);
+    const uint64_t bytes = GuardedMappings().Find(freed.address)->bytes;
+    const auto start = TimeBudget::Clock::now();
+    if (!unmap_budget_.Available(start) && bytes <= GetOptions().quarantine.bytes) {
+      ++mapped_gap_;
+      ReleaseAll(held_.Push(freed, bytes));
+      return;
+    }
+    GuardedMappings().Unmap(freed.address);
+    ReleaseAll(unmapped_.Push(freed, 0));
+    unmap_budget_.Spend((TimeBudget::Clock::now() - start) * kCostPerUnmap);
+  }
+
+  bool Empty() {
+    const std::vector<Allocation> all = held_.TakeIf([](const Allocation&) { return true; });
+    ReleaseAll(all);
+    return !all.empty();
+  }
+
+  void ReleaseAll(const std::vector<Allocation>& allocations) {
+    for (const Allocation& allocation : allocations) Release(allocation);
+  }
+
+  void Release(const Allocation& allocation) {
+    // First, as another thread may get the address next.
+    Shadow().Erase(allocation);
+    if (allocation.tier == Tier::kGuarded) {
+      GuardedMappings().Release(allocation.address);
+    } else if (allocation.tier == Tier::kPacked) {
+      devices_[allocation.device].packed.Give(
+          {allocation.region_begin(), allocation.region_end() - allocation.region_begin()});
+    } else {
+      const OwnCallScope scope(allocation.context);
+      if (allocation.kind == MemoryKind::kPinned) {
+        CUDAGUARD_DRIVER(cuMemFreeHost)(reinterpret_cast<void*>(allocation.address));
+      } else {
+        CUDAGUARD_DRIVER(cuMemFree)(allocation.address);
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  std::map<CUdevice, DeviceState> devices_;
+  QuarantineQueue held_{GetOptions().quarantine.bytes, kMostHeldEntries};
+  QuarantineQueue unmapped_{0, kMostUnmappedSlots};
+  TimeBudget unmap_budget_{std::chrono::milliseconds(30), 3};
+  std::atomic<uint64_t>& packed_gap_ = CoverageGap(
+      "packed-allocations",
+      "small allocations past guard_budget share pages, so kernels without inline checks meet "
+      "canaries there but no guard");
+  std::atomic<uint64_t>& mapped_gap_ = CoverageGap(
+      "freed-but-mapped",
+      "freed allocations stayed mapped to save time, so a late use by a kernel without inline "
+      "checks would not fault",
+      GapNotice::kJsonOnly);
+};
+
+}  // namespace
+
+CUresult AllocateDevice(Allocation& allocation) {
+  const CUresult result = Immortal<Allocator>().Allocate(allocation);
+  if (result != CUDA_SUCCESS) return result;
+  Shadow().Insert(allocation);
+  AllCanaries().Watch(allocation);
+  return result;
+}
+
+void Quarantine(const Allocation& freed) {
+  AllCanaries().Forget(freed);
+  Immortal<Allocator>().Hold(freed);
+}
+
+bool EmptyQuarantine() { return Immortal<Allocator>().LockAndEmpty(); }
+
+uint64_t QuarantinedBytes(CUdevice device) { return Immortal<Allocator>().HeldBytes(device); }
+
+void ReleaseMemoryOf(CUcontext context) { Immortal<Allocator>().ReleaseContext(context); }
+
+void MakeReadablePast(uint64_t address, uint64_t bytes) {
+  const std::optional<Allocation> allocation = Shadow().FindOuter(address);
+  if (allocation && allocation->tier != Tier::kNative && !allocation->freed()) {
+    GuardedMappings().ExtendTo(allocation->address, allocation->end() + bytes);
+  }
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,31 @@
+// The guard allocator. It places device memory in the best tier it can afford, enters it in the
+// shadow table, and holds freed memory back so that late uses are seen. Thread-safe.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#include "shadow/allocation.h"
+
+namespace cudaguard {
+
+// Sets the address, margins and tier of `allocation`, whose other fields are filled in. It fails
+// only where the driver's own allocator does, with that error.
+CUresult AllocateDevice(Allocation& allocation);
+
+// Takes over the memory of a freed device, managed or pinned allocation. No work that uses it may
+// still be running.
+void Quarantine(const Allocation& freed);
+
+// Gives back all that the quarantine holds, and returns whether that was anything.
+bool EmptyQuarantine();
+uint64_t QuarantinedBytes(CUdevice device);
+
+// Does for our memory what destroying `context` did for the driver's.
+void ReleaseMemoryOf(CUcontext context);
+
+// Lets a library read up to `bytes` past the end of the allocation at `address` without a fault.
+void MakeReadablePast(uint64_t address, uint64_t bytes);
+
+}  // namespace cudaguard

@@ -1,0 +1,24 @@
+// Small allocations of one device that share pages, between redzones. Not thread-safe.
+#pragma once
+
+#include <cuda.h>
+
+#include <optional>
+
+#include "allocator/extent_heap.h"
+#include "allocator/layout.h"
+
+namespace cudaguard {
+
+class PackedPool {
+ public:
+  // The address of a slot of PackedLayout(request). Every request has the same alignment.
+  std::optional<uint64_t> Take(CUdevice device, const Request& request);
+  void Give(Extent slot);
+
+ private:
+  ExtentHeap heap_;
+  uint64_t chunk_overhead_ = 0;  // Bytes of each chunk that are not in the heap.
+};
+
+}  // namespace cudaguard

@@ -1,0 +1,19 @@
+// Decides when canaries are read, and blames damage on the launches since the last clean check.
+#pragma once
+
+#include <cuda.h>
+
+#include "cupti/stream_order.h"
+#include "shadow/allocation.h"
+
+namespace cudaguard {
+
+// Tells the flight recorder that `finished` has, and checks the allocations among the arguments of
+// those launches. In a tight loop, repeats of a launch site share one check every so often.
+void FinishAndCheckCanaries(const StreamClock& finished);
+
+// For memory that is idle and about to go away.
+void CheckCanariesOf(const Allocation& allocation);
+void CheckCanariesOf(CUcontext context);
+
+}  // namespace cudaguard

@@ -1,0 +1,69 @@
+#include "checker/kernel_runs.h"
+
+#include "shadow/shadow_table.h"
+
+namespace cudaguard {
+
+void RunCoverage::Count(uint64_t runs) const {
+  CountLaunches(level, runs);
+  if (why_not_exact != nullptr) *why_not_exact += runs;
+  if (!uses_unguarded_memory) return;
+  static auto& gap =
+      CoverageGap("unguarded-memory",
+                  "launches without inline checks were given stream-ordered, managed, "
+                  "host or self-mapped memory, which has no guards or canaries");
+  gap += runs;
+}
+
+LaunchRequest RequestFor(const LaunchCall& call, CUcontext context, bool in_graph) {
+  const LibraryCall* library_call = LibraryCallScope::Current();
+  return {.function = call.function,
+          .context = context,
+          .grid = call.grid,
+          .block = call.block,
+          .shared_bytes = call.shared_bytes,
+          .parameters = call.parameters,
+          .extra = call.extra,
+          .sequence = NextSequence(),
+          .stack = library_call != nullptr ? library_call->stack : CaptureStack(),
+          .in_graph = in_graph};
+}
+
+KernelRun DescribeRun(const LaunchRequest& request, const CheckedLaunch* checked) {
+  const bool exact = checked != nullptr && checked->gap() == nullptr;
+  KernelRun run{.kernel = LookUpKernel(request.function, exact),
+                .function = request.function,
+                .grid = request.grid,
+                .block = request.block,
+                .shared_bytes = request.shared_bytes,
+                .stack = request.stack,
+                .exact = exact};
+  run.arguments = ScanArguments(*run.kernel, request.parameters, request.extra);
+  if (const LibraryCall* call = LibraryCallScope::Current()) run.library_call = *call;
+  return run;
+}
+
+RunCoverage CoverageOf(const KernelRun& run, const CheckedLaunch* checked) {
+  if (run.exact) return {};
+  static auto& past_hooks = CoverageGap("past-the-hooks",
+                                        "launches bypassed the hooks, as from a library opened "
+                                        "with RTLD_DEEPBIND; CUPTI traced them, "
+                                        "but that library's own allocations have no guards");
+  bool guarded = false;
+  bool unguarded = false;
+  for (const PointerArgument& argument : run.arguments.pointers) {
+    const std::optional<Allocation> allocation = Shadow().FindOuter(argument.address);
+    if (!allocation) continue;
+    if (allocation->kind == MemoryKind::kDevice) {
+      guarded = true;
+    } else if (allocation->kind != MemoryKind::kModuleGlobal &&
+               !PassesThroughNvidiaLibrary(allocation->stack)) {
+      unguarded = true;
+    }
+  }
+  const bool watched = guarded || (!unguarded && checked != nullptr);
+  return {watched ? Coverage::kGuarded : Coverage::kUnchecked,
+          checked != nullptr ? checked->gap() : &past_hooks, unguarded};
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,56 @@
+#include "checker/leaks.h"
+
+#include <map>
+
+#include "absl/strings/str_format.h"
+#include "base/options.h"
+#include "checker/synchronization.h"
+#include "report/reporter.h"
+#include "shadow/shadow_table.h"
+
+namespace cudaguard {
+namespace {
+
+bool NeedsAFree(MemoryKind kind) {
+  return kind == MemoryKind::kDevice || kind == MemoryKind::kStreamOrdered ||
+         kind == MemoryKind::kManaged || kind == MemoryKind::kPinned;
+}
+
+struct Leak {
+  Allocation first;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+};
+
+Finding DescribeLeak(const Leak& leak) {
+  AllocationInfo info = Describe(leak.first);
+  return {.kind = Kind::kLeak,
+          .message = absl::StrFormat("%d bytes in %d allocation%s by %s were never freed",
+                                     leak.bytes, leak.count, leak.count == 1 ? "" : "s", info.api),
+          .stack = info.stack,
+          .thread = info.thread,
+          .api = info.api,
+          .allocation = info};
+}
+
+}  // namespace
+
+void ReportLeaks(CUcontext context) {
+  if (!GetOptions().leaks || HasFaulted()) return;  // After a fault every free fails.
+  std::map<StackId, Leak> by_stack;
+  for (const Allocation& allocation : Shadow().Select([&](const Allocation& allocation) {
+         return !allocation.freed() && NeedsAFree(allocation.kind) &&
+                (context == nullptr || allocation.context == context);
+       })) {
+    if (PassesThroughNvidiaLibrary(allocation.stack)) continue;
+    Leak& leak = by_stack.try_emplace(allocation.stack, Leak{allocation}).first->second;
+    ++leak.count;
+    leak.bytes += allocation.size;
+  }
+  for (const auto& entry : by_stack) {
+    Report(
+        {Kind::kLeak, entry.first}, [&] { return DescribeLeak(entry.second); }, entry.second.count);
+  }
+}
+
+}  // namespace cudaguard

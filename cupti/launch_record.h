@@ -1,0 +1,50 @@
+// What the flight recorder keeps of one launch.
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/sequence.h"
+#include "cupti/kernel_catalog.h"
+#include "cupti/library_call.h"
+#include "report/finding.h"
+#include "shadow/allocation.h"
+
+namespace cudaguard {
+
+// A kernel with its shape and arguments, launched directly or as a node of a graph.
+struct KernelRun {
+  std::shared_ptr<const Kernel> kernel;
+  CUfunction function = nullptr;
+  Dim3 grid{};
+  Dim3 block{};
+  uint32_t shared_bytes = 0;
+  ArgumentScan arguments;
+  StackId stack = kNoStack;
+  bool exact = false;  // It carries inline checks.
+  std::optional<LibraryCall> library_call;
+};
+
+struct LaunchRecord {
+  // For a replay only its stack and `exact`, which holds if it does for every node.
+  KernelRun run;
+  std::shared_ptr<const std::vector<KernelRun>> graph;  // Set for a replay.
+  const char* api = "";
+  CUcontext context = nullptr;
+  CUstream stream = nullptr;  // Resolved, so never null.
+  uint32_t thread = 0;
+  Sequence sequence = 0;
+
+  std::span<const KernelRun> runs() const { return graph ? std::span(*graph) : std::span(&run, 1); }
+  // Equal for launches that differ in nothing but their time.
+  uint64_t Signature() const;
+};
+
+// The tracked allocation that an argument points into, or just past.
+std::optional<Allocation> AllocationOf(const PointerArgument& argument);
+
+}  // namespace cudaguard

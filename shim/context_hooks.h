@@ -1,0 +1,17 @@
+// Handlers for the ends of contexts, and for peer access.
+#pragma once
+
+#include <cuda.h>
+
+#include "shim/hook.h"
+
+namespace cudaguard {
+
+CUresult CtxDestroy(const Call& call, CUcontext context);
+CUresult PrimaryCtxRetain(const Call& call, CUcontext* context, CUdevice device);
+CUresult PrimaryCtxRelease(const Call& call, CUdevice device);
+CUresult PrimaryCtxReset(const Call& call, CUdevice device);
+CUresult CtxEnablePeerAccess(const Call& call, CUcontext owner, unsigned flags);
+CUresult CtxDisablePeerAccess(const Call& call, CUcontext owner);
+
+}  // namespace cudaguard

@@ -1,0 +1,176 @@
+#include "shim/driver_dispatch.h"
+
+#include <atomic>
+
+#include "absl/strings/match.h"
+#include "base/driver.h"
+#include "checker/synchronization.h"
+#include "cupti/launch_tracer.h"
+#include "shim/context_hooks.h"
+#include "shim/copy_hooks.h"
+#include "shim/driver_types.h"
+#include "shim/graph_hooks.h"
+#include "shim/launch_hooks.h"
+#include "shim/lifecycle.h"
+#include "shim/memory_hooks.h"
+#include "shim/module_hooks.h"
+#include "shim/pointer_hooks.h"
+#include "shim/stream_hooks.h"
+
+namespace cudaguard {
+namespace {
+
+struct Hook {
+  const char* symbol;
+  const char* base;  // The name that cuGetProcAddress takes.
+  int version;       // The first CUDA version in which `base` means `symbol`.
+  enum Streams { kAny, kLegacy, kPerThread } streams;
+  void* wrapper;
+  std::atomic<void*> real;
+  std::atomic<const char*> api;
+};
+
+enum HookId {
+#define CUDAGUARD_DRIVER_HOOK(symbol, base, version, handler) k_##symbol,
+#define CUDAGUARD_ENTRY_HOOK(symbol, base, version, handler) k_##symbol,
+#define CUDAGUARD_STREAM_HOOK(symbol, suffix, base, version, handler) \
+  k_##symbol, k_##symbol##_##suffix,
+#include "shim/driver_hooks.inc"
+#undef CUDAGUARD_DRIVER_HOOK
+#undef CUDAGUARD_ENTRY_HOOK
+#undef CUDAGUARD_STREAM_HOOK
+  kHookCount
+};
+
+extern Hook hooks[kHookCount];
+
+Call CallOf(HookId id) {
+  const Hook& hook = hooks[id];
+  return {hook.real, hook.api, hook.streams == Hook::kPerThread};
+}
+
+template <typename Function>
+struct Wrapper;
+
+template <typename... Args>
+struct Wrapper<CUresult (*)(Args...)> {
+  using Handler = CUresult (*)(const Call&, Args...);
+
+  template <HookId kId, Handler kHandler>
+  static CUresult Checked(Args... args) {
+    const Call call = CallOf(kId);
+    if (InsideHook::Active() || !EnsureStarted()) return call.Forward(args...);
+    const InsideHook inside;
+    const CUresult result = kHandler(call, args...);
+    if (result != CUDA_SUCCESS) NoteResult(result, call.api);
+    return result;
+  }
+
+  // For the calls that come before the driver is initialised.
+  template <HookId kId, Handler kHandler>
+  static CUresult Entry(Args... args) {
+    return kHandler(CallOf(kId), args...);
+  }
+};
+
+// What a user of the runtime wrote, for programs whose symbols do not say.
+const char* RuntimeName(const char* base) {
+  static constexpr std::pair<const char*, const char*> kByPrefix[] = {
+      {"cuMemAllocPitch", "cudaMallocPitch"},
+      {"cuMemAllocManaged", "cudaMallocManaged"},
+      {"cuMemAllocAsync", "cudaMallocAsync"},
+      {"cuMemAllocFromPoolAsync", "cudaMallocFromPoolAsync"},
+      {"cuMemAllocHost", "cudaMallocHost"},
+      {"cuMemHostAlloc", "cudaHostAlloc"},
+      {"cuMemAlloc", "cudaMalloc"},
+      {"cuMemFreeAsync", "cudaFreeAsync"},
+      {"cuMemFreeHost", "cudaFreeHost"},
+      {"cuMemFree", "cudaFree"},
+      {"cuMemcpy2D", "cudaMemcpy2D"},
+      {"cuMemcpy3D", "cudaMemcpy3D"},
+      {"cuMemcpy", "cudaMemcpy"},
+      {"cuMemsetD2D", "cudaMemset2D"},
+      {"cuMemset", "cudaMemset"},
+      {"cuLaunchKernel", "cudaLaunchKernel"},
+      {"cuGraphLaunch", "cudaGraphLaunch"},
+      {"cuCtxSynchronize", "cudaDeviceSynchronize"},
+      {"cuStreamSynchronize", "cudaStreamSynchronize"},
+      {"cuEventSynchronize", "cudaEventSynchronize"}};
+  for (const auto& [prefix, name] : kByPrefix) {
+    if (absl::StartsWith(base, prefix)) return name;
+  }
+  return base;
+}
+
+// One name means different functions by version, and by the per-thread flag.
+Hook* HookFor(absl::string_view base, int version, cuuint64_t flags) {
+  const bool per_thread = (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
+  const Hook::Streams other = per_thread ? Hook::kLegacy : Hook::kPerThread;
+  Hook* newest = nullptr;
+  for (Hook& hook : hooks) {
+    if (hook.base != base || hook.version > version || hook.streams == other) continue;
+    if (newest == nullptr || hook.version > newest->version) newest = &hook;
+  }
+  return newest;
+}
+
+template <typename... Status>
+CUresult GetProcAddress(const Call& call, const char* base, void** function, int version,
+                        cuuint64_t flags, Status... status) {
+  const CUresult result = call.Forward(base, function, version, flags, status...);
+  if (result != CUDA_SUCCESS || *function == nullptr) return result;
+  Hook* hook = HookFor(base, version, flags);
+  if (hook == nullptr || *function == hook->wrapper) return result;
+  if (version > CUDA_VERSION) {
+    // Past our headers the name may have gained a signature that we do not know.
+    void* known = nullptr;
+    call.Forward(base, &known, CUDA_VERSION, flags, Status{}...);
+    if (known != *function) return result;
+  }
+  const char* unnamed = nullptr;
+  hook->api.compare_exchange_strong(unnamed, RuntimeName(hook->base));
+  void* unbound = nullptr;
+  hook->real.compare_exchange_strong(unbound, *function);
+  *function = hook->wrapper;
+  return result;
+}
+
+CUresult Init(const Call& call, unsigned flags) {
+  const CUresult result = call.Forward(flags);
+  if (result == CUDA_SUCCESS) {
+    EnsureStarted();
+  } else {
+    NoteInitFailure(result);
+  }
+  return result;
+}
+
+// clang-format off
+#define CUDAGUARD_WRAPPER(type, how, id, handler) \
+  reinterpret_cast<void*>(&Wrapper<type>::how<id, &handler>)  // NOLINT(bugprone-macro-parentheses)
+#define CUDAGUARD_DRIVER_HOOK(symbol, base, version, handler) \
+  {#symbol, #base, version, Hook::kAny, CUDAGUARD_WRAPPER(PFN_##base##_v##version, Checked, k_##symbol, handler)},
+#define CUDAGUARD_ENTRY_HOOK(symbol, base, version, handler) \
+  {#symbol, #base, version, Hook::kAny, CUDAGUARD_WRAPPER(PFN_##base##_v##version, Entry, k_##symbol, handler)},
+#define CUDAGUARD_STREAM_HOOK(symbol, suffix, base, version, handler) \
+  {#symbol, #base, version, Hook::kLegacy, CUDAGUARD_WRAPPER(PFN_##base##_v##version, Checked, k_##symbol, handler)}, \
+  {#symbol "_" #suffix, #base, version, Hook::kPerThread, CUDAGUARD_WRAPPER(PFN_##base##_v##version, Checked, k_##symbol##_##suffix, handler)},
+Hook hooks[kHookCount] = {
+#include "shim/driver_hooks.inc"
+};
+// clang-format on
+
+}  // namespace
+
+void* WrapDriver(absl::string_view name, void* real) {
+  for (Hook& hook : hooks) {
+    if (hook.symbol != name) continue;
+    hook.api = hook.base;
+    // A lazy-loading stub of the same name ends up asking us for the driver's, which then wins.
+    if (hook.real == nullptr || real == FindDriverFunction(hook.symbol)) hook.real = real;
+    return hook.wrapper;
+  }
+  return nullptr;
+}
+
+}  // namespace cudaguard

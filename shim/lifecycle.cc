@@ -1,0 +1,113 @@
+#include "shim/lifecycle.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+
+#include "absl/strings/str_cat.h"
+#include "base/driver.h"
+#include "base/options.h"
+#include "checker/launches.h"
+#include "checker/leaks.h"
+#include "checker/synchronization.h"
+#include "checker/watcher.h"
+#include "cupti/captures.h"
+#include "cupti/launch_tracer.h"
+#include "report/reporter.h"
+
+namespace cudaguard {
+namespace {
+
+enum class State { kWaiting, kChecking, kForked };
+
+std::atomic<State> state = State::kWaiting;
+std::atomic<pid_t> checked_process;
+std::atomic<pid_t> process_that_wanted_driver;
+std::atomic<int> abrupt_status;
+
+// A vfork child shares our memory, and runs no fork handler.
+bool IsChecking() { return state == State::kChecking && checked_process == getpid(); }
+
+RunFacts Facts() {
+  int version = 0;
+  char name[256] = "";
+  CUDAGUARD_DRIVER(cuDriverGetVersion)(&version);
+  CUDAGUARD_DRIVER(cuDeviceGetName)(name, sizeof name, 0);
+  return {absl::StrCat(version / 1000, ".", version % 1000 / 10), name};
+}
+
+void CheckAtExit() {
+  if (!IsChecking()) return;
+  const InsideHook inside;
+  CheckEverything();
+}
+
+void Start() {
+  const InsideHook inside;
+  StartRun(Facts());
+  checked_process = getpid();
+  // A child inherits our locks but not our threads, and cannot use the parent's CUDA anyway.
+  pthread_atfork(nullptr, nullptr, [] { state = State::kForked; });
+  if (GetOptions().cupti) StartCupti(UnhookedLaunchListener());
+  StartWatcher();
+  // Registered after the driver's and CUPTI's own handlers, so it runs while they still work.
+  std::atexit(CheckAtExit);
+  state = State::kChecking;
+}
+
+void FinishAbruptly() {
+  CheckEverything();
+  abrupt_status = FinishRun(abrupt_status);
+}
+
+void SayIfDriverIsMissing() {
+  if (process_that_wanted_driver.exchange(0) != getpid()) return;
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+    Notice("no CUDA driver (libcuda.so.1) could be loaded, so nothing was checked");
+  }
+}
+
+}  // namespace
+
+bool EnsureStarted() {
+  if (state == State::kWaiting) {
+    CUcontext context = nullptr;
+    if (FindDriverFunction("cuCtxGetCurrent") == nullptr ||
+        CUDAGUARD_DRIVER(cuCtxGetCurrent)(&context) != CUDA_SUCCESS)
+      return false;
+    static std::once_flag once;
+    std::call_once(once, Start);
+  }
+  return state == State::kChecking;
+}
+
+void NoteDriverWanted() { process_that_wanted_driver = getpid(); }
+
+void NoteInitFailure(CUresult result) {
+  static std::atomic<bool> said;
+  if (state != State::kWaiting || said.exchange(true)) return;
+  Notice(absl::StrCat("no usable GPU (cuInit returned ", ErrorName(result),
+                      "), so nothing was checked"));
+}
+
+void Checkpoint() {
+  if (!AnyCaptureInProgress()) CheckAtExit();
+}
+
+int Finish(int status, Ending ending) {
+  if (state == State::kWaiting && ending == Ending::kOrderly) SayIfDriverIsMissing();
+  if (!IsChecking()) return status;
+  if (ending == Ending::kAbrupt) {
+    abrupt_status = status;
+    RunOnWatcher(FinishAbruptly);
+    return abrupt_status;
+  }
+  ReportLeaks(nullptr);
+  return FinishRun(status);
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,164 @@
+#include "shim/memory_hooks.h"
+
+#include <bit>
+
+#include "allocator/device_traits.h"
+#include "base/align.h"
+#include "base/driver.h"
+#include "checker/frees.h"
+#include "checker/graphs.h"
+#include "checker/mapped_memory.h"
+#include "checker/synchronization.h"
+#include "cupti/captures.h"
+#include "shadow/shadow_table.h"
+
+namespace cudaguard {
+namespace {
+
+// After managed and pinned memory, so that an overrun does not land in a valid neighbour. Large
+// pinned buffers go without, as it would cost them a whole page.
+constexpr uint64_t kRedzone = 256;
+constexpr uint64_t kLargestPinnedWithRedzone = 1 << 20;
+
+// Whether the driver would allocate at all; if not, it gives the error or the null pointer.
+bool CanAllocate(const void* result, uint64_t size) {
+  return result != nullptr && size != 0 && size < UINT64_MAX / 2 && !HasFaulted() &&
+         CurrentContext() != nullptr;
+}
+
+CUresult AllocateGuarded(const Call& call, CUdeviceptr* address, uint64_t size) {
+  Allocation allocation = NewAllocation(0, size, MemoryKind::kDevice, call.api);
+  const CUresult result = AllocateDevice(allocation);
+  if (result == CUDA_SUCCESS) *address = allocation.address;
+  return result;
+}
+
+template <typename Pointer, typename... Flags>
+CUresult AllocateWithRedzone(const Call& call, MemoryKind kind, Pointer* address, size_t size,
+                             Flags... flags) {
+  if (!CanAllocate(address, size)) return call.Forward(address, size, flags...);
+  Allocation allocation = NewAllocation(0, size, kind, call.api);
+  if (kind == MemoryKind::kManaged || size < kLargestPinnedWithRedzone)
+    allocation.margin_after = kRedzone;
+  const CUresult result =
+      ForwardMakingRoom(call, address, size + allocation.margin_after, flags...);
+  if (result != CUDA_SUCCESS) return result;
+  allocation.address = std::bit_cast<uint64_t>(*address);
+  Shadow().Insert(allocation);
+  return result;
+}
+
+template <typename... Pool>
+CUresult AllocateInStream(const Call& call, CUdeviceptr* address, size_t size, CUstream stream,
+                          Pool... pool) {
+  const CUresult result = ForwardMakingRoom(call, address, size, pool..., stream);
+  if (result != CUDA_SUCCESS || size == 0) return result;
+  stream = call.Resolve(stream);
+  if (IsCapturing(stream)) {
+    AddCapturedNode(stream, {.memory = TrackGraphMemory(*address, size, call.api)});
+  } else {
+    TrackStreamOrdered(*address, size, call.api, stream);
+  }
+  return result;
+}
+
+}  // namespace
+
+CUresult MemAlloc(const Call& call, CUdeviceptr* address, size_t size) {
+  return CanAllocate(address, size) ? AllocateGuarded(call, address, size)
+                                    : call.Forward(address, size);
+}
+
+CUresult MemAllocPitch(const Call& call, CUdeviceptr* address, size_t* pitch, size_t width,
+                       size_t height, unsigned element_size) {
+  CUdevice device = 0;
+  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
+  const bool valid =
+      pitch != nullptr && (element_size == 4 || element_size == 8 || element_size == 16) &&
+      width <= INT32_MAX && height <= UINT32_MAX && CanAllocate(address, width * height);
+  if (!valid) return call.Forward(address, pitch, width, height, element_size);
+  *pitch = RoundUp(width, TraitsOf(device).native_alignment);
+  return AllocateGuarded(call, address, *pitch * height);
+}
+
+CUresult MemAllocManaged(const Call& call, CUdeviceptr* address, size_t size, unsigned flags) {
+  return AllocateWithRedzone(call, MemoryKind::kManaged, address, size, flags);
+}
+
+CUresult MemAllocHost(const Call& call, void** address, size_t size) {
+  return AllocateWithRedzone(call, MemoryKind::kPinned, address, size);
+}
+
+CUresult MemHostAlloc(const Call& call, void** address, size_t size, unsigned flags) {
+  return AllocateWithRedzone(call, MemoryKind::kPinned, address, size, flags);
+}
+
+CUresult MemHostRegister(const Call& call, void* address, size_t size, unsigned flags) {
+  const CUresult result = call.Forward(address, size, flags);
+  if (result == CUDA_SUCCESS) {
+    Shadow().Insert(NewAllocation(reinterpret_cast<uint64_t>(address), size,
+                                  MemoryKind::kRegistered, call.api));
+  }
+  return result;
+}
+
+CUresult MemHostUnregister(const Call& call, void* address) {
+  const std::optional<Allocation> found = Shadow().FindOuter(reinterpret_cast<uint64_t>(address));
+  const CUresult result = call.Forward(address);
+  if (result == CUDA_SUCCESS && found) Shadow().Erase(*found);
+  return result;
+}
+
+CUresult MemAllocAsync(const Call& call, CUdeviceptr* address, size_t size, CUstream stream) {
+  return AllocateInStream(call, address, size, stream);
+}
+
+CUresult MemAllocFromPoolAsync(const Call& call, CUdeviceptr* address, size_t size,
+                               CUmemoryPool pool, CUstream stream) {
+  return AllocateInStream(call, address, size, stream, pool);
+}
+
+CUresult MemFree(const Call& call, CUdeviceptr address) {
+  return Free({.address = address, .api = call.api}, [&] { return call.Forward(address); });
+}
+
+CUresult MemFreeHost(const Call& call, void* address) {
+  return Free(
+      {.address = reinterpret_cast<uint64_t>(address), .api = call.api, .host_memory = true},
+      [&] { return call.Forward(address); });
+}
+
+CUresult MemFreeAsync(const Call& call, CUdeviceptr address, CUstream stream) {
+  return Free({.address = address, .api = call.api, .stream = call.Resolve(stream)},
+              [&] { return call.Forward(address, stream); });
+}
+
+CUresult MemMap(const Call& call, CUdeviceptr address, size_t size, size_t offset,
+                CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  const CUresult result = call.Forward(address, size, offset, handle, flags);
+  if (result == CUDA_SUCCESS) TrackMapping(address, size, call.api);
+  return result;
+}
+
+CUresult MemUnmap(const Call& call, CUdeviceptr address, size_t size) {
+  const CUresult result = call.Forward(address, size);
+  if (result == CUDA_SUCCESS) TrackUnmapping(address, size);
+  return result;
+}
+
+CUresult MemAddressFree(const Call& call, CUdeviceptr address, size_t size) {
+  TrackAddressFree(address, size);
+  return call.Forward(address, size);
+}
+
+CUresult MemGetInfo(const Call& call, size_t* free, size_t* total) {
+  const CUresult result = call.Forward(free, total);
+  CUdevice device = 0;
+  if (result == CUDA_SUCCESS && free != nullptr &&
+      CUDAGUARD_DRIVER(cuCtxGetDevice)(&device) == CUDA_SUCCESS) {
+    *free += QuarantinedBytes(device);
+  }
+  return result;
+}
+
+}  // namespace cudaguard

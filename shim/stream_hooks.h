@@ -1,0 +1,45 @@
+// Handlers that wait for streams or put them in order.
+#pragma once
+
+#include <cuda.h>
+
+#include "cupti/captures.h"
+#include "cupti/flight_recorder.h"
+#include "shim/hook.h"
+
+namespace cudaguard {
+
+CUresult CurrentCtxSynchronize(const Call& call);
+CUresult CtxSynchronize(const Call& call, CUcontext context);
+CUresult AwaitStream(const Call& call, CUstream stream);
+CUresult AwaitEvent(const Call& call, CUevent event);
+CUresult CtxRecordEvent(const Call& call, CUcontext context, CUevent event);
+CUresult StreamWaitEvent(const Call& call, CUstream stream, CUevent event, unsigned flags);
+CUresult CtxWaitEvent(const Call& call, CUcontext context, CUevent event);
+CUresult EventDestroy(const Call& call, CUevent event);
+CUresult StreamDestroy(const Call& call, CUstream stream);
+CUresult SignalExternalSemaphores(const Call& call, const CUexternalSemaphore* semaphores,
+                                  const CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS* parameters,
+                                  unsigned count, CUstream stream);
+
+// Whether a call's work went into `stream` itself, not into a graph.
+inline bool Enqueued(CUresult result, CUstream stream) {
+  return result == CUDA_SUCCESS && !IsCapturing(stream);
+}
+
+template <typename... Flags>
+CUresult EventRecord(const Call& call, CUevent event, CUstream stream, Flags... flags) {
+  const CUresult result = call.Forward(event, stream, flags...);
+  if (Enqueued(result, call.Resolve(stream))) Recorder().RecordEvent(event, call.Resolve(stream));
+  return result;
+}
+
+// For work through which the host or another stream can learn how far this one has got.
+template <typename... Rest>
+CUresult StreamSignal(const Call& call, CUstream stream, Rest... rest) {
+  const CUresult result = call.Forward(stream, rest...);
+  if (Enqueued(result, call.Resolve(stream))) Recorder().Signal(call.Resolve(stream));
+  return result;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,35 @@
+// The core's entry point: picks the hook for each function that the preload takes over.
+#include <cstdio>
+
+#include "absl/strings/match.h"
+#include "base/options.h"
+#include "cupti/launch_tracer.h"
+#include "report/output.h"
+#include "shim/core_interface.h"
+#include "shim/driver_dispatch.h"
+#include "shim/lifecycle.h"
+
+// Debian's static StrFormat names stderr in a way that a shared object cannot import, so the link
+// points it at this copy.
+extern "C" FILE* __real_stderr;
+FILE* __wrap_stderr = __real_stderr;
+
+namespace cudaguard {
+namespace {
+
+void* Wrap(const char* name, void* real) {
+  if (void* hook = WrapDriver(name, real)) return hook;
+  if (absl::StartsWith(name, "cupti")) YieldCupti(real);
+  return real;
+}
+
+}  // namespace
+
+extern "C" const CoreInterface* cudaguard_core(const struct stat* initial_stderr) {
+  static constexpr CoreInterface kInterface{Wrap, NoteDriverWanted, Finish};
+  SetInitialStderr(initial_stderr);
+  GetOptions();  // A bad option stops the process here, before any GPU work.
+  return &kInterface;
+}
+
+}  // namespace cudaguard
