@@ -110,7 +110,7 @@ CUresult Replay(CUgraphExec graph, CUstream stream, const char* api,
                       .stream = stream,
                       .thread = ThreadId()};
   if (!CheckReplayedCopies(*plan, api, launch.run.stack)) return CUDA_ERROR_INVALID_VALUE;
-  BeforeReplay(plan->checks, launch.context, NextSequence(), launch.run.stack);
+  BeforeReplay(plan->checks, launch.context, stream, NextSequence(), launch.run.stack);
   Begin(launch, false);
   const CUresult result = forward();
   // Its event and host nodes order other work in ways that we do not follow.

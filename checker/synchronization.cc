@@ -110,6 +110,7 @@ void CheckEverything() {
     if (!HasFaulted() && WaitBrieflyForContext(context)) CheckCanariesOf(context);
   }
   CollectKernelFindings();
+  if (!HasFaulted()) CountKernelFindings();
 }
 
 void NoteResult(CUresult result, const char* api) {

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "cupti/search_path.h"
 #include "report/coverage.h"
 
 #define CUDAGUARD_CUPTI(library, function) \
@@ -81,19 +82,15 @@ void CUPTIAPI OnLaunch(void* tracer, CUpti_CallbackDomain /*domain*/, CUpti_Call
 }
 
 void* OpenCupti() {
-  static constexpr const char* kNames[] = {"libcupti.so.13", "libcupti.so.12"};
-  for (const char* name : kNames) {
-    if (void* loaded = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
-  }
-  // A framework imported later brings its own version, and would be given ours instead.
-  if (RealDlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr) return nullptr;
-  for (const char* folder : {"", "/usr/local/cuda/lib64/", "/usr/local/cuda/extras/CUPTI/lib64/"}) {
-    for (const char* name : kNames) {
-      if (void* library = dlopen((std::string(folder) + name).c_str(), RTLD_LAZY | RTLD_LOCAL))
-        return library;
+  const auto open_any = [](int flags) -> void* {
+    for (const std::string& path : CuptiCandidates()) {
+      if (void* library = dlopen(path.c_str(), RTLD_LAZY | flags)) return library;
     }
-  }
-  return nullptr;
+    return nullptr;
+  };
+  if (void* loaded = open_any(RTLD_NOLOAD)) return loaded;
+  // A framework imported later brings its own version, and would be given ours instead.
+  return RealDlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr ? open_any(RTLD_LOCAL) : nullptr;
 }
 
 void NoteNoCupti() {

@@ -1,10 +1,8 @@
 #include "shadow/range_check.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include "absl/strings/str_format.h"
 #include "base/driver.h"
+#include "base/readable.h"
 #include "base/thread_id.h"
 #include "shadow/shadow_table.h"
 
@@ -12,14 +10,6 @@ namespace cudaguard {
 namespace {
 
 constexpr uint64_t kNullPageBytes = 4096;
-
-// Device memory that we do not track is reserved in the process, but never readable.
-bool IsReadableOnHost(uint64_t address) {
-  char byte = 0;
-  const iovec to{&byte, 1};
-  const iovec from{reinterpret_cast<void*>(address), 1};
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
-}
 
 }  // namespace
 
@@ -48,7 +38,8 @@ bool IsUnreachableFromDevice(uint64_t address) {
          DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device) == 0 &&
          CUDAGUARD_DRIVER(cuPointerGetAttribute)(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                                  address) == CUDA_ERROR_INVALID_VALUE &&
-         IsReadableOnHost(address);
+         // Device memory that we do not track is reserved in the process, but never readable.
+         IsReadable(reinterpret_cast<void*>(address), 1).value_or(false);
 }
 
 Kind KindOf(const RangeVerdict& verdict, Direction direction) {

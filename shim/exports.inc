@@ -11,5 +11,7 @@
 #undef CUDAGUARD_ENTRY_HOOK
 #undef CUDAGUARD_STREAM_HOOK
 
+#include "shim/compiler_exports.inc"
+#include "shim/cublas_exports.inc"
 #include "shim/cupti_exports.inc"
 // clang-format on

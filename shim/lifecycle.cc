@@ -11,12 +11,14 @@
 #include "absl/strings/str_cat.h"
 #include "base/driver.h"
 #include "base/options.h"
+#include "blas/checks/static_cublas.h"
 #include "checker/launches.h"
 #include "checker/leaks.h"
 #include "checker/synchronization.h"
 #include "checker/watcher.h"
 #include "cupti/captures.h"
 #include "cupti/launch_tracer.h"
+#include "pools/pools.h"
 #include "report/reporter.h"
 
 namespace cudaguard {
@@ -53,6 +55,7 @@ void Start() {
   // A child inherits our locks but not our threads, and cannot use the parent's CUDA anyway.
   pthread_atfork(nullptr, nullptr, [] { state = State::kForked; });
   if (GetOptions().cupti) StartCupti(UnhookedLaunchListener());
+  StartPools();
   StartWatcher();
   // Registered after the driver's and CUPTI's own handlers, so it runs while they still work.
   std::atexit(CheckAtExit);
@@ -107,6 +110,7 @@ int Finish(int status, Ending ending) {
     return abrupt_status;
   }
   ReportLeaks(nullptr);
+  blas::CountStaticCublas();
   return FinishRun(status);
 }
 

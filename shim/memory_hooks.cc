@@ -10,6 +10,7 @@
 #include "checker/mapped_memory.h"
 #include "checker/synchronization.h"
 #include "cupti/captures.h"
+#include "pools/pools.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -29,7 +30,9 @@ bool CanAllocate(const void* result, uint64_t size) {
 CUresult AllocateGuarded(const Call& call, CUdeviceptr* address, uint64_t size) {
   Allocation allocation = NewAllocation(0, size, MemoryKind::kDevice, call.api);
   const CUresult result = AllocateDevice(allocation);
-  if (result == CUDA_SUCCESS) *address = allocation.address;
+  if (result != CUDA_SUCCESS) return result;
+  *address = allocation.address;
+  NoticeDeviceMemory(allocation.stack);
   return result;
 }
 
@@ -136,7 +139,9 @@ CUresult MemFreeAsync(const Call& call, CUdeviceptr address, CUstream stream) {
 CUresult MemMap(const Call& call, CUdeviceptr address, size_t size, size_t offset,
                 CUmemGenericAllocationHandle handle, unsigned long long flags) {
   const CUresult result = call.Forward(address, size, offset, handle, flags);
-  if (result == CUDA_SUCCESS) TrackMapping(address, size, call.api);
+  if (result != CUDA_SUCCESS) return result;
+  TrackMapping(address, size, call.api);
+  NoticeDeviceMemory(CaptureStack());
   return result;
 }
 

@@ -5,7 +5,9 @@
 #include "base/options.h"
 #include "cupti/launch_tracer.h"
 #include "report/output.h"
+#include "shim/compiler_hooks.h"
 #include "shim/core_interface.h"
+#include "shim/cublas_hooks.h"
 #include "shim/driver_dispatch.h"
 #include "shim/lifecycle.h"
 
@@ -19,6 +21,8 @@ namespace {
 
 void* Wrap(const char* name, void* real) {
   if (void* hook = WrapDriver(name, real)) return hook;
+  if (void* hook = WrapCublas(name, real)) return hook;
+  if (void* hook = WrapCompiler(name, real)) return hook;
   if (absl::StartsWith(name, "cupti")) YieldCupti(real);
   return real;
 }
