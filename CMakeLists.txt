@@ -10,11 +10,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/programs.cmake)
 
-<<<<<<< HEAD
-foreach(part base report shadow instrument allocator cupti blas inline_checks pools shim cli packaging)
-=======
-foreach(part base report shadow instrument allocator cupti blas inline_checks pools checker shim)
->>>>>>> c1ffa1b (Add the preload, the guard allocator, launch tracing and the driver hooks)
+foreach(part base report shadow instrument allocator cupti blas inline_checks pools checker shim cli packaging)
   add_subdirectory(${part})
 endforeach()
 
