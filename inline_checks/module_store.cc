@@ -9,6 +9,7 @@
 #include <span>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/driver.h"
 #include "base/immortal.h"
@@ -16,6 +17,7 @@
 #include "base/options.h"
 #include "inline_checks/driver_compiler.h"
 #include "inline_checks/module_builder.h"
+#include "inline_checks/static_libraries.h"
 #include "instrument/cache.h"
 #include "report/reporter.h"
 
@@ -110,6 +112,15 @@ BuiltModule BuildWithinLimit(instrument::Sources sources, const std::string& ori
   return {.module = {.gap = {GapReason::kTooSlow, absl::StrCat("over ", limit.count(), " s")}}};
 }
 
+// Symbols are slow to read, so they are the last test. NVIDIA ships no line information.
+bool IsNvidias(const instrument::Sources& sources) {
+  const auto has_lines = [](const instrument::SourcePart& part) {
+    return absl::StrContains(part.ptx, ".file");
+  };
+  if (std::ranges::any_of(sources.parts, has_lines)) return false;
+  return PassesThroughStaticNvidiaLibrary(Symbolize(CaptureStack()).stack);
+}
+
 BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
   const instrument::Cache& cache = Immortal<Setting>().cache;
   // A module that was too slow is not tried again until the limit changes.
@@ -125,7 +136,9 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
     return {.module = {.gap = {GapReason::kUnsupportedDriver, "libnvidia-ptxjitcompiler.so.1"}}};
   }
 
-  BuiltModule built = BuildWithinLimit(std::move(*sources), request.origin);
+  BuiltModule built = IsNvidias(*sources)
+                          ? BuiltModule{.module = {.gap = {GapReason::kNvidiaLibrary}}}
+                          : BuildWithinLimit(std::move(*sources), request.origin);
   const GapReason reason = built.module.gap.reason;
   // The compiler may have failed for a passing reason, such as a lack of memory.
   if (reason == GapReason::kCompileFailed) return built;

@@ -2,6 +2,7 @@
 
 #include "inline_checks/jit_options.h"
 #include "inline_checks/module_builder.h"
+#include "inline_checks/static_libraries.h"
 #include "report/coverage.h"
 
 namespace cudaguard {
@@ -36,6 +37,12 @@ TEST(GapCounter, NamesOnlyTheFirstFewKernels) {
   ASSERT_EQ(reasons.size(), 5);
   EXPECT_TRUE(reasons.front().text.starts_with("k0 in libmany.so ran")) << reasons.front().text;
   EXPECT_EQ(reasons.back().count, 96);
+}
+
+TEST(PassesThroughStaticNvidiaLibrary, TellsTheLibraryFromTheProgramsOwnHelpers) {
+  EXPECT_TRUE(PassesThroughStaticNvidiaLibrary({{"helper()"}, {"cufftExecC2C"}, {"main"}}));
+  EXPECT_FALSE(PassesThroughStaticNvidiaLibrary({{"cublasTest(int)"}, {"curandom"}, {"main"}}));
+  EXPECT_FALSE(PassesThroughStaticNvidiaLibrary({{"cublasTest", "test.c", 3}}));
 }
 
 TEST(AssemblerOptionsFor, TurnsThreadsIntoRegisters) {
