@@ -18,7 +18,7 @@ inline constexpr RootBounds kUnreachableBounds = {1, 1};
 // A checked kernel takes one more parameter, last and 8-byte aligned: this header, then a
 // RootBounds for each of its KernelLayout::root_offsets.
 struct LaunchHeader {
-  uint64_t runtime;   // Device address of the context's Runtime.
+  uint64_t runtime;   // Device address of the context's Runtime; 0 lets every access pass.
   uint64_t node;      // Device address of a graph node's NodeState; 0 for a plain launch.
   uint64_t sequence;  // Allocations are judged as they stood at this point of the host's order.
   // Comes back in records, and must tell the host the kernel's module, as sites are numbered per
@@ -33,7 +33,7 @@ struct NodeState {
   // thread reads this word, so it belongs in device memory.
   uint64_t stale;
   uint64_t sequence;
-  uint64_t tag;
+  uint64_t tag;  // While this is 0, the header's sequence and tag apply.
 };
 
 enum class Verdict : uint32_t {
@@ -85,6 +85,7 @@ struct Tally {
   uint64_t count;
   uint64_t failing_launch;  // The sequence of the last launch seen to fail here, and since when.
   uint64_t failing_since;
+  uint64_t last_failure;
   uint32_t record;  // One more than its index; 0 until it is written.
   uint32_t padding;
 };

@@ -43,6 +43,8 @@ struct KernelLayout {
   // It follows pointers that are not parameters, so Runtime::table_copy must be brought up to date
   // before it runs. Other kernels never read the copy.
   bool uses_table = false;
+  // Its stack has no static bound, and checks make each frame up to three times as large.
+  bool recursive = false;
 };
 
 // A __device__ or __managed__ variable that the module defines. Accesses by name need nothing from

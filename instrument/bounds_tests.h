@@ -1,0 +1,72 @@
+// Writes the comparisons that decide whether a group of accesses needs the slow path.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "instrument/check_plan.h"
+#include "instrument/code_writer.h"
+#include "instrument/regions.h"
+
+namespace cudaguard::instrument {
+
+// A group, with the registers that hold its inputs where the test is made. Absent ones are empty.
+struct Subject {
+  const AccessGroup* group = nullptr;
+  std::string address;
+  std::string size;    // 32 bits, added to each member's own.
+  std::string active;  // A predicate.
+  std::string root;
+  std::string begin;  // For Origin::kChoice.
+  std::string end;
+
+  const Check& check() const { return *group->leader().check; }
+};
+
+// 32 where addresses are offsets into a window, else 64.
+int AddressBits(const Check& check);
+
+class BoundsTests {
+ public:
+  struct Bounds {
+    std::string begin, end;
+  };
+
+  BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out)
+      : function_(function), plan_(plan), out_(out) {}
+
+  // From the group's own registers, which must hold its inputs here.
+  Subject Describe(const AccessGroup& group);
+  // The leader's base operand, whose value is in `value`, as a register of AddressBits.
+  std::string Address(const Check& check, const std::string& value);
+  std::string Size(const Access& access, const std::string& value);
+
+  // Returns a predicate that holds if any of them may be out of bounds or misaligned.
+  std::string Test(const std::vector<Subject>& subjects);
+  // Asks the table for the bounds of roots that their caches do not cover. False if none has one.
+  bool RefreshCaches(const std::vector<Subject>& subjects);
+
+  // In AddressBits. The registers of a cache may be written.
+  Bounds BoundsOf(const Subject& subject);
+  Bounds BoundsOf(const Origin& array, bool generic, int bits);
+  std::string RootOf(const Subject& subject);
+  // A field of the LaunchHeader.
+  std::string LaunchField(size_t offset);
+
+  // Writes what the tests written so far need to have run first.
+  void WritePrologue();
+
+ private:
+  std::string TestOne(const Subject& subject, std::string failed);
+
+  const Function& function_;
+  const CheckPlan& plan_;
+  CodeWriter& out_;
+  std::map<Reg, Bounds> caches_;  // By owner.
+  std::string stale_;             // A predicate: the host's bounds no longer hold.
+};
+
+// The register that holds the local address of the thread's Frame, in kernels and functions alike.
+inline constexpr absl::string_view kFrameRegister = "%cudaguard_frame";
+
+}  // namespace cudaguard::instrument

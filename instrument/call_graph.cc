@@ -1,0 +1,263 @@
+#include "instrument/call_graph.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "instrument/bounds_tests.h"
+#include "instrument/function_rewriter.h"
+#include "instrument/lexer.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+// A dispatcher tries its targets in turn, and copies arguments piece by piece.
+constexpr size_t kMaxTargets = 64;
+constexpr uint64_t kMaxArgumentBytes = 4096;
+
+size_t CalleeIndex(const Statement& call) {
+  const size_t index = !call.operands.empty() && call.operands[0].kind == Operand::kList;
+  if (index >= call.operands.size()) throw Unsupported("its PTX has a call without a target");
+  return index;
+}
+
+bool LaunchesKernels(absl::string_view name) {
+  return absl::StartsWith(name, "cudaLaunchDevice") ||
+         absl::StartsWith(name, "cudaGetParameterBuffer") ||
+         absl::StartsWith(name, "__cudaCDP2LaunchDevice") ||
+         absl::StartsWith(name, "__cudaCDP2GetParameterBuffer");
+}
+
+// The driver's and the device runtime's own.
+bool IsSystemCall(absl::string_view name) {
+  return name == "vprintf" || name == "malloc" || name == "free" || name == "__assertfail" ||
+         absl::StartsWith(name, "__cuda") || absl::StartsWith(name, "__nv_") ||
+         absl::StartsWith(name, "cudaCG");
+}
+
+// Equal for signatures that pass the same bytes; empty for one that we cannot forward.
+std::string ShapeOf(const Signature& signature) {
+  std::string shape;
+  for (const auto* list : {&signature.results, &signature.parameters}) {
+    for (const Variable& variable : *list) {
+      if (variable.space != "param" || variable.size == 0 || variable.size > kMaxArgumentBytes)
+        return "";
+      absl::StrAppend(&shape, variable.size, "/", variable.alignment, " ");
+    }
+    shape += ";";
+  }
+  return shape;
+}
+
+// Writes functions that hand their arguments on to another.
+class Forwarder {
+ public:
+  explicit Forwarder(const Signature& signature) : signature_(signature) {}
+
+  std::string Head(absl::string_view name, absl::string_view more_parameters) const {
+    return absl::StrCat(
+        ".func ",
+        signature_.results.empty() ? "" : "(" + Declare(signature_.results, "result", ", ") + ") ",
+        name, "(", Declare(signature_.parameters, "given", ", "),
+        signature_.parameters.empty() ? "" : ", ", more_parameters, ")");
+  }
+
+  std::string Prototype() const {
+    return absl::StrCat(
+        "prototype: .callprototype ",
+        signature_.results.empty() ? "" : "(" + Declare(signature_.results, "", ", ") + ") ", "_ (",
+        Declare(signature_.parameters, "", ", "), ");\n");
+  }
+
+  std::string CallAndReturn(absl::string_view callee, bool with_frame,
+                            absl::string_view prototype = "") const {
+    std::vector<std::string> arguments;
+    for (size_t i = 0; i < signature_.parameters.size(); ++i)
+      arguments.push_back(absl::StrCat("passed", i));
+    if (with_frame) arguments.emplace_back(kFrameRegister);
+    return absl::StrCat("{\n.reg .b64 piece;\n", Declare(signature_.parameters, "passed", ";\n"),
+                        ";\n", Declare(signature_.results, "returned", ";\n"), ";\n",
+                        Copy(signature_.parameters, "given", "passed"), "call ",
+                        signature_.results.empty() ? "" : "(returned0), ", callee, ", (",
+                        absl::StrJoin(arguments, ", "), ")", prototype, ";\n",
+                        Copy(signature_.results, "returned", "result"), "ret;\n}\n");
+  }
+
+ private:
+  static std::string Declare(const std::vector<Variable>& variables, absl::string_view stem,
+                             absl::string_view separator) {
+    std::vector<std::string> declarations;
+    for (const Variable& variable : variables) {
+      const size_t at = variable.text.rfind(variable.name);
+      declarations.push_back(absl::StrCat(
+          variable.text.substr(0, at), stem.empty() ? "_" : absl::StrCat(stem, declarations.size()),
+          variable.text.substr(at + variable.name.size())));
+    }
+    return absl::StrJoin(declarations, separator);
+  }
+
+  static std::string Copy(const std::vector<Variable>& variables, absl::string_view from,
+                          absl::string_view to) {
+    std::string code;
+    for (size_t i = 0; i < variables.size(); ++i) {
+      const uint64_t piece = uint64_t{1}
+                             << std::countr_zero(variables[i].size | variables[i].alignment | 8);
+      for (uint64_t offset = 0; offset < variables[i].size; offset += piece) {
+        absl::SubstituteAndAppend(&code,
+                                  "ld.param.b$0 piece, [$1$3+$4]; st.param.b$0 [$2$3+$4], piece;\n",
+                                  piece * 8, from, to, i, offset);
+      }
+    }
+    return code;
+  }
+
+  const Signature& signature_;
+};
+
+}  // namespace
+
+CallGraph::CallGraph(Module& module, bool relocatable)
+    : module_(module), relocatable_(relocatable) {
+  for (const auto& item : module.items) {
+    const Function* function = std::get_if<Function>(&item);
+    if (function != nullptr && (function->has_body || !functions_.contains(function->name))) {
+      functions_[function->name] = function;
+    }
+  }
+  const auto note_use = [&](absl::string_view name, bool takes_address, bool in_code) {
+    const auto it = functions_.find(name);
+    if (it == functions_.end()) return;
+    if (LaunchesKernels(name) || (it->second->is_kernel && in_code && relocatable)) {
+      throw Unsupported("it launches kernels from the device");
+    }
+    if (takes_address && !it->second->is_kernel) address_taken_.insert(name);
+  };
+  for (const auto& item : module.items) {
+    if (const Variable* variable = std::get_if<Variable>(&item)) {
+      for (const absl::string_view name : variable->references) note_use(name, true, false);
+    } else if (const Function* function = std::get_if<Function>(&item)) {
+      for (const Statement& statement : function->body) {
+        for (const Operand& operand : statement.operands) {
+          if (operand.kind == Operand::kSymbol) note_use(operand.text, !statement.Is("call"), true);
+        }
+      }
+    }
+  }
+  for (const absl::string_view name : address_taken_) {
+    if (HasTwin(name))
+      address_taken_by_shape_[ShapeOf(functions_[name]->signature)].push_back(name);
+  }
+  for (const auto& [name, function] : functions_) {
+    std::set<absl::string_view>& callees = callees_[name];
+    for (const Statement& statement : function->body) {
+      if (!statement.Is("call")) continue;
+      for (const absl::string_view target : Targets(*function, statement)) callees.insert(target);
+    }
+  }
+}
+
+const Function* CallGraph::Definition(absl::string_view name) const {
+  const auto it = functions_.find(name);
+  return it != functions_.end() && it->second->has_body ? it->second : nullptr;
+}
+
+bool CallGraph::HasTwin(absl::string_view name) const {
+  const auto it = functions_.find(name);
+  if (it == functions_.end() || it->second->is_kernel) return false;
+  const Function& function = *it->second;
+  if (ShapeOf(function.signature).empty()) return function.has_body && !relocatable_;
+  return function.has_body ||
+         (relocatable_ && function.linkage == ".extern" && !IsSystemCall(name));
+}
+
+std::vector<absl::string_view> CallGraph::Targets(const Function& caller,
+                                                  const Statement& call) const {
+  const Operand& callee = call.operands[CalleeIndex(call)];
+  if (callee.kind == Operand::kSymbol) {
+    if (functions_.contains(callee.text)) return {callee.text};
+    return {};
+  }
+  const auto prototype = caller.prototypes.find(call.operands.back().text);
+  if (prototype == caller.prototypes.end() || ShapeOf(prototype->second).empty()) return {};
+  const auto targets = address_taken_by_shape_.find(ShapeOf(prototype->second));
+  if (targets == address_taken_by_shape_.end() || targets->second.size() > kMaxTargets) return {};
+  return targets->second;
+}
+
+CallGraph::Reach CallGraph::ReachOf(const Function& function) const {
+  Reach reach;
+  std::set<absl::string_view> on_path = {function.name};
+  std::vector<std::pair<absl::string_view, std::set<absl::string_view>::const_iterator>> path = {
+      {function.name, callees_.at(function.name).begin()}};
+  while (!path.empty()) {
+    auto& [caller, next] = path.back();
+    if (next == callees_.at(caller).end()) {
+      on_path.erase(caller);
+      path.pop_back();
+      continue;
+    }
+    const absl::string_view callee = *next++;
+    reach.recursive |= on_path.contains(callee);
+    if (!reach.functions.insert(callee).second) continue;
+    on_path.insert(callee);
+    path.emplace_back(callee, callees_.at(callee).begin());
+  }
+  return reach;
+}
+
+CallGraph::Redirected CallGraph::RedirectCalls(Function& function) {
+  Redirected result;
+  for (Statement& call : function.body) {
+    if (!call.Is("call")) continue;
+    const std::vector<absl::string_view> targets = Targets(function, call);
+    const size_t index = CalleeIndex(call);
+    const Operand callee = call.operands[index];
+    if (targets.empty() || !HasTwin(targets[0])) {
+      result.unchecked_calls += callee.kind != Operand::kSymbol || !IsSystemCall(callee.text);
+      continue;
+    }
+    const bool direct = callee.kind == Operand::kSymbol;
+    call.operands[index] = Operand::Named(
+        direct ? module_.Keep(TwinName(callee.text))
+               : Dispatcher(function.prototypes[call.operands.back().text], targets));
+    call.operands.resize(index + 2);
+    Operand& arguments = call.operands.back();
+    if (arguments.kind != Operand::kList) arguments = {.kind = Operand::kList};
+    arguments.elements.push_back(Operand::Named(kFrameRegister));
+    if (!direct) arguments.elements.push_back(callee);
+    result.passes_frame = true;
+  }
+  return result;
+}
+
+std::string CallGraph::StandInTwin(const Function& declaration) {
+  const Forwarder forwarder(declaration.signature);
+  return absl::StrCat(
+      ".weak ",
+      forwarder.Head(TwinName(declaration.name), absl::StrCat(".reg .b32 ", kFrameRegister)),
+      "\n{\n", forwarder.CallAndReturn(declaration.name, false), "}\n");
+}
+
+absl::string_view CallGraph::Dispatcher(const Signature& signature,
+                                        const std::vector<absl::string_view>& targets) {
+  absl::string_view& name = dispatcher_by_shape_[ShapeOf(signature)];
+  if (!name.empty()) return name;
+  name = module_.Keep(absl::StrCat("__cudaguard_dispatch", dispatcher_by_shape_.size()));
+  const Forwarder forwarder(signature);
+  const std::string head =
+      forwarder.Head(name, absl::StrCat(".reg .b32 ", kFrameRegister, ", .reg .b64 target"));
+  absl::StrAppend(&dispatcher_declarations_, head, ";\n");
+  absl::StrAppend(&dispatchers_, head, "\n{\n.reg .b64 known;\n.reg .pred other;\n");
+  for (size_t i = 0; i < targets.size(); ++i) {
+    absl::SubstituteAndAppend(
+        &dispatchers_,
+        "mov.u64 known, $0;\nsetp.ne.u64 other, known, target;\n@other bra next$1;\n$2next$1:\n",
+        targets[i], i, forwarder.CallAndReturn(TwinName(targets[i]), true));
+  }
+  absl::StrAppend(&dispatchers_, forwarder.Prototype(),
+                  forwarder.CallAndReturn("target", false, ", prototype"), "}\n");
+  return name;
+}
+
+}  // namespace cudaguard::instrument

@@ -1,0 +1,59 @@
+// Chooses which accesses of a function to check, and against what.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "instrument/accesses.h"
+#include "instrument/provenance.h"
+#include "instrument/ptx.h"
+#include "instrument/rewriter.h"
+#include "instrument/slow_path.h"
+
+namespace cudaguard::instrument {
+
+// Registers that follow a pointer through its copies. kLookup has a root; kChoice has all three.
+struct Shadow {
+  Reg root = kNoReg;
+  Reg begin = kNoReg;
+  Reg end = kNoReg;
+};
+
+struct Check {
+  Access access;
+  Origin origin;  // For shared memory, kNothing stands for the block's whole window.
+  Shadow shadow;
+  BoundsKind kind = BoundsKind::kCached;
+  uint32_t site = 0;
+  bool known_aligned = false;
+  bool word_around_byte = false;
+};
+
+// What the functions of one module have in common.
+struct ModuleContext {
+  Module& module;
+  NameMap<const Variable*> variables;
+  std::vector<AccessSite>& sites;
+  uint32_t first_site = 0;
+};
+
+struct CheckPlan {
+  std::vector<absl::InlinedVector<Check, 1>> checks;  // For each statement of the new body.
+  std::vector<Statement> old_body;                    // The checks point into it.
+  std::vector<uint32_t> parameter_roots;
+  std::vector<Origin> arrays;  // The function's shared and local ones.
+  uint32_t unchecked_instructions = 0;
+  bool looks_up = false;
+};
+
+// The name of a checked kernel's last parameter.
+inline constexpr absl::string_view kLaunchParameter = "__cudaguard_launch";
+
+// Address operands for a word of the packed parameters, and for a field of its RootBounds.
+Operand PackedParameter(const Function& kernel, uint64_t offset);
+Operand BoundsParameter(const CheckPlan& plan, uint64_t root_offset, size_t field);
+
+// Adds the function's sites to the context, and the upkeep of shadows to its body.
+CheckPlan PlanChecks(Function& function, ModuleContext& context, size_t max_parameter_roots);
+
+}  // namespace cudaguard::instrument

@@ -1,0 +1,179 @@
+#include "instrument/function_rewriter.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "instrument/effects.h"
+#include "instrument/loop_ranges.h"
+#include "instrument/region_writer.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+class BodyWriter {
+ public:
+  BodyWriter(Function& function, const ModuleContext& context, const CheckPlan& plan,
+             bool shares_frame)
+      : function_(function),
+        plan_(plan),
+        shares_frame_(shares_frame),
+        symbols_(function, context.variables),
+        values_(function, symbols_),
+        blocks_(FindBlocks(function)),
+        out_(function),
+        tests_(function, plan, out_),
+        regions_(function, values_, tests_, out_, shares_frame) {}
+
+  void Write() {
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      const Schedule schedule = ScheduleBlock(function_, values_, plan_, blocks_[i], {});
+      const std::optional<Loop> loop = AsSimpleLoop(function_, blocks_, i);
+      if (loop && !schedule.regions.empty() && !IsRemainder(blocks_[i])) {
+        WriteLoop(*loop, schedule);
+      } else {
+        WriteSchedule(schedule, 0, schedule.order.size());
+      }
+    }
+    out_.WriteTo(CodeWriter::kPrologue);
+    if (function_.is_kernel) WriteFrame();
+    tests_.WritePrologue();
+  }
+
+  std::string Text() const {
+    std::string text = regions_.DescriptorTable();
+    PrintHead(function_, text);
+    text += "{\n";
+    PrintDeclarations(function_, text);
+    absl::StrAppend(&text, out_.text(CodeWriter::kPrologue), out_.text(CodeWriter::kBody),
+                    "bra $cudaguard_end;\n", out_.text(CodeWriter::kCold), "$cudaguard_end:\n",
+                    function_.directives.contains(".noreturn") ? "trap" : "ret", ";\n}\n");
+    return text;
+  }
+
+ private:
+  void WriteSchedule(const Schedule& schedule, size_t position, size_t end) {
+    const auto copy_up_to = [&](size_t stop) {
+      for (; position < stop; ++position) out_.Copy(function_.body[schedule.order[position]]);
+    };
+    for (const Region& region : schedule.regions) {
+      copy_up_to(region.begin);
+      regions_.Write(region,
+                     std::span(schedule.order).subspan(region.begin, region.end - region.begin));
+      position = region.end;
+    }
+    copy_up_to(end);
+  }
+
+  // The compiler follows an unrolled loop with one for the last few rounds, too few to repay a
+  // test.
+  bool IsRemainder(const Block& block) {
+    const auto is_pragma = [](const Statement& s) {
+      return absl::StrContains(s.opcode, "\"nounroll\"");
+    };
+    const bool rolled =
+        std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_pragma);
+    return std::exchange(after_unrolled_loop_, !rolled) && rolled;
+  }
+
+  void WriteLoop(const Loop& loop, const Schedule& checked) {
+    const Block& block = *loop.block;
+    size_t labels = 0;
+    for (; function_.body[block.begin + labels].kind == Statement::kLabel; ++labels) {
+      out_.Copy(function_.body[block.begin + labels]);
+    }
+    LoopRanges ranges(function_, values_, loop, tests_, out_);
+    std::vector<Subject> ends;
+    std::set<const Check*> covered;
+    for (const Region& region : checked.regions) {
+      for (const AccessGroup& group : region.groups) {
+        const std::vector<Subject> found = ranges.Ends(group);
+        if (found.empty()) continue;
+        ends.insert(ends.end(), found.begin(), found.end());
+        for (const auto& member : group.members) covered.insert(member.check);
+      }
+    }
+    const std::string fallback = out_.NewLabel(), after = out_.NewLabel();
+    const auto write_version = [&](const Schedule& schedule, const std::string& head,
+                                   bool is_cold) {
+      out_.Label(head);
+      if (is_cold) out_.Line(".pragma \"nounroll\"");
+      WriteSchedule(schedule, labels, schedule.order.size() - 1);
+      Statement branch = function_.body[block.end - 1];
+      if (loop.repeats_if_taken) branch.operands[0].text = head;
+      out_.Copy(branch);
+      out_.Line("bra $0", loop.repeats_if_taken ? after : head);
+    };
+    if (!ends.empty()) {
+      const auto is_warp_wide = [](const Statement& s) { return EffectOf(s) == Effect::kWarpWide; };
+      tests_.RefreshCaches(ends);
+      regions_.BranchIfFailed(
+          ranges.OrUnsound(tests_.Test(ends)),
+          std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_warp_wide),
+          fallback);
+      write_version(ScheduleBlock(function_, values_, plan_, block, covered), out_.NewLabel(),
+                    false);
+    }
+    write_version(checked, fallback, !ends.empty());
+    out_.Label(after);
+  }
+
+  void WriteFrame() {
+    if (out_.text(CodeWriter::kCold).empty() && !shares_frame_) return;
+    out_.Line(".local .align $0 .b8 __cudaguard_frame[$1]", alignof(Frame), sizeof(Frame));
+    out_.Line(".reg .b32 $0; mov.u32 $0, __cudaguard_frame", kFrameRegister);
+    if (!shares_frame_) return;
+    regions_.StoreLaunch();
+    out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, array_count),
+              plan_.arrays.size());
+    for (size_t i = 0; i < plan_.arrays.size(); ++i) {
+      const BoundsTests::Bounds bounds = tests_.BoundsOf(plan_.arrays[i], true, 64);
+      out_.Line("st.local.v2.u64 [$0+$1], {$2, $3}", kFrameRegister,
+                offsetof(Frame, arrays) + i * sizeof(RootBounds), bounds.begin, bounds.end);
+    }
+  }
+
+  Function& function_;
+  const CheckPlan& plan_;
+  const bool shares_frame_;
+  const Symbols symbols_;
+  const Values values_;
+  const std::vector<Block> blocks_;
+  CodeWriter out_;
+  BoundsTests tests_;
+  RegionWriter regions_;
+  bool after_unrolled_loop_ = false;
+};
+
+}  // namespace
+
+std::string TwinName(absl::string_view name) { return absl::StrCat(name, "$cudaguard"); }
+
+void MakeTwin(Function& function, Module& module) {
+  function.name = module.Keep(TwinName(function.name));
+  function.attributes = {};
+  function.signature.parameters.push_back(
+      {.text = module.Keep(absl::StrCat(".reg .b32 ", kFrameRegister))});
+}
+
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
+                                  size_t max_parameter_roots, bool passes_frame) {
+  const size_t sites_before = context.sites.size();
+  const CheckPlan plan = PlanChecks(function, context, max_parameter_roots);
+  if (function.is_kernel) {
+    const size_t bytes = sizeof(LaunchHeader) + plan.parameter_roots.size() * sizeof(RootBounds);
+    function.signature.parameters.push_back(
+        {.text = context.module.Keep(
+             absl::StrCat(".param .align 8 .b8 ", kLaunchParameter, "[", bytes, "]"))});
+  } else {
+    MakeTwin(function, context.module);
+  }
+  BodyWriter writer(function, context, plan, passes_frame || !function.is_kernel);
+  writer.Write();
+  return {.ptx = writer.Text(),
+          .parameter_roots = plan.parameter_roots,
+          .unchecked_instructions = plan.unchecked_instructions,
+          .looks_up = plan.looks_up,
+          .has_checks = context.sites.size() != sites_before};
+}
+
+}  // namespace cudaguard::instrument

@@ -1,0 +1,29 @@
+// Adds checks to one kernel or device function.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "instrument/check_plan.h"
+
+namespace cudaguard::instrument {
+
+struct RewrittenFunction {
+  std::string ptx;
+  std::vector<uint32_t> parameter_roots;
+  uint32_t unchecked_instructions = 0;
+  bool looks_up = false;
+  bool has_checks = false;
+};
+
+// Gives a device function the name and the extra parameter of its checked twin.
+void MakeTwin(Function& function, Module& module);
+std::string TwinName(absl::string_view name);
+
+// A kernel gains the launch parameter, and a device function becomes its twin. `passes_frame` says
+// that the body calls twins.
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
+                                  size_t max_parameter_roots, bool passes_frame);
+
+}  // namespace cudaguard::instrument

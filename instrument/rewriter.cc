@@ -1,0 +1,232 @@
+#include "instrument/rewriter.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "instrument/call_graph.h"
+#include "instrument/function_rewriter.h"
+#include "instrument/lexer.h"
+#include "instrument/parser.h"
+#include "instrument/printer.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+constexpr absl::string_view kSlowPathModule =
+#include "slow_path.ptx.inc"
+    ;
+// What the slow path needs.
+constexpr int kOldestVersion = 41;
+constexpr int kOldestTarget = 35;
+
+constexpr size_t kMaxSites = size_t{1} << 24;
+// Each costs the host a lookup at every launch.
+constexpr size_t kMaxParameterRoots = 64;
+
+int ArchitectureOf(const Module& module) {
+  absl::string_view name = module.target[0];
+  name.remove_prefix(std::min(name.find_first_of("0123456789"), name.size()));
+  int number = 0;
+  return absl::SimpleAtoi(name.substr(0, name.find_first_not_of("0123456789")), &number) ? number
+                                                                                         : 0;
+}
+
+class ModuleRewriter {
+ public:
+  ModuleRewriter(absl::string_view ptx, const RewriteOptions& options)
+      : options_(options),
+        module_(Parse(ptx)),
+        calls_(module_, options.relocatable),
+        context_{.module = module_, .sites = result_.sites, .first_site = options.first_site} {}
+
+  RewrittenModule Run() {
+    if (module_.address_size != 64 || ArchitectureOf(module_) < 20) {
+      throw Unsupported("its PTX is for 32-bit addresses or for sm_1x");
+    }
+    for (const auto& item : module_.items) {
+      if (const Variable* variable = std::get_if<Variable>(&item)) NoteVariable(*variable);
+    }
+    for (const auto& item : module_.items) {
+      const Function* function = std::get_if<Function>(&item);
+      if (function != nullptr && function->has_body) RewriteEntryPoint(*function);
+    }
+    if (options_.first_site + result_.sites.size() > kMaxSites)
+      throw Unsupported("it has too many accesses");
+    Assemble();
+    return std::move(result_);
+  }
+
+ private:
+  void NoteVariable(const Variable& variable) {
+    context_.variables[variable.name] = &variable;
+    if (variable.space == "global" && !variable.is_extern && variable.size != 0) {
+      result_.globals.push_back({std::string(variable.name), variable.size});
+    }
+  }
+
+  void RewriteEntryPoint(const Function& function) {
+    if (function.is_kernel) return RewriteKernel(function);
+    if (!options_.relocatable || function.linkage.empty() || !calls_.HasTwin(function.name)) return;
+    Twin(function.name);
+    for (const absl::string_view callee : calls_.ReachOf(function).functions) Twin(callee);
+  }
+
+  RewrittenFunction Rewrite(Function function, size_t max_parameter_roots) {
+    const CallGraph::Redirected redirected = calls_.RedirectCalls(function);
+    RewrittenFunction rewritten = RewriteFunction(std::move(function), context_,
+                                                  max_parameter_roots, redirected.passes_frame);
+    rewritten.unchecked_instructions += redirected.unchecked_calls;
+    has_checks_ |= rewritten.has_checks;
+    return rewritten;
+  }
+
+  // Null if it has none.
+  const RewrittenFunction* Twin(absl::string_view name) {
+    if (!calls_.HasTwin(name)) return nullptr;
+    const auto [it, is_new] = rewritten_.try_emplace(name);
+    if (is_new) {
+      const Function* definition = calls_.Definition(name);
+      it->second =
+          definition != nullptr ? Rewrite(*definition, 0) : RewrittenFunction{.looks_up = true};
+    }
+    return &it->second;
+  }
+
+  size_t ParameterLimit() const {
+    return module_.version >= 81 && ArchitectureOf(module_) >= 70 ? 32764 : 4096;
+  }
+
+  std::string WhySkip(const Function& kernel, const KernelLayout& layout) const {
+    if (options_.wants_kernel && !options_.wants_kernel(layout.name))
+      return "not selected by the options";
+    if (layout.header_offset + sizeof(LaunchHeader) > ParameterLimit()) {
+      return "its parameters leave no room for ours";
+    }
+    if (std::ranges::any_of(kernel.body, [](const Statement& s) { return s.Is("setmaxnreg"); })) {
+      return "it divides its registers with setmaxnreg";
+    }
+    return "";
+  }
+
+  void RewriteKernel(const Function& original) {
+    KernelLayout layout = {.name = std::string(original.name)};
+    const std::vector<Variable>& parameters = original.signature.parameters;
+    const std::vector<uint32_t> offsets = ParameterOffsets(parameters);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      layout.parameters.push_back({offsets[i], static_cast<uint32_t>(parameters[i].size)});
+    }
+    layout.header_offset = (offsets.back() + 7) / 8 * 8;
+    layout.skipped_because = WhySkip(original, layout);
+    const CallGraph::Reach reach = calls_.ReachOf(original);
+    if (!layout.skipped_because.empty()) {
+      result_.kernels.push_back(std::move(layout));
+      return;
+    }
+
+    Function kernel = original;
+    LimitRegisters(kernel, layout.name);
+    const size_t room =
+        (ParameterLimit() - layout.header_offset - sizeof(LaunchHeader)) / sizeof(RootBounds);
+    const size_t first_site = result_.sites.size();
+    const RewrittenFunction& rewritten = rewritten_[original.name] =
+        Rewrite(std::move(kernel), std::min(room, kMaxParameterRoots));
+    layout.sites.resize(result_.sites.size() - first_site);
+    std::iota(layout.sites.begin(), layout.sites.end(), first_site);
+    layout.root_offsets = rewritten.parameter_roots;
+    layout.unchecked_instructions = rewritten.unchecked_instructions;
+    layout.uses_table = rewritten.looks_up;
+    layout.recursive = reach.recursive;
+    for (const absl::string_view callee : reach.functions) {
+      const RewrittenFunction* twin = Twin(callee);
+      if (twin == nullptr) continue;
+      layout.unchecked_instructions += twin->unchecked_instructions;
+      layout.uses_table |= twin->looks_up;
+    }
+    result_.kernels.push_back(std::move(layout));
+  }
+
+  void LimitRegisters(Function& kernel, const std::string& name) const {
+    const uint32_t limit = options_.register_limit ? options_.register_limit(name) : 0;
+    // A stated number of blocks is a limit already, which ours would override.
+    if (limit == 0 || kernel.directives.contains(".minnctapersm")) return;
+    std::vector<int64_t>& stated = kernel.directives[".maxnreg"];
+    stated = {stated.empty() ? limit : std::min<int64_t>(stated[0], limit)};
+  }
+
+  void AppendSlowPath(std::string& out) const {
+    std::string text;
+    Module slow_path = Parse(kSlowPathModule);
+    for (auto& item : slow_path.items) {
+      Function& function = std::get<Function>(item);
+      function.linkage = {};
+      Print(function, text);
+    }
+    if (module_.version < 77 || ArchitectureOf(module_) < 70) {
+      absl::StrReplaceAll({{"isspacep.param", "isspacep.const"}}, &text);
+    }
+    out += text;
+  }
+
+  void AppendFunction(const Function& function, std::string& out) {
+    const auto rewritten = rewritten_.find(function.name);
+    if (function.is_kernel && rewritten != rewritten_.end()) {
+      if (function.has_body) out += rewritten->second.ptx;
+      return;
+    }
+    Print(function, out);
+    if (rewritten == rewritten_.end()) return;
+    if (function.has_body) {
+      out += rewritten->second.ptx;
+    } else if (calls_.Definition(function.name) == nullptr) {
+      out += calls_.StandInTwin(function);
+    } else {
+      Function declaration = function;
+      MakeTwin(declaration, module_);
+      Print(declaration, out);
+    }
+  }
+
+  void Assemble() {
+    std::string& out = result_.ptx;
+    module_.version = std::max(module_.version, kOldestVersion);
+    if (ArchitectureOf(module_) < kOldestTarget)
+      module_.target[0] = module_.Keep(absl::StrCat("sm_", kOldestTarget));
+    PrintHeader(module_, out);
+    if (has_checks_) AppendSlowPath(out);
+    out += calls_.dispatcher_declarations();
+    for (const auto& item : module_.items) {
+      if (const Function* function = std::get_if<Function>(&item)) {
+        AppendFunction(*function, out);
+      } else {
+        const Variable* variable = std::get_if<Variable>(&item);
+        absl::StrAppend(
+            &out, variable != nullptr ? variable->text : std::get<absl::string_view>(item), ";\n");
+      }
+    }
+    out += calls_.dispatchers();
+  }
+
+  const RewriteOptions& options_;
+  Module module_;
+  CallGraph calls_;
+  RewrittenModule result_;
+  ModuleContext context_;
+  NameMap<RewrittenFunction> rewritten_;
+  bool has_checks_ = false;
+};
+
+}  // namespace
+
+RewrittenModule Rewrite(absl::string_view ptx, const RewriteOptions& options) {
+  try {
+    return ModuleRewriter(ptx, options).Run();
+  } catch (const Unsupported& unsupported) {
+    return {.error = unsupported.what()};
+  }
+}
+
+}  // namespace cudaguard::instrument
