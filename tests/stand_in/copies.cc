@@ -1,0 +1,94 @@
+// Copies and memsets.
+#include <cstring>
+
+#include "tests/stand_in/driver_state.h"
+
+using namespace stand_in;
+
+namespace {
+
+void* At(uint64_t address) { return reinterpret_cast<void*>(address); }
+
+bool IsDeviceMemory(uint64_t address, uint64_t bytes) {
+  return bytes == 0 || FindRange(address, bytes) != nullptr;
+}
+
+CUresult Move(void* to, const void* from, size_t bytes, CUstream stream) {
+  return Enqueue(stream, [=] { std::memmove(to, from, bytes); });
+}
+
+CUresult ThenWait(CUresult result) {
+  const std::lock_guard lock(Driver().mutex);
+  return result == CUDA_SUCCESS ? Wait() : result;
+}
+
+}  // namespace
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  STAND_IN_ENTER();
+  return IsDeviceMemory(to, bytes) ? Move(At(to), from, bytes, stream) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  STAND_IN_ENTER();
+  return IsDeviceMemory(from, bytes) ? Move(to, At(from), bytes, stream) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from,
+                           CUcontext /*from_context*/, size_t bytes, CUstream stream) {
+  STAND_IN_ENTER();
+  if (!IsDeviceMemory(to, bytes) || !IsDeviceMemory(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return Move(At(to), At(from), bytes, stream);
+}
+
+// Between devices it serves only memory that the current one may access.
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  STAND_IN_ENTER();
+  for (const CUdeviceptr address : {to, from}) {
+    const auto* found = FindRange(address);
+    if (found != nullptr && found->second.is_mapping &&
+        !found->second.accessible.contains(Current()->device)) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+  }
+  return cuMemcpyPeerAsync(to, nullptr, from, nullptr, bytes, stream);
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
+  STAND_IN_ENTER();
+  const auto* from = static_cast<const char*>(
+      copy->srcMemoryType == CU_MEMORYTYPE_HOST ? copy->srcHost : At(copy->srcDevice));
+  auto* to = static_cast<char*>(copy->dstMemoryType == CU_MEMORYTYPE_HOST ? copy->dstHost
+                                                                          : At(copy->dstDevice));
+  return Enqueue(stream, [=, shape = *copy] {
+    for (size_t row = 0; row < shape.Height; ++row) {
+      std::memcpy(to + (shape.dstY + row) * shape.dstPitch + shape.dstXInBytes,
+                  from + (shape.srcY + row) * shape.srcPitch + shape.srcXInBytes,
+                  shape.WidthInBytes);
+    }
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  STAND_IN_ENTER();
+  if (!IsDeviceMemory(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return Enqueue(stream, [=] { std::memset(At(to), value, bytes); });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return ThenWait(cuMemcpyHtoDAsync(to, from, bytes, nullptr));
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return ThenWait(cuMemcpyDtoHAsync(to, from, bytes, nullptr));
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return cuMemcpyDtoDAsync(to, from, bytes, nullptr);
+}
+
+CUresult cuMemcpy2D(const CUDA_MEMCPY2D* copy) { return ThenWait(cuMemcpy2DAsync(copy, nullptr)); }
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  return cuMemsetD8Async(to, value, bytes, nullptr);
+}
