@@ -6,11 +6,13 @@
 
 #include "absl/hash/hash.h"
 #include "base/driver.h"
+#include "base/thread_id.h"
 #include "inline_checks/context_runtime.h"
 #include "inline_checks/inline_checks.h"
 #include "inline_checks/kernel_registry.h"
 #include "inline_checks/launch_tags.h"
 #include "inline_checks/node_checks.h"
+#include "inline_checks/recent_launches.h"
 #include "report/coverage.h"
 #include "shadow/range_check.h"
 
@@ -150,6 +152,8 @@ CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
   if (request.in_graph) {
     node_checks_ = std::make_shared<NodeChecks>(
         *plan.runtime, LaunchSite{plan.kernel.module, &layout, request.stack});
+  } else {
+    NoteLaunch(request.sequence, {request.grid, request.block, ThreadId()});
   }
 
   if (arguments.is_packed()) {

@@ -6,10 +6,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/readable.h"
 #include "inline_checks/inline_checks.h"
 #include "inline_checks/kernel_registry.h"
 #include "inline_checks/kernel_sources.h"
+#include "inline_checks/recent_launches.h"
 #include "inline_checks/table_mirror.h"
 #include "report/identity.h"
 #include "report/text.h"
@@ -115,6 +117,14 @@ class Description {
     finding_.kernel = KernelAt(*launch.kernel, site_);
     finding_.kernel->block = std::to_array(record_.block);
     finding_.kernel->thread = std::to_array(record_.thread);
+    if (const std::optional<LaunchShape> shape = RecallLaunch(record_.sequence)) {
+      finding_.thread = shape->thread;
+      if (shape->grid[0] != 0) {
+        AddDetail("launch", absl::StrCat("<<<(", absl::StrJoin(shape->grid, ", "), "), (",
+                                         absl::StrJoin(shape->block, ", "), "), ",
+                                         record_.dynamic_shared_bytes, ">>>"));
+      }
+    }
     if (launch.node_stack) {
       finding_.related_stacks = {
           {"the launch was put into the graph at", Symbolize(*launch.node_stack).stack}};
@@ -185,7 +195,6 @@ class Description {
 
   void HintAtDynamicSize(uint64_t reach) {
     const uint64_t given = record_.dynamic_shared_bytes;
-    AddDetail("launch", absl::StrCat(Counted(given, "byte"), " of dynamic shared memory"));
     if (given == 0) {
       Hint("The launch gives no dynamic shared memory: pass its size in bytes.");
     } else if (record_.size > 1 && reach <= given * record_.size) {
