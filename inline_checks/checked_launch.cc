@@ -153,6 +153,7 @@ CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
     node_checks_ = std::make_shared<NodeChecks>(
         *plan.runtime, LaunchSite{plan.kernel.module, &layout, request.stack});
   } else {
+    if (layout.recursive) plan.runtime->MakeRoomForRecursion();
     NoteLaunch(request.sequence, {request.grid, request.block, ThreadId()});
   }
 

@@ -32,7 +32,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, variabl
                                    root_offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
-                                   sites, unchecked_instructions, uses_table)
+                                   sites, unchecked_instructions, uses_table, recursive)
 
 }  // namespace instrument
 

@@ -175,6 +175,20 @@ void ContextRuntime::UpdateCopy(uint64_t table_bytes) {
   copy_version_ = changes.version;
 }
 
+void ContextRuntime::MakeRoomForRecursion() {
+  constexpr size_t kSlowPathBytes = 1024;
+  const OwnCallScope scope(context_);
+  const std::lock_guard lock(mutex_);
+  size_t programs = 0;
+  CUDAGUARD_DRIVER(cuCtxGetLimit)(&programs, CU_LIMIT_STACK_SIZE);
+  if (programs == raised_stack_bytes_) return;
+  for (size_t factor = 3; factor > 0; --factor) {
+    const size_t wanted = factor * programs + kSlowPathBytes;
+    if (CUDAGUARD_DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, wanted) == CUDA_SUCCESS) break;
+  }
+  CUDAGUARD_DRIVER(cuCtxGetLimit)(&raised_stack_bytes_, CU_LIMIT_STACK_SIZE);
+}
+
 uint64_t ContextRuntime::NewNodeState() {
   const std::lock_guard lock(mutex_);
   if (free_node_states_.empty()) {

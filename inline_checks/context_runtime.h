@@ -1,6 +1,6 @@
 // What checked kernels need in one context: the bounds table, its copy, and the mailbox.
 //
-// Nothing here waits for the program's work, and all of it is legal during a graph capture.
+// Unless it says otherwise, nothing waits for the program's work or disturbs a graph capture.
 // Ownership: never destroyed; its device memory goes with the context. Thread-safe.
 #pragma once
 
@@ -33,6 +33,10 @@ class ContextRuntime {
     }
   }
 
+  // Call before a recursive kernel runs, outside a capture. Checks make its frames larger, and the
+  // driver cannot tell how much stack it needs. Waits for the device if it has to grow the stack.
+  void MakeRoomForRecursion();
+
   // Room for an instrument::NodeState, with any contents; 0 if there is no memory. Successive ones
   // tend to be adjacent.
   uint64_t NewNodeState();
@@ -58,6 +62,7 @@ class ContextRuntime {
   uint64_t copy_ = 0;
   uint64_t copy_capacity_ = 0;
   uint64_t copy_bytes_ = 0;
+  size_t raised_stack_bytes_ = 0;
   std::deque<uint64_t> free_node_states_;
 };
 

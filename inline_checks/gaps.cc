@@ -112,7 +112,7 @@ std::atomic<uint64_t>& PartialChecksCounter(const std::string& kernel) {
   const std::string name = ShortName(kernel);
   return CoverageGap(kId, absl::StrCat("some memory instructions of ",
                                        EarnsName(kId, name) ? name : "other kernels",
-                                       " are of kinds that inline checks do not cover"));
+                                       " are of kinds that inline checks do not cover"), GapNotice::kJsonOnly);
 }
 
 }  // namespace cudaguard

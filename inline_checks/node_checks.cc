@@ -40,6 +40,7 @@ bool NodeChecks::AnyRootIsGone() const {
 }
 
 bool NodeChecks::PrepareReplay(Sequence sequence, StackId stack) {
+  if (site_.kernel->recursive) runtime_.MakeRoomForRecursion();
   if (address_ == 0) return false;
   runtime_.PrepareForLaunch(site_.kernel->uses_table);
   NodeState next = state_;
