@@ -110,9 +110,11 @@ std::atomic<uint64_t>& GapCounter(const Gap& gap, const std::string& kernel,
 std::atomic<uint64_t>& PartialChecksCounter(const std::string& kernel) {
   constexpr const char* kId = "unchecked-instructions";
   const std::string name = ShortName(kernel);
-  return CoverageGap(kId, absl::StrCat("some memory instructions of ",
-                                       EarnsName(kId, name) ? name : "other kernels",
-                                       " are of kinds that inline checks do not cover"), GapNotice::kJsonOnly);
+  return CoverageGap(
+      kId,
+      absl::StrCat("some memory instructions of ", EarnsName(kId, name) ? name : "other kernels",
+                   " are of kinds that inline checks do not cover"),
+      GapNotice::kJsonOnly);
 }
 
 }  // namespace cudaguard

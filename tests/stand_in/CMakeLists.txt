@@ -8,4 +8,5 @@ target_link_libraries(stand_in_driver PRIVATE cudaguard_settings cuda_headers)
 # Like the real driver, it calls itself directly and not through the hooks.
 target_link_options(stand_in_driver PRIVATE LINKER:-Bsymbolic)
 
+add_subdirectory(assembler)
 add_subdirectory(cublas)

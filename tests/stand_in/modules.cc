@@ -1,18 +1,26 @@
 // Modules. Whatever the image, each holds two kernels that take (CUdeviceptr base, int64_t offset):
 // `store` writes the byte 0xff there and `load` reads a byte. Either faults on unmapped memory.
+// A cubin is taken to be tests/modules/programs/touch.cu with inline checks added.
 #include <cstring>
 
 #include "tests/stand_in/driver_state.h"
+#include "tests/stand_in/inline_check.h"
 
-struct CUmod_st {};
+struct CUmod_st {
+  bool checked;
+};
 
 using namespace stand_in;
 
 namespace {
 
-void Touch(void** parameters, bool write) {
-  const uint64_t address =
-      *static_cast<uint64_t*>(parameters[0]) + *static_cast<uint64_t*>(parameters[1]);
+void Touch(void** parameters, bool write, bool checked) {
+  const uint64_t base = *static_cast<uint64_t*>(parameters[0]);
+  const uint64_t address = base + *static_cast<uint64_t*>(parameters[1]);
+  const uint32_t site = write ? 0 : 1;
+  if (checked && !CheckAccess(*static_cast<CheckParameter*>(parameters[2]), site, base, address)) {
+    return;
+  }
   const auto* found = FindRange(address);
   if (found == nullptr ||
       (found->second.is_mapping && !found->second.accessible.contains(Current()->device))) {
@@ -24,9 +32,9 @@ void Touch(void** parameters, bool write) {
 
 }  // namespace
 
-CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   STAND_IN_ENTER();
-  *module = new CUmod_st;
+  *module = new CUmod_st{std::strncmp(static_cast<const char*>(image), "\177ELF", 4) == 0};
   return CUDA_SUCCESS;
 }
 
@@ -35,11 +43,14 @@ CUresult cuModuleUnload(CUmodule module) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   STAND_IN_ENTER();
   const bool write = std::strcmp(name, "store") == 0;
   if (!write && std::strcmp(name, "load") != 0) return CUDA_ERROR_NOT_FOUND;
-  *function = new CUfunc_st{name, {8, 8}, [write](void** parameters) { Touch(parameters, write); }};
+  *function = new CUfunc_st{name, {8, 8}, [write, checked = module->checked](void** parameters) {
+                              Touch(parameters, write, checked);
+                            }};
+  if (module->checked) (*function)->parameter_sizes.push_back(sizeof(CheckParameter));
   return CUDA_SUCCESS;
 }
 
