@@ -116,6 +116,12 @@ OptionSpec Describe(const char* key, const char* default_text, const char* help)
   return spec;
 }
 
+std::string NearestKey(absl::string_view word) {
+  Names keys;
+  for (const OptionSpec& spec : OptionTable()) keys.push_back(spec.key);
+  return NearestSpelling(word, keys);
+}
+
 Options ReadEnvironment() {
   Options options = DefaultOptions();
   const char* text = std::getenv(kOptionsVariable);
@@ -142,7 +148,12 @@ Options DefaultOptions() {
 
 std::optional<std::string> ParseOptions(absl::string_view text, Options& options) {
   std::vector<Setting> settings;
-  if (const auto problem = SplitSettings(text, kOptionSeparators, settings)) {
+  absl::string_view stray;
+  if (const auto problem = SplitSettings(text, kOptionSeparators, settings, &stray)) {
+    // After a kernel glob, a stray word is more likely its unquoted rest than a key.
+    const bool may_be_key =
+        !stray.empty() && (settings.empty() || !absl::EndsWith(settings.back().key, "kernels"));
+    if (may_be_key) return absl::StrCat(*problem, "; did you mean ", NearestKey(stray), "=VALUE?");
     return absl::StrCat(*problem, "; write options as in leaks=1:kernels='ns::f<a,b>*'");
   }
   for (const Setting& setting : settings) {
@@ -162,10 +173,7 @@ std::optional<std::string> SetOption(absl::string_view key, absl::string_view va
   if (key == (name)) return assign(options.field);
 #include "base/options.inc"
 #undef CUDAGUARD_OPTION
-  Names keys;
-  for (const OptionSpec& spec : OptionTable()) keys.push_back(spec.key);
-  return absl::StrCat("unknown option ", Quoted(key), "; did you mean ", NearestSpelling(key, keys),
-                      "?");
+  return absl::StrCat("unknown option ", Quoted(key), "; did you mean ", NearestKey(key), "?");
 }
 
 std::optional<uint64_t> ParseByteSize(absl::string_view text) {

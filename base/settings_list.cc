@@ -14,7 +14,7 @@
 namespace cudaguard {
 namespace {
 
-constexpr absl::string_view kGap = " \t;";
+constexpr absl::string_view kGap = " \t;,";
 constexpr size_t kLongestShown = 80;
 
 bool IsKeyCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; }
@@ -33,9 +33,11 @@ bool StartsSetting(absl::string_view text) {
 }
 
 std::string TakeBareValue(absl::string_view& text, absl::string_view terminators) {
+  std::string gap(kGap);
+  std::erase_if(gap, [&](char c) { return absl::StrContains(terminators, c); });
   size_t size = 0;
   while (size < text.size() && !absl::StrContains(terminators, text[size])) {
-    const absl::string_view after_gap = Skip(text.substr(size), kGap);
+    const absl::string_view after_gap = Skip(text.substr(size), gap);
     const size_t gap_end = text.size() - after_gap.size();
     const bool ends_value = after_gap.empty() || absl::StrContains(terminators, after_gap[0]);
     if (gap_end > size && (ends_value || StartsSetting(after_gap))) break;
@@ -75,12 +77,13 @@ size_t EditDistance(absl::string_view a, absl::string_view b) {
 }  // namespace
 
 std::optional<std::string> SplitSettings(absl::string_view text, absl::string_view separators,
-                                         std::vector<Setting>& settings) {
+                                         std::vector<Setting>& settings, absl::string_view* stray) {
   const std::string terminators = absl::StrCat(separators, "\r\n");
   const std::string between = absl::StrCat(terminators, kGap);
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
   while (!(text = Skip(text, between)).empty()) {
     if (!StartsSetting(text)) {
+      if (stray != nullptr) *stray = LeadingKey(text);
       return absl::StrCat("expected key=value but found ",
                           Quoted(text.substr(0, text.find_first_of(terminators))));
     }
@@ -105,7 +108,7 @@ std::optional<std::string> SplitSettings(absl::string_view text, absl::string_vi
 }
 
 std::string FormatSetting(absl::string_view key, absl::string_view value) {
-  if (value.find_first_of(" \t\r\n:,;'\"") == value.npos) return absl::StrCat(key, "=", value);
+  if (value.find_first_of(" \t\r\n:,;#'\"") == value.npos) return absl::StrCat(key, "=", value);
   return absl::StrCat(key, "='", absl::StrReplaceAll(value, {{"'", "''"}}), "'");
 }
 

@@ -16,10 +16,12 @@ struct Setting {
 };
 
 // Appends the settings in `text` to `settings`, or returns what is wrong with it. A setting ends
-// at one of `separators`, at a line's end, or where blanks or a semicolon lead up to the next
-// `key=`. A value may stand in single or double quotes, within which that quote is doubled.
+// at one of `separators`, at a line's end, or where blanks, commas or semicolons lead up to the
+// next `key=`. A value may stand in single or double quotes, within which that quote is doubled. If
+// the fault is a word without a value, `stray` is set to it.
 std::optional<std::string> SplitSettings(absl::string_view text, absl::string_view separators,
-                                         std::vector<Setting>& settings);
+                                         std::vector<Setting>& settings,
+                                         absl::string_view* stray = nullptr);
 
 // `key=value`, quoted if SplitSettings needs that to read it back.
 std::string FormatSetting(absl::string_view key, absl::string_view value);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -62,6 +63,13 @@ Arguments ParseFlags(const Command& command, Arguments arguments) {
     const std::string value = found == 0 && optarg != nullptr ? optarg : "";
     if (found == ':' || value == "--") throw InputError(typed + " needs a value");
     if (found == '?' && typed != "-h") throw InputError(typed + " takes no value");
+    // In `--leaks 0 -- ./app`, the 0 would be taken for the command.
+    if (flag->second->value == Flag::Value::kOptional && optarg == nullptr &&
+        at + 2 < arguments.size() && arguments[at + 2] == "--" &&
+        !absl::StartsWith(arguments[at + 1], "-")) {
+      throw InputError(
+          absl::StrCat("write ", typed, "=", arguments[at + 1], ", or put -- before the command"));
+    }
     flag->second->apply(value);
   }
   operands.insert(operands.end(), arguments.begin() + optind, arguments.end());

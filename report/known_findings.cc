@@ -1,21 +1,31 @@
 #include "report/known_findings.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "report/identity.h"
 #include "report/input.h"
 #include "report/json_records.h"
-#include "report/output.h"
 
 namespace cudaguard {
+namespace {
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  struct stat first = {}, second = {};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+}  // namespace
 
 KnownFindings::KnownFindings(const Options& options) {
   if (!options.suppressions.pattern.empty()) rules_ = ReadRules(ExpandPath(options.suppressions));
   used_.resize(rules_.size(), false);
   if (!options.baseline.pattern.empty()) {
     const std::string path = ExpandPath(options.baseline);
-    if (AbsolutePath(path) == AbsolutePath(ExpandPath(options.json))) {
+    if (IsSameFile(path, ExpandPath(options.json))) {
       throw InputError(absl::StrCat(
           path, " is both the baseline and the json output, so new findings would become known"));
     }

@@ -114,7 +114,10 @@ std::optional<std::string> AddToRule(Setting setting, Rule& rule) {
 
 std::optional<std::string> ParseLine(absl::string_view line, Rule& rule) {
   std::vector<Setting> settings;
-  if (auto problem = SplitSettings(line, "", settings)) return problem;
+  // The sanitizers' files say key:glob, and their users will type that here.
+  std::string text(line);
+  if (const size_t colon = text.find_first_of(":="); colon != text.npos) text[colon] = '=';
+  if (auto problem = SplitSettings(text, "", settings)) return problem;
   if (settings.size() == 1 && settings[0].key == "version") {
     if (settings[0].value == "1") return std::nullopt;
     return absl::StrCat("this cudaguard reads version 1, not ", Quoted(settings[0].value));

@@ -3,3 +3,9 @@
 import pytest
 
 pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("launcher_harness")
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
