@@ -46,7 +46,11 @@ def assert_finds_the_bug(prefix):
 
 def test_the_tarball_works_anywhere(prefix):
     assert_finds_the_bug(prefix)
-    for name in ("man/man1/cudaguard.1.gz", "bash-completion/completions/cudaguard", "doc/cudaguard/third-party/libdw1.copyright"):
+    for name in (
+        "man/man1/cudaguard.1.gz",
+        "bash-completion/completions/cudaguard",
+        "doc/cudaguard/third-party/libdw1.copyright",
+    ):
         assert (prefix / "share" / name).stat().st_size > 0
     assert not list(prefix.rglob("libcuda.so*"))
     for binary in [prefix / "bin" / "cudaguard", *prefix.rglob("*.so*")]:
@@ -73,20 +77,30 @@ def test_cudaguard_add_test(prefix):
         f"-DCMAKE_PREFIX_PATH={prefix}",
     )
     done = execute("ctest", "-L", "cudaguard", "--output-on-failure", cwd="build")
-    assert re.findall(r"Test +#\d: (\w+) [.* ]+(\w+)", done.stdout) == [("clean", "Passed"), ("swallowed", "Failed"), ("leak", "Failed")]
+    assert re.findall(r"Test +#\d: (\w+) [.* ]+(\w+)", done.stdout) == [
+        ("clean", "Passed"),
+        ("swallowed", "Failed"),
+        ("leak", "Failed"),
+    ]
     assert "out-of-bounds-read" in done.stdout
 
 
 def test_ctest_memcheck_counts_the_defects():
     tests = {"clean": "clean", "two": "read write write", "leaky": "leak", "killed": "clean kill"}
     configure(
-        "\n".join(f"add_test(NAME {name} COMMAND {STEPS} {steps})" for name, steps in tests.items()),
+        "\n".join(
+            f"add_test(NAME {name} COMMAND {STEPS} {steps})" for name, steps in tests.items()
+        ),
         "-DMEMORYCHECK_TYPE=CudaSanitizer",
         f"-DMEMORYCHECK_COMMAND={CUDAGUARD}",
     )
     for _ in range(2):  # The first run's logs must not count again.
         text = execute("ctest", "-T", "memcheck", cwd="build").stdout
-        assert dict(re.findall(r"MemCheck: #\d: (\w+) \.+ +Defects: (\d+)", text)) == {"two": "2", "leaky": "1", "killed": "1"}, text
+        assert dict(re.findall(r"MemCheck: #\d: (\w+) \.+ +Defects: (\d+)", text)) == {
+            "two": "2",
+            "leaky": "1",
+            "killed": "1",
+        }, text
         assert "Memory leak - 1" in text and "out-of-bounds-write - 1" in text
 
 
@@ -109,8 +123,12 @@ def test_takes_compute_sanitizers_flags():
 def test_mpirun_gives_a_file_per_rank(launcher_outside):
     launcher, mpirun = [CUDAGUARD, "--json=out.%r", "--"], ["mpirun", "-n", "2"]
     command = launcher + mpirun if launcher_outside else mpirun + launcher
-    env = environment(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1", OMPI_MCA_rmaps_base_oversubscribe="1",
-                      OMPI_MCA_orte_abort_on_non_zero_status="0")
+    env = environment(
+        OMPI_ALLOW_RUN_AS_ROOT="1",
+        OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+        OMPI_MCA_rmaps_base_oversubscribe="1",
+        OMPI_MCA_orte_abort_on_non_zero_status="0",
+    )
     done = execute(*command, STEPS, "read", env=env)
     assert sorted(os.listdir()) == ["out.0", "out.1"], done.stderr
     assert done.returncode == 86 or not launcher_outside

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from launcher_harness import STEPS, assert_refused, cudaguard, finding, merged, output_of, report, write_process
+from launcher_harness import (
+    STEPS,
+    assert_refused,
+    cudaguard,
+    finding,
+    merged,
+    output_of,
+    report,
+    write_process,
+)
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -51,13 +60,18 @@ def test_a_baseline_fails_only_new_findings(program, form):
     known = cudaguard(f"--baseline={form}", "--", program, "read")
     assert (known.returncode, known.stdout) == (0, "read gave 0\n"), known.stderr
     assert "1 in the baseline" in known.stderr
-    assert cudaguard("--baseline", form, "--json=new", "--", program, "read", "write").returncode == 86
+    assert (
+        cudaguard("--baseline", form, "--json=new", "--", program, "read", "write").returncode == 86
+    )
     assert [f["kind"] for f in merged("new")["findings"]] == ["out-of-bounds-write"]
 
 
 def test_a_baseline_survives_shifted_lines_but_not_a_second_bug_beside_the_first():
     write_process("baseline", finding(line=58))
-    assert cudaguard("report", "--baseline=baseline", write_process("a", finding(line=70))).returncode == 0
+    assert (
+        cudaguard("report", "--baseline=baseline", write_process("a", finding(line=70))).returncode
+        == 0
+    )
     two = write_process("b", finding(line=70), finding(line=58))
     assert cudaguard("report", "--baseline=baseline", two).returncode == 86
 
@@ -75,7 +89,11 @@ def test_files_saved_on_windows_work(encoding):
 
     run = Path(write_process("run", finding()))
     assert merged(resave("copy", run.read_text())) == merged(run)
-    for flag, text in [("suppressions", "# é\nfunction=Step\n"), ("baseline", run.read_text()), ("baseline", report("json", run))]:
+    for flag, text in [
+        ("suppressions", "# é\nfunction=Step\n"),
+        ("baseline", run.read_text()),
+        ("baseline", report("json", run)),
+    ]:
         assert merged(f"--{flag}", resave("known", text), run)["findings"] == []
 
 

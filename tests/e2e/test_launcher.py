@@ -11,7 +11,16 @@ from pathlib import Path
 import pytest
 
 import harness
-from launcher_harness import CUDAGUARD, STEPS, assert_refused, cudaguard, environment, execute, merged, output_of
+from launcher_harness import (
+    CUDAGUARD,
+    STEPS,
+    assert_refused,
+    cudaguard,
+    environment,
+    execute,
+    merged,
+    output_of,
+)
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -67,7 +76,9 @@ def test_passes_on_input_arguments_and_an_existing_preload():
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGKILL])
 def test_passes_on_signals(number, tmp_path):
     command = [CUDAGUARD, "--", STEPS, "hang"]
-    with subprocess.Popen(command, env=environment(TMPDIR=str(tmp_path)), stdout=subprocess.PIPE) as launcher:
+    with subprocess.Popen(
+        command, env=environment(TMPDIR=str(tmp_path)), stdout=subprocess.PIPE
+    ) as launcher:
         launcher.stdout.readline()
         launcher.send_signal(number)
         launcher.communicate(timeout=30)  # Ends only when the program has closed its stdout too.
@@ -163,11 +174,17 @@ def test_help_man_page_and_completion_know_every_option():
 
 @pytest.mark.parametrize(
     ("words", "want"),
-    [("rep", "report"), ("--halt", "--halt-on-error"), ("report --format = sa", "sarif"), ("-- ls --halt", "")],
+    [
+        ("rep", "report"),
+        ("--halt", "--halt-on-error"),
+        ("report --format = sa", "sarif"),
+        ("-- ls --halt", ""),
+    ],
 )
 def test_bash_completes(words, want):
     script = output_of(CUDAGUARD, "manual", "--format=bash")
-    script += f'COMP_WORDS=(cudaguard {words}) COMP_CWORD={len(words.split())}; _cudaguard; echo "${{COMPREPLY[*]}}"'
+    script += f"COMP_WORDS=(cudaguard {words}) COMP_CWORD={len(words.split())}\n"
+    script += '_cudaguard; echo "${COMPREPLY[*]}"'
     assert output_of("bash", "-c", script).strip() == want
 
 

@@ -14,7 +14,20 @@ import jsonschema
 import pytest
 
 import harness
-from launcher_harness import (STEPS, STEPS_SOURCE, assert_refused, cudaguard, environment, finding, frame, merged, output_of, process_text, report, write_process)
+from launcher_harness import (
+    STEPS,
+    STEPS_SOURCE,
+    assert_refused,
+    cudaguard,
+    environment,
+    finding,
+    frame,
+    merged,
+    output_of,
+    process_text,
+    report,
+    write_process,
+)
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -26,7 +39,11 @@ def awkward():
     """A report in which every name is AWKWARD, beside a process that died."""
     stack = [frame(AWKWARD, AWKWARD, 3) | {"source": AWKWARD}]
     record = finding(
-        message=AWKWARD, api=AWKWARD, operand=AWKWARD, stack=stack, hints=[AWKWARD],
+        message=AWKWARD,
+        api=AWKWARD,
+        operand=AWKWARD,
+        stack=stack,
+        hints=[AWKWARD],
         kernel={"name": AWKWARD, "file": AWKWARD, "line": 7},
         details=[{"label": AWKWARD, "text": AWKWARD}],
         access={"address": "0x100", "size": 64, "offset": 8},
@@ -118,8 +135,13 @@ def test_is_a_gate_only_when_asked():
     write_process("died", finished=False)
     Path("empty").touch()
     for arguments, status in [
-        ("error", 0), ("--fail-on=error error", 86), ("--fail-on=error warning", 0), ("--fail-on=warning warning", 86),
-        ("--exitcode=3 died", 3), ("empty", 0), ("--require-coverage empty", 86),
+        ("error", 0),
+        ("--fail-on=error error", 86),
+        ("--fail-on=error warning", 0),
+        ("--fail-on=warning warning", 86),
+        ("--exitcode=3 died", 3),
+        ("empty", 0),
+        ("--require-coverage empty", 86),
     ]:
         assert cudaguard("report", *arguments.split()).returncode == status, arguments
 
@@ -135,7 +157,10 @@ def test_sarif(awkward):
     result = run["results"][0]
     assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
     place = result["locations"][0]["physicalLocation"]
-    assert (unquote(place["artifactLocation"]["uri"]), place["region"]) == (AWKWARD, {"startLine": 7})
+    assert (unquote(place["artifactLocation"]["uri"]), place["region"]) == (
+        AWKWARD,
+        {"startLine": 7},
+    )
     assert not run["invocations"][0]["executionSuccessful"]
 
 
@@ -153,7 +178,11 @@ def test_junit(awkward, flags, failures):
     cudaguard("report", "--format=junit", "--output=junit.xml", *flags, *awkward)
     suite = ElementTree.parse("junit.xml").find("testsuite")
     counts = [len(suite.findall(path)) for path in ("testcase", "*/failure", "*/error")]
-    assert [int(suite.get(name)) for name in ("tests", "failures", "errors")] == counts == [4, failures, 1]
+    assert (
+        [int(suite.get(name)) for name in ("tests", "failures", "errors")]
+        == counts
+        == [4, failures, 1]
+    )
     assert suite.find("*/failure").get("message").startswith("</script><img src=x>]]>&'\"")
 
 
@@ -176,7 +205,9 @@ def test_html_in_a_browser(awkward, tmp_path):
     page.write_text(report("html", *awkward))
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     flags = ["--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile", *offline]
-    dom = output_of("chromium", *flags, "--dump-dom", page.as_uri(), env=os.environ | {"LD_PRELOAD": ""})
+    dom = output_of(
+        "chromium", *flags, "--dump-dom", page.as_uri(), env=os.environ | {"LD_PRELOAD": ""}
+    )
     tags = re.findall(r"<(\w+)", re.sub(r'="[^"]*"', "", dom))
     assert not {"script", "img", "link"} & set(tags)
     assert (tags.count("article"), tags.count("svg")) == (2, 2)

@@ -30,7 +30,10 @@ def records(name):
 def test_a_clean_run_prints_one_line():
     done = run("clean")
     assert done.returncode == 0
-    assert done.stderr == "cudaguard: 0 errors, 0 warnings; launches: 0 exact, 0 guarded, 0 unchecked\n"
+    assert (
+        done.stderr
+        == "cudaguard: 0 errors, 0 warnings; launches: 0 exact, 0 guarded, 0 unchecked\n"
+    )
 
 
 def test_without_cuda_nothing_is_written():
@@ -86,10 +89,14 @@ def test_halting_stops_at_the_first_finding_and_sums_up():
 
 @pytest.mark.skipif(not shutil.which("gdb"), reason="no gdb")
 def test_halting_under_gdb_shows_the_guilty_frame():
-    setup = [f"set environment {name} {preloaded('halt_on_error=1')[name].strip()}"
-             for name in ("LD_PRELOAD", "CUDAGUARD_OPTIONS")]
+    setup = [
+        f"set environment {name} {preloaded('halt_on_error=1')[name].strip()}"
+        for name in ("LD_PRELOAD", "CUDAGUARD_OPTIONS")
+    ]
     commands = [f"-ex={line}" for line in ["set startup-with-shell off", *setup, "run", "bt"]]
-    done = execute("gdb", "-nx", "-batch", *commands, "--args", STEPS, "read", env=environment(LD_PRELOAD=""))
+    done = execute(
+        "gdb", "-nx", "-batch", *commands, "--args", STEPS, "read", env=environment(LD_PRELOAD="")
+    )
     assert "SIGTRAP" in done.stdout
     assert f"report_steps.cc:{harness.marked_line(STEPS_SOURCE, 'READ')}" in done.stdout
 
@@ -119,7 +126,9 @@ def test_a_mistyped_option_stops_the_run():
 def test_a_full_disk_changes_no_status(step, status):
     done = run(step, options="json=/dev/full:log=/dev/full:trace=/dev/full")
     assert done.returncode == status and "records are missing" in done.stderr
-    assert run("clean", "fill-disk", step, options="json=out:log=log:trace=trace").returncode == status
+    assert (
+        run("clean", "fill-disk", step, options="json=out:log=log:trace=trace").returncode == status
+    )
 
 
 def test_a_broken_stderr_raises_no_signal():
@@ -130,7 +139,9 @@ def test_a_broken_stderr_raises_no_signal():
     assert (done.returncode, done.stdout.count("read gave")) == (86, 2)
 
 
-@pytest.mark.parametrize("steps", ["clean reuse-stderr read", "reuse-stderr read", "clean reuse-rest read"])
+@pytest.mark.parametrize(
+    "steps", ["clean reuse-stderr read", "reuse-stderr read", "clean reuse-rest read"]
+)
 def test_nothing_lands_in_a_reused_descriptor(steps):
     done = run(*steps.split(), "chdir", options="json=out")
     assert (done.returncode, Path("data").read_text()) == (86, "")

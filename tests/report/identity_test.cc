@@ -8,7 +8,7 @@ namespace cudaguard {
 namespace {
 
 TEST(Identity, FingerprintsNeverChangeBetweenReleases) {
-  EXPECT_EQ(FingerprintOf(SampleFinding()), "FINGERPRINT");
+  EXPECT_EQ(FingerprintOf(SampleFinding()), "aea839fd0a93131e");
 }
 
 TEST(Identity, TellsWhatIsTheSameSiteAndTheSameBug) {
