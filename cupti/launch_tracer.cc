@@ -11,11 +11,10 @@
 #include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "cupti/function.h"
+#include "cupti/kernel_times.h"
 #include "cupti/search_path.h"
 #include "report/coverage.h"
-
-#define CUDAGUARD_CUPTI(library, function) \
-  reinterpret_cast<decltype(&(function))>(RealDlsym(library, #function))
 
 namespace cudaguard {
 namespace {
@@ -141,6 +140,7 @@ void StartCupti(LaunchListener listener) {
     CUDAGUARD_CUPTI(library, cuptiEnableCallback)
     (1, tracer.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
+  StartKernelTimes(library);
 }
 
 void YieldCupti(void* function) {
@@ -148,6 +148,7 @@ void YieldCupti(void* function) {
   const std::lock_guard lock(tracer.mutex);
   tracer.wanted_by_program = true;
   if (tracer.subscriber == nullptr) return;
+  StopKernelTimes();
   CUDAGUARD_CUPTI(tracer.library, cuptiUnsubscribe)(std::exchange(tracer.subscriber, nullptr));
   // Another copy of CUPTI can attach only once ours has let go of the driver.
   const auto finalize = CUDAGUARD_CUPTI(tracer.library, cuptiFinalize);

@@ -107,7 +107,7 @@ bool IsTracing() { return trace.load(std::memory_order_relaxed) != nullptr; }
 
 uint64_t TraceClock() {
   timespec now = {};
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(CLOCK_REALTIME, &now);
   return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 

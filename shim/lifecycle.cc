@@ -17,6 +17,7 @@
 #include "checker/synchronization.h"
 #include "checker/watcher.h"
 #include "cupti/captures.h"
+#include "cupti/kernel_times.h"
 #include "cupti/launch_tracer.h"
 #include "pools/pools.h"
 #include "report/reporter.h"
@@ -46,6 +47,7 @@ void CheckAtExit() {
   if (!IsChecking()) return;
   const InsideHook inside;
   CheckEverything();
+  FlushKernelTimes();
 }
 
 void Start() {
