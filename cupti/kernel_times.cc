@@ -16,6 +16,7 @@ constexpr CUpti_ActivityKind kKind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 
 std::atomic<void*> library{nullptr};
 decltype(&cuptiActivityGetNextRecord) next_record = nullptr;
+uint64_t clock_offset = 0;  // From CUPTI's clock to the trace's.
 
 void CUPTIAPI GiveBuffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   *buffer = static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
@@ -29,8 +30,9 @@ void CUPTIAPI TakeBuffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* bu
     if (record->kind != kKind) continue;
     // Later versions of the record only add fields.
     const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);
+    if (kernel.start == 0 || kernel.end < kernel.start) continue;  // Unfinished, or after a fault.
     TraceKernelRun(Demangle(kernel.name != nullptr ? kernel.name : ""), kernel.streamId,
-                   kernel.start, kernel.end);
+                   kernel.start + clock_offset, kernel.end + clock_offset);
   }
   std::free(buffer);
 }
@@ -40,8 +42,11 @@ void CUPTIAPI TakeBuffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* bu
 void StartKernelTimes(void* cupti) {
   if (!IsTracing()) return;
   next_record = CUDAGUARD_CUPTI(cupti, cuptiActivityGetNextRecord);
-  if (next_record != nullptr &&
-      CUDAGUARD_CUPTI(cupti, cuptiActivityRegisterCallbacks)(GiveBuffer, TakeBuffer) ==
+  uint64_t now = 0;
+  if (next_record == nullptr || CUDAGUARD_CUPTI(cupti, cuptiGetTimestamp)(&now) != CUPTI_SUCCESS)
+    return;
+  clock_offset = TraceClock() - now;
+  if (CUDAGUARD_CUPTI(cupti, cuptiActivityRegisterCallbacks)(GiveBuffer, TakeBuffer) ==
           CUPTI_SUCCESS &&
       CUDAGUARD_CUPTI(cupti, cuptiActivityEnable)(kKind) == CUPTI_SUCCESS) {
     library = cupti;

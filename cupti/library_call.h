@@ -6,7 +6,6 @@
 
 #include "report/finding.h"
 #include "report/stack_depot.h"
-#include "report/trace.h"
 
 namespace cudaguard {
 
@@ -26,8 +25,7 @@ struct LibraryCall {
 // In nested scopes the outermost call counts.
 class LibraryCallScope {
  public:
-  explicit LibraryCallScope(const LibraryCall& call)
-      : span_(call.api), outermost_(current_ == nullptr) {
+  explicit LibraryCallScope(const LibraryCall& call) : outermost_(current_ == nullptr) {
     if (outermost_) current_ = &call;
   }
   ~LibraryCallScope() {
@@ -40,7 +38,6 @@ class LibraryCallScope {
 
  private:
   static inline thread_local const LibraryCall* current_ = nullptr;
-  TracedCall span_;
   bool outermost_;
 };
 

@@ -107,7 +107,7 @@ bool IsTracing() { return trace.load(std::memory_order_relaxed) != nullptr; }
 
 uint64_t TraceClock() {
   timespec now = {};
-  clock_gettime(CLOCK_REALTIME, &now);
+  clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
@@ -121,7 +121,7 @@ void TraceLaunch(const LaunchInfo& launch) {
 
 void TraceKernelRun(absl::string_view kernel, uint32_t stream_id, uint64_t start, uint64_t end) {
   Trace* state = trace;
-  if (state == nullptr || start == 0 || end < start) return;  // After a fault, the times are 0.
+  if (state == nullptr) return;
   std::unique_lock lock(state->mutex);
   const bool is_new = state->named_streams.insert(stream_id).second;
   lock.unlock();

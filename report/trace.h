@@ -12,7 +12,7 @@ namespace cudaguard {
 // Ask first, so that an untraced run does not pay for names.
 bool IsTracing();
 
-// The timeline's clock, which is also CUPTI's: nanoseconds since 1970.
+// The timeline's clock, in nanoseconds.
 uint64_t TraceClock();
 
 // The calling thread launches a kernel now. `launch.stack` is not used.
