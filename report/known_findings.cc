@@ -41,8 +41,12 @@ void KnownFindings::ReadBaseline(const std::string& path) {
   std::set<std::string> pad_rules;
   const auto accept = [&](const FindingRecord& record) {
     const Finding& finding = record.finding;
-    baseline_sites_[record.fingerprint.empty() ? FingerprintOf(finding) : record.fingerprint]
-        .insert(record.site.empty() ? SiteOf(finding) : record.site);
+    Baselined& known =
+        baseline_[record.fingerprint.empty() ? FingerprintOf(finding) : record.fingerprint];
+    known.sites.insert(record.site.empty() ? SiteOf(finding) : record.site);
+    if (const Frame* frame = GuiltyFrame(finding); frame != nullptr && !frame->build_id.empty()) {
+      known.offsets_by_build[frame->build_id].insert(frame->offset);
+    }
     // An accepted call goes through, and must then not end the run on a guard.
     for (Rule& rule : RulesToPad(finding)) {
       if (pad_rules.insert(FormatRule(rule)).second) rules_.push_back(std::move(rule));
@@ -64,12 +68,19 @@ Acceptance KnownFindings::Judge(const FindingRecord& record) {
     if (rules_[i].Suppresses(record.finding)) used_[i] = suppressed = true;
   }
   if (suppressed) return Acceptance::kSuppressed;
-  const auto known = baseline_sites_.find(record.fingerprint);
-  if (known == baseline_sites_.end() ||
-      ++baselined_so_far_[record.fingerprint] > known->second.size()) {
-    return Acceptance::kNew;
+  const auto known = baseline_.find(record.fingerprint);
+  return known != baseline_.end() && known->second.Accepts(record) ? Acceptance::kBaselined
+                                                                   : Acceptance::kNew;
+}
+
+bool KnownFindings::Baselined::Accepts(const FindingRecord& record) {
+  // In the very build that the baseline saw, nothing has shifted, so another place is another bug.
+  if (const Frame* frame = GuiltyFrame(record.finding);
+      frame != nullptr && !sites.contains(record.site)) {
+    const auto build = offsets_by_build.find(frame->build_id);
+    if (build != offsets_by_build.end() && !build->second.contains(frame->offset)) return false;
   }
-  return Acceptance::kBaselined;
+  return ++accepted <= sites.size();
 }
 
 uint64_t KnownFindings::PaddingFor(const Stack& allocation_stack) {

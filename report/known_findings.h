@@ -31,12 +31,20 @@ class KnownFindings {
   std::vector<std::string> UnusedRules() const;
 
  private:
+  // The baseline's findings with one fingerprint.
+  struct Baselined {
+    std::set<std::string> sites;
+    std::map<std::string, std::set<uint64_t>> offsets_by_build;  // Of the guilty frames.
+    size_t accepted = 0;
+
+    bool Accepts(const FindingRecord& record);
+  };
+
   void ReadBaseline(const std::string& path);
 
   std::vector<Rule> rules_;
   std::vector<bool> used_;
-  std::map<std::string, std::set<std::string>> baseline_sites_;  // By fingerprint.
-  std::map<std::string, size_t> baselined_so_far_;
+  std::map<std::string, Baselined> baseline_;
   bool has_pad_rules_ = false;
 };
 

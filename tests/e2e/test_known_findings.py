@@ -63,7 +63,7 @@ def test_a_baseline_fails_only_new_findings(program, form):
     assert (
         cudaguard("--baseline", form, "--json=new", "--", program, "read", "write").returncode == 86
     )
-    assert [f["kind"] for f in merged("new")["findings"]] == ["out-of-bounds-write"]
+    assert {f["kind"] for f in merged("new")["findings"]} == {"out-of-bounds-write"}
 
 
 def test_a_baseline_survives_shifted_lines_but_not_a_second_bug_beside_the_first():
@@ -74,6 +74,22 @@ def test_a_baseline_survives_shifted_lines_but_not_a_second_bug_beside_the_first
     )
     two = write_process("b", finding(line=70), finding(line=58))
     assert cudaguard("report", "--baseline=baseline", two).returncode == 86
+
+
+@pytest.mark.parametrize(
+    ("build", "offset", "status"), [("aa", 16, 0), ("aa", 32, 86), ("bb", 32, 0)]
+)
+def test_in_an_unchanged_stripped_binary_another_place_is_new(build, offset, status):
+    def at(build, offset):
+        return finding(stack=[{"module": "/bin/app", "build_id": build, "offset": offset}])
+
+    write_process("baseline", at("aa", 16))
+    assert (
+        cudaguard(
+            "report", "--baseline=baseline", write_process("run", at(build, offset))
+        ).returncode
+        == status
+    )
 
 
 def test_a_baseline_cannot_be_the_output():

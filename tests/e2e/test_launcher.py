@@ -40,7 +40,6 @@ def shell(script, *flags, **keywords):
         ("$0 clean kill; exit 0", 86),
         ("$0 read &", 86),
         ("$0 clean nap read &", 86),
-        ("$0 clean fill-disk read; exit 0", 86),
         ("$0 read 2>&-; exit 0", 86),
         ("CUDAGUARD_OPTIONS=json=other $0 read; exit 0", 86),
         (f"{CUDAGUARD} -- $0 read; exit 0", 86),
@@ -50,6 +49,11 @@ def shell(script, *flags, **keywords):
 def test_status_covers_every_process(script, status):
     done = shell(script)
     assert done.returncode == status, done.stderr
+
+
+def test_records_lost_to_a_full_disk_fail_the_run():
+    done = shell("$0 clean fill-disk read; exit 0", "--allocator=native")
+    assert done.returncode == 86 and "records were lost" in done.stderr
 
 
 def test_ends_with_one_summary():

@@ -126,9 +126,9 @@ def test_a_mistyped_option_stops_the_run():
 def test_a_full_disk_changes_no_status(step, status):
     done = run(step, options="json=/dev/full:log=/dev/full:trace=/dev/full")
     assert done.returncode == status and "records are missing" in done.stderr
-    assert (
-        run("clean", "fill-disk", step, options="json=out:log=log:trace=trace").returncode == status
-    )
+    # The stand-in's guarded memory is a file, which the limit would hit too.
+    options = "json=out:log=log:trace=trace:allocator=native"
+    assert run("clean", "fill-disk", step, options=options).returncode == status
 
 
 def test_a_broken_stderr_raises_no_signal():
