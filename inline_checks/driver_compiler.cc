@@ -91,6 +91,14 @@ Compiled Assemble(const std::string& ptx, const std::vector<std::string>& option
 }
 
 Compiled Link(std::vector<std::string> inputs) {
+  // A library may be loaded before there is a context, and is then meant for every device.
+  CUcontext borrowed = nullptr;
+  if (CurrentContext() == nullptr) CUDAGUARD_DRIVER(cuDevicePrimaryCtxRetain)(&borrowed, 0);
+  const absl::Cleanup give_back = [&] {
+    if (borrowed != nullptr) CUDAGUARD_DRIVER(cuDevicePrimaryCtxRelease)(0);
+  };
+  const OwnCallScope scope(borrowed);
+
   std::array<char, 1024> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size())};

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/immortal.h"
 #include "report/coverage.h"
@@ -67,6 +68,11 @@ bool EarnsName(const std::string& group, const std::string& kernel) {
   return kernels.contains(kernel);
 }
 
+// Such a library's kernels mean little to those who use it.
+bool IsInstalled(const std::string& path) {
+  return absl::StrContains(path, "-packages/") || absl::StartsWith(path, "/usr/lib");
+}
+
 std::string ShortName(const std::string& mangled) {
   const std::string name = NameWithoutSignature(mangled);
   if (name.size() <= kLongestName) return name;
@@ -95,7 +101,8 @@ std::atomic<uint64_t>& GapCounter(const Gap& gap, const std::string& kernel,
   const Wording wording = WordingOf(gap.reason);
   const std::string file = origin.substr(origin.rfind('/') + 1);
   const std::string name = ShortName(kernel);
-  const bool nameable = wording.notice == GapNotice::kPrinted && !name.empty();
+  const bool nameable =
+      wording.notice == GapNotice::kPrinted && !name.empty() && !IsInstalled(origin);
   const bool named = nameable && EarnsName(wording.id + file, name);
   return CoverageGap(
       wording.id,

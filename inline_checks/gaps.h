@@ -32,7 +32,7 @@ struct Gap {
 };
 
 // The counter for launches of the mangled `kernel` from the binary `origin`; either may be unknown.
-// Only the first few kernels of a binary are named, and none of NVIDIA's. Thread-safe.
+// Only the first few kernels of a binary are named, and none of an installed library. Thread-safe.
 std::atomic<uint64_t>& GapCounter(const Gap& gap, const std::string& kernel,
                                   const std::string& origin);
 

@@ -9,7 +9,7 @@
 
 namespace cudaguard {
 
-// Relocatable sources need a current context. Gives up soon after `cancelled` is set.
+// Gives up soon after `cancelled` is set.
 BuiltModule BuildCheckedModule(const instrument::Sources& sources,
                                const std::atomic<bool>& cancelled);
 

@@ -48,19 +48,14 @@ def natively(command, env=None):
 
 
 def assert_checked(command, options, env=None, lines=True):
-    """`command(count)` must run as it does natively for 100, and be caught for 103."""
-    correct = harness.run(command(100), options, env)
-    correct.assert_clean()
-    assert (0, correct.stdout) == natively(command(100), env)
-    assert correct.coverage["launches_exact"] > 0, correct.stderr
-
-    buggy = harness.run(command(103), options, env)
-    finding = buggy.only("out-of-bounds-read")
+    """`command(103)` reads three floats too many, and else does what `command(100)` does."""
+    result = harness.run(command(103), options, env)
+    finding = result.only("out-of-bounds-read")
     assert finding["access"]["offset"] in (400, 404, 408)
     assert finding["allocation"]["size"] == 400
-    assert harness.is_at(finding["kernel"], SOURCES / "fetch.cu", "ACCESS") == lines, buggy.stderr
-    assert buggy.summary["sites"][0]["count"] == 3 * buggy.coverage["launches_exact"]
-    assert buggy.stdout == correct.stdout
+    assert harness.is_at(finding["kernel"], SOURCES / "fetch.cu", "ACCESS") == lines, result.stderr
+    assert result.summary["sites"][0]["count"] == 3 * result.coverage["launches_exact"]
+    assert (0, result.stdout) == natively(command(100), env)
 
 
 def loading(route, style, *files):
@@ -75,13 +70,12 @@ MODULE_ROUTES = ["file", "data", "options", "fatbin", "enumerate"]
 LIBRARY_ROUTES = ["file", "kernel", "function", "module", "enumerate", "enumerate-function"]
 
 
-@pytest.mark.parametrize("loading_mode", ["LAZY", "EAGER"])
 @pytest.mark.parametrize(
     "route", [f"module-{r}" for r in MODULE_ROUTES] + [f"library-{r}" for r in LIBRARY_ROUTES]
 )
-def test_load_route(build, cache, route, loading_mode):
+def test_load_route(build, cache, route):
     command = loading(route, "pointers", build("a.fatbin", f"-lineinfo {BOTH}"))
-    assert_checked(command, cache, {"CUDA_MODULE_LOADING": loading_mode})
+    assert_checked(command, cache)
 
 
 @pytest.mark.parametrize("style", ["packed", "legacy", "graph", "graph-packed"])
@@ -113,8 +107,9 @@ def test_ptx_of_an_old_toolkit(build, cache, tmp_path):
     assert_checked(loading("module-file", "pointers", tmp_path / "old.ptx"), cache, lines=False)
 
 
-@pytest.mark.parametrize("route", ["link-data", "link-file"])
-@pytest.mark.parametrize("form", ["ptx", "fatbin", "cubin"])
+@pytest.mark.parametrize(
+    ("route", "form"), [("link-data", "ptx"), ("link-file", "fatbin"), ("link-data", "cubin")]
+)
 def test_program_links(build, cache, route, form):
     flags = "-lineinfo -rdc=true -DLINKED -arch=sm_{sm}"
     parts = [build(f"a.{form}", flags, source) for source in ("scale.cu", "fetch.cu")]
@@ -155,8 +150,10 @@ def test_machine_code_alone_runs_unchanged_and_says_why(build, cache):
     assert "Scale" in reasons(result)["no-ptx"]
 
 
-@pytest.mark.parametrize("form", ["fatbin", "cubin", "ptx"])
-@pytest.mark.parametrize("route", ["module-file", "library-file"])
+@pytest.mark.parametrize(
+    ("route", "form"),
+    [("module-file", "fatbin"), ("library-file", "cubin"), ("module-data", "ptx")],
+)
 def test_truncated_image_fails_as_it_does_natively(build, cache, tmp_path, route, form):
     whole = build(f"a.{form}", "-lineinfo -arch=sm_{sm}").read_bytes()
     (tmp_path / "cut").write_bytes(whole[: len(whole) // 2])

@@ -5,6 +5,8 @@ import sys
 import numpy
 from numba import cuda
 
+numpy.row_stack = numpy.vstack  # NumPy 2.5 dropped it, and numba-cuda 0.30 still asks for it.
+
 
 @cuda.jit(device=True)
 def store(out, index):

@@ -1,3 +1,3 @@
-__device__ float Fetch(const float* data, int index) {
+__device__ float Fetch(const volatile float* data, int index) {
   return data[index];  // ACCESS
 }

@@ -3,7 +3,7 @@ __device__ float bias;
 __constant__ float factor = 1.1f;
 
 #ifdef LINKED
-__device__ float Fetch(const float* data, int index);
+__device__ float Fetch(const volatile float* data, int index);
 #else
 #include "fetch.cu"
 #endif
