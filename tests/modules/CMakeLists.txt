@@ -18,6 +18,7 @@ image(lz4.fatbin kernels.cu -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-
 image(plain.fatbin kernels.cu -fatbin -arch=sm_90 --no-compress)
 
 cudaguard_program(load_routes programs/load_routes.cc LIBRARIES cuda)
+cudaguard_program(nvrtc_program programs/nvrtc_program.cc LIBRARIES cuda nvrtc)
 cudaguard_program(checked_launches programs/checked_launches.cc LIBRARIES cuda)
 image(../../programs/touch.fatbin programs/touch.cu -fatbin -lineinfo -arch=sm_90)
 image(../../programs/touch_sm80.fatbin programs/touch.cu -fatbin -gencode arch=compute_80,code=sm_80)
