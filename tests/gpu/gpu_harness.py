@@ -51,12 +51,14 @@ class Scenario:
     source: Path
     kinds: tuple
     options: str
+    alone: bool
     lines: tuple  # (number, text)
 
     def marked(self, mark):
         return {number for number, text in self.lines if text.endswith(f"// {mark}")}
 
     def command(self, *arguments, build=None):
+        """The arguments are further scenarios of the same file, then "fixed" or nothing."""
         variant = f".{build}" if build else ""
         return [program(f"scenarios_{self.source.stem}{variant}"), self.name, *arguments]
 
@@ -74,7 +76,8 @@ def _scenarios_in(source):
         macro, name, strings = match[1], match[2], re.findall(r'"(.*?)"', match[3])
         kinds = tuple(strings.pop(0).split("|")) if macro == "BUGGY" else ()
         end = text.count("\n", 0, match.end()) + 1
-        yield Scenario(name, macro, source, kinds, "".join(strings), lines[start:end])
+        alone = macro == "SCENARIO" or bool(strings) or "ALONE" in match[3]
+        yield Scenario(name, macro, source, kinds, "".join(strings), alone, lines[start:end])
         start = end
 
 

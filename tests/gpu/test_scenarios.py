@@ -1,6 +1,7 @@
 """Holds every BUGGY and CORRECT scenario to the marks in its source."""
 
 import subprocess
+from collections import defaultdict
 
 import pytest
 
@@ -15,58 +16,75 @@ BUILDS = {
     "kernel_bugs": ["debug", "rdc", "ptx_only"],
     "kernel_correct": ["debug", "rdc"],
 }
+PLACES = {
+    "BUG": lambda finding: finding["stack"],
+    "ACCESS": lambda finding: [finding.get("kernel", {})],
+    "ALLOC": lambda finding: finding.get("allocation", {}).get("stack", []),
+    "FREE": lambda finding: finding.get("allocation", {}).get("free_stack", []),
+    "CAPTURED": lambda finding: [f for r in finding.get("related_stacks", []) for f in r["stack"]],
+}
 
 
-def each(*macros, builds_of=None):
-    """The scenarios of these macros; those of `builds_of` also in each further build."""
-    parameters = []
+def each_process(*macros, builds=BUILDS):
+    """The scenarios of these macros, in groups that share a process."""
+    groups = defaultdict(list)
     for scenario in SCENARIOS.values():
-        stem = scenario.source.stem
-        further = BUILDS.get(stem, []) if scenario.macro == builds_of else []
-        for build in [None, *further] if scenario.macro in macros else []:
-            marks = [pytest.mark.exclusive] if stem == "pressure" else []
-            name = f"{stem}-{scenario.name}-{build or 'plain'}"
-            parameters.append(pytest.param(scenario, build, id=name, marks=marks))
-    return pytest.mark.parametrize(("scenario", "build"), parameters)
+        if scenario.macro in macros:
+            groups[scenario.source.stem, scenario.name if scenario.alone else ""].append(scenario)
+    parameters = [
+        pytest.param(
+            group,
+            build,
+            id="-".join(filter(None, [stem, name, build])),
+            marks=[pytest.mark.exclusive] if stem == "pressure" else [],
+        )
+        for (stem, name), group in groups.items()
+        for build in [None, *([] if name else builds.get(stem, []))]
+    ]
+    return pytest.mark.parametrize(("group", "build"), parameters)
 
 
-@each("BUGGY", "CORRECT", "SCENARIO")
-def test_is_correct_natively(scenario, build):
-    done = subprocess.run(scenario.command("fixed"), capture_output=True, timeout=60, check=False)
+def others(group):
+    return [scenario.name for scenario in group[1:]]
+
+
+def complaints(scenario, findings):
+    for finding in findings:
+        if finding["kind"] not in scenario.kinds or finding["blame"] == "library":
+            yield f"{scenario.name}: unexpected {finding['kind']}: {finding['message']}"
+    for mark, places in PLACES.items():
+        seen = lines_in([p for finding in findings for p in places(finding)], scenario.source)
+        for line in sorted(scenario.marked(mark) - seen):
+            yield f"{scenario.name}: no finding has the {mark} on line {line}"
+
+
+@each_process("BUGGY", "CORRECT", "SCENARIO", builds={})
+def test_is_correct_natively(group, build):
+    command = group[0].command(*others(group), "fixed")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     if done.returncode == 77:
-        pytest.skip("a library that it needs is missing")
+        pytest.skip("a library that it loads is missing")
     assert done.returncode == 0, done.stderr
 
 
-@each("BUGGY", "CORRECT", builds_of="CORRECT")
-def test_is_undisturbed(scenario, build):
-    result = scenario.run("fixed", build=build)
+@each_process("BUGGY", "CORRECT")
+def test_is_undisturbed(group, build):
+    result = group[0].run(*others(group), "fixed", build=build)
     result.assert_clean()
-    if scenario.source.stem.startswith("kernel_"):
+    if group[0].source.stem.startswith("kernel_"):
         assert result.coverage["launches_exact"] > 0, result.stderr
         assert result.coverage["launches_guarded"] == 0, result.stderr
 
 
-@each("BUGGY", builds_of="BUGGY")
-def test_is_caught(scenario, build):
-    result = scenario.run(build=build)
-    findings, log = result.findings, result.stderr
-    assert findings, log
-    assert {f["kind"] for f in findings} <= set(scenario.kinds), log
-    assert {f["blame"] for f in findings} <= {"program", "unknown"}, log
-
-    def lines(stack_of):
-        return set().union(*(lines_in(stack_of(f), scenario.source) for f in findings))
-
-    bugs = scenario.marked("BUG")
-    assert not bugs - lines(lambda f: f["stack"]), log
-    assert all(bugs & lines_in(f["stack"], scenario.source) for f in findings), log
-    stacks = {
-        "ACCESS": lambda f: [f.get("kernel", {})],
-        "ALLOC": lambda f: f.get("allocation", {}).get("stack", []),
-        "FREE": lambda f: f.get("allocation", {}).get("free_stack", []),
-        "CAPTURED": lambda f: [x for r in f.get("related_stacks", []) for x in r["stack"]],
-    }
-    for mark, stack_of in stacks.items():
-        assert not scenario.marked(mark) - lines(stack_of), f"{mark}\n{log}"
-    assert result.status == harness.EXIT_ON_ERROR, log
+@each_process("BUGGY")
+def test_is_caught(group, build):
+    result = group[0].run(*others(group), build=build)
+    problems, unclaimed = [], result.findings
+    for scenario in group:
+        bugs = scenario.marked("BUG")
+        own = [f for f in unclaimed if bugs & lines_in(f["stack"], scenario.source)]
+        unclaimed = [f for f in unclaimed if f not in own]
+        problems += complaints(scenario, own)
+    problems += [f"on no BUG line: {finding['message']}" for finding in unclaimed]
+    assert not problems, "\n".join([*problems, result.stderr])
+    assert result.status == harness.EXIT_ON_ERROR, result.stderr

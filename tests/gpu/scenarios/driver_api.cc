@@ -232,7 +232,7 @@ CORRECT(GreenContext) {
   CHECK(cuGreenCtxDestroy(green));
 }
 
-CORRECT(DriverErrorsComeThrough) {
+CORRECT(DriverErrorsComeThrough, ALONE) {
   CUdeviceptr address;
   EXPECT(cuMemAlloc(&address, 8) == CUDA_ERROR_NOT_INITIALIZED);
   NewContext();

@@ -35,17 +35,17 @@ BUGGY(OneBadThreadOfSixteen, "out-of-bounds-write") {
   }
 }
 
-BUGGY(ExitFromAnotherThread, "out-of-bounds-write") {
+BUGGY(ExitFromAnotherThread, "out-of-bounds-write", ALONE) {
   Fill<<<1, kCount + bug>>>(Zeroed<int>(kCount), 1);  // BUG
   std::thread([] { std::exit(0); }).join();
 }
 
-BUGGY(ExitWithoutHandlers, "out-of-bounds-write") {
+BUGGY(ExitWithoutHandlers, "out-of-bounds-write", ALONE) {
   Fill<<<1, kCount + bug>>>(Zeroed<int>(kCount), 1);  // BUG
   _exit(0);
 }
 
-CORRECT(ExitWhileOtherThreadsLaunch) {
+CORRECT(ExitWhileOtherThreadsLaunch, ALONE) {
   int* data = Zeroed<int>(kCount);
   for (int i = 0; i < 4; ++i) {
     std::thread([data] {
@@ -60,10 +60,10 @@ __global__ void Serve(volatile int* stop) {
   while (*stop == 0) __nanosleep(1000);
 }
 
-CORRECT(ExitWhileAKernelRunsForEver) { Serve<<<1, 1, 0, NewStream()>>>(Zeroed<int>(1)); }
+CORRECT(ExitWhileAKernelRunsForEver, ALONE) { Serve<<<1, 1, 0, NewStream()>>>(Zeroed<int>(1)); }
 
 // Nothing the checker does in these calls may wait for the whole device.
-CORRECT(WorkBesideAPersistentKernel) {
+CORRECT(WorkBesideAPersistentKernel, ALONE) {
   const cudaStream_t server = NewStream(), client = NewStream();
   int *stop = Zeroed<int>(1), *data = Zeroed<int>(kCount), *more, *pooled;
   Fill<<<1, kCount>>>(data, 0);
@@ -92,7 +92,7 @@ SCENARIO(FailureOfItsOwn) {
   std::exit(3 * bug);
 }
 
-CORRECT(FreesInExitHandlers) {
+CORRECT(FreesInExitHandlers, ALONE) {
   static int* before_cuda;
   std::atexit([] { cudaFree(before_cuda); });
   before_cuda = Zeroed<int>(kCount);
@@ -147,7 +147,7 @@ CORRECT(HostCallbacksRun) {
 }
 
 // The exporter is the child, so that the importer's findings set the exit status.
-BUGGY(OverrunOfImportedMemory, "out-of-bounds-write") {
+BUGGY(OverrunOfImportedMemory, "out-of-bounds-write", ALONE) {
   int handles[2], done[2];
   REQUIRE(pipe(handles) == 0 && pipe(done) == 0);
   cudaIpcMemHandle_t shared[2];

@@ -1,9 +1,10 @@
 #include "tests/gpu/scenarios/scenario.h"
 
 #include <cstdio>
-#include <cstdlib>
 #include <map>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -19,8 +20,8 @@ bool bug = false;
 bool Register(const char* name, void (*run)()) { return Scenarios().emplace(name, run).second; }
 
 void Fail(const char* file, int line, const char* text, int status) {
-  std::fprintf(stderr, "%s:%d: failed: %s (status %d)\n", file, line, text, status);
-  std::exit(1);
+  throw std::runtime_error(std::string(file) + ":" + std::to_string(line) + ": " + text +
+                           (status != 0 ? " gave " + std::to_string(status) : ""));
 }
 
 void CheckStatus(int status, const char* file, int line, const char* text) {
@@ -28,11 +29,19 @@ void CheckStatus(int status, const char* file, int line, const char* text) {
 }
 
 int main(int argc, char** argv) {
-  if (argc < 2 || !Scenarios().contains(argv[1])) {
-    std::fprintf(stderr, "usage: %s SCENARIO [fixed], one of:\n", argv[0]);
-    for (const auto& [name, run] : Scenarios()) std::fprintf(stderr, "  %s\n", name.c_str());
-    return 2;
+  bug = std::string(argv[argc - 1]) != "fixed";
+  const std::vector<std::string> names(argv + 1, argv + argc - !bug);
+  int status = 0;
+  for (const std::string& name : names) {
+    try {
+      Scenarios().at(name)();
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "%s failed: %s\n", name.c_str(), error.what());
+      status = 1;
+    }
   }
-  bug = argc < 3 || std::string(argv[2]) != "fixed";
-  Scenarios()[argv[1]]();
+  if (!names.empty()) return status;
+  std::fprintf(stderr, "usage: %s SCENARIO... [fixed], from:\n", argv[0]);
+  for (const auto& [name, run] : Scenarios()) std::fprintf(stderr, "  %s\n", name.c_str());
+  return 2;
 }

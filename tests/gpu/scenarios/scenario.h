@@ -1,4 +1,4 @@
-// Many small tests in one CUDA program. `PROGRAM NAME` runs one with its bug, `PROGRAM NAME fixed`
+// Many small tests in one CUDA program. `PROGRAM NAME... [fixed]` runs some with their bugs, or
 // without. test_scenarios.py finds them here in the source, and holds each to these marks, which
 // end a line of the scenario or of the code between it and the scenario before:
 //   BUG     every such line is in the stack of a finding, and every finding has one in its stack
@@ -12,6 +12,8 @@
 #include <cstdint>
 
 // `kinds` is "kind" or "kind|kind". A further string holds the checker's options for the run.
+// As a context is slow to make, those of a file share one process, unless they have options or say
+// ALONE in that place.
 #define BUGGY(name, kinds, ...) SCENARIO(name)
 #define CORRECT(name, ...) SCENARIO(name)
 // One with a test of its own.

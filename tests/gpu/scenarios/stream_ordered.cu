@@ -158,7 +158,7 @@ CORRECT(FreesOfTheOtherFamily) {
   EXPECT(ValueAt(out) == 2);
 }
 
-CORRECT(PoolStatisticsAndTrimming) {
+CORRECT(PoolStatisticsAndTrimming, ALONE) {
   const cudaStream_t stream = NewStream();
   cudaMemPool_t pool;
   CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
