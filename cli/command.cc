@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -29,6 +30,18 @@ int ArgumentRule(const Flag& flag) {
   for (const Flag& flag : command.flags) names.push_back("--" + flag.name);
   throw InputError(absl::StrCat("unknown option ", Quoted(typed), "; did you mean ",
                                 NearestSpelling(typed, names), "?"));
+}
+
+// For a flag whose value is optional: whether the first of `rest` is that value, as in `--leaks 0`.
+bool TakesNext(const Flag& flag, std::span<const std::string> rest) {
+  if (rest.empty() || absl::StartsWith(rest[0], "-")) return false;
+  if (std::ranges::count(flag.choices, rest[0]) > 0) return true;
+  // A file to write, or the command? A wrong guess would overwrite a program.
+  if (rest.size() > 1 && rest[1] == "--") {
+    throw InputError(
+        absl::StrCat("write --", flag.name, "=", rest[0], ", or put -- before the command"));
+  }
+  return false;
 }
 
 }  // namespace
@@ -60,16 +73,12 @@ Arguments ParseFlags(const Command& command, Arguments arguments) {
     const std::string typed = arguments[at].substr(0, arguments[at].find('='));
     const auto flag = flags.find(typed == "-h" ? "--help" : typed);
     if (flag == flags.end()) RejectUnknown(command, typed);
-    const std::string value = found == 0 && optarg != nullptr ? optarg : "";
+    std::string value = found == 0 && optarg != nullptr ? optarg : "";
     if (found == ':' || value == "--") throw InputError(typed + " needs a value");
     if (found == '?' && typed != "-h") throw InputError(typed + " takes no value");
-    // In `--leaks 0 -- ./app`, the 0 would be taken for the command.
-    if (flag->second->value == Flag::Value::kOptional && optarg == nullptr &&
-        at + 2 < arguments.size() && arguments[at + 2] == "--" &&
-        !absl::StartsWith(arguments[at + 1], "-")) {
-      throw InputError(
-          absl::StrCat("write ", typed, "=", arguments[at + 1], ", or put -- before the command"));
-    }
+    const bool is_bare = flag->second->value == Flag::Value::kOptional && optarg == nullptr;
+    if (is_bare && TakesNext(*flag->second, std::span(arguments).subspan(optind)))
+      value = arguments[optind++];
     flag->second->apply(value);
   }
   operands.insert(operands.end(), arguments.begin() + optind, arguments.end());

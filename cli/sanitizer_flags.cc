@@ -116,9 +116,14 @@ std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
                  [&settings](const std::string& mode) {
                    settings.Set("leaks", mode == "full" ? "1" : "0");
                  }),
-      ChoiceFlag("force-blocking-launches", {"yes", "no"},
-                 "As in compute-sanitizer; the same as --sync-launches.",
-                 [&settings](const std::string& mode) { settings.Set("sync_launches", mode); }),
+      {"force-blocking-launches",
+       "",
+       "As in compute-sanitizer; the same as --sync-launches.",
+       [&settings](const std::string& mode) {
+         settings.Set("sync_launches", mode.empty() ? "1" : mode);
+       },
+       Flag::Value::kOptional,
+       {"yes", "no"}},
       // Theirs is a redzone, which finds more; our `pad` would hide overruns.
       {"padding", "BYTES",
        "As in compute-sanitizer; not needed, since allocations always have redzones.", check_size},
@@ -132,12 +137,13 @@ std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
       {"kernel-regex-exclude", "", "", skip},
       {"filter", "", "", only},
       {"exclude", "", "", skip},
+      {"quiet", "", "", ignore, Flag::Value::kNone},
   };
   for (const char* name :
-       {"check-device-heap", "check-exit-code", "demangle", "destroy-on-device-error", "language",
-        "launch-timeout", "num-callers-device", "num-callers-host", "print-level",
-        "report-api-errors", "require-cuda-init", "show-backtrace", "strip-paths",
-        "track-stream-ordered-races"}) {
+       {"backtrace-short", "check-device-heap", "check-exit-code", "demangle",
+        "destroy-on-device-error", "language", "launch-timeout", "num-callers-device",
+        "num-callers-host", "nvtx", "print-level", "report-api-errors", "require-cuda-init",
+        "show-backtrace", "strip-paths", "track-stream-ordered-races"}) {
     flags.push_back({name, "", "", ignore});
   }
   for (Flag& flag : flags) {

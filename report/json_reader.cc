@@ -146,7 +146,8 @@ std::optional<Record> DecodeRecord(Json& json) {
   if (type == "finding") return DecodeAs<FindingRecord>(json);
   if (type == "summary") return DecodeAs<SummaryRecord>(json);
   if (type == "report") return DecodeAs<MergedReport>(json);
-  return std::nullopt;
+  if (type == "verdict") return std::nullopt;
+  throw BadField{"record", absl::StrCat("cannot be ", Quoted(type))};
 }
 
 // `text` begins on line `line` of the file at `path`.

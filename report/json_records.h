@@ -15,11 +15,11 @@ std::string ToJsonLine(const FindingRecord& record);
 std::string ToJsonLine(const SummaryRecord& record);
 std::string ToJsonLine(const MergedReport& report);
 
-// Indented, so that a baseline under version control has readable diffs.
+// With a line for each finding, so that a baseline under version control has readable diffs.
 std::string ToJsonDocument(const MergedReport& report);
 
-// Passes on each record in a file of JSON Lines, or the one in a merged report. Records of other
-// types are skipped. Returns a note for each record that was cut off. Throws InputError.
+// Passes on each record in a file of JSON Lines, or the one in a merged report. Verdicts are
+// skipped. Returns a note for each record that was cut off. Throws InputError.
 std::vector<std::string> ReadRecords(const std::string& path,
                                      absl::FunctionRef<void(Record&&)> take);
 

@@ -70,6 +70,20 @@ std::string ToJsonLine(const StartRecord& record) { return Dump("start", record)
 std::string ToJsonLine(const FindingRecord& record) { return Dump("finding", record); }
 std::string ToJsonLine(const SummaryRecord& record) { return Dump("summary", record); }
 std::string ToJsonLine(const MergedReport& report) { return Dump("report", report); }
-std::string ToJsonDocument(const MergedReport& report) { return Dump("report", report, 1); }
+
+// One finding at a time, since a tree of them all would take many times the text's memory.
+std::string ToJsonDocument(const MergedReport& report) {
+  const MergedReport rest{{}, report.summary, report.processes, report.unfinished, report.notes};
+  const std::string frame = Dump("report", rest, 1);
+  constexpr absl::string_view kList = R"("findings": [)";
+  const size_t list_end = frame.find(kList.data()) + kList.size();
+  std::string text = frame.substr(0, list_end);
+  for (const FindingRecord& record : report.findings) {
+    absl::StrAppend(&text, text.size() == list_end ? "\n  " : ",\n  ",
+                    Encode(record).dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+  absl::StrAppend(&text, report.findings.empty() ? "" : "\n ", frame.substr(list_end));
+  return text;
+}
 
 }  // namespace cudaguard

@@ -12,6 +12,7 @@
 #include <random>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -20,6 +21,7 @@
 #include "report/coverage.h"
 #include "report/identity.h"
 #include "report/input.h"
+#include "report/json_records.h"
 #include "report/known_findings.h"
 #include "report/run_outputs.h"
 #include "report/text.h"
@@ -104,9 +106,10 @@ class Run {
   int Finish(int program_status) {
     // A child of vfork shares this object, and runs no fork handler.
     if (!started_ || getpid() != origin_.pid) return program_status;
-    if (const std::unique_lock lock(mutex_, kExitLockWait); lock && summary_is_stale_) {
-      outputs_.Write(Summary());
-      summary_is_stale_ = false;
+    if (const std::unique_lock lock(mutex_, kExitLockWait); lock) {
+      const SummaryRecord summary = Summary();
+      const std::string line = ToJsonLine(summary);
+      if (std::exchange(last_summary_, line) != line) outputs_.Write(summary);
     }
     return failed_ && (program_status & 0xff) == 0 ? options_.exitcode.status : program_status;
   }
@@ -122,20 +125,32 @@ class Run {
     return finding.severity == Severity::kError || options_.fail_on == FailOn::kWarning;
   }
 
-  void Admit(const FindingRecord& record) {
-    const Finding& finding = record.finding;
+  void Admit(FindingRecord& record) {
+    Finding& finding = record.finding;
     const Acceptance acceptance = known_.Judge(record);
     tallies_.push_back(
         {{record.site, finding.kind, finding.severity, LocationOf(finding)}, acceptance});
-    if (acceptance != Acceptance::kNew) return;
+    if (acceptance != Acceptance::kNew) return NoteMissingPad(finding);
+    if (finding.kind == Kind::kDeviceFault && !missing_pad_.empty()) {
+      finding.hints.push_back(
+          "a suppressed overrun went through earlier and may have met a guard; if so, add this "
+          "rule:\n" +
+          missing_pad_);
+    }
     if (Fails(finding)) failed_ = true;
     outputs_.Write(record);
+  }
+
+  void NoteMissingPad(const Finding& accepted) {
+    for (const Rule& rule : RulesToPad(accepted)) {
+      if (accepted.allocation && known_.PaddingFor(accepted.allocation->stack) < *rule.pad)
+        missing_pad_ = FormatRule(rule);
+    }
   }
 
   Outcome Count(size_t index, uint64_t count) {
     Tally& tally = tallies_[index];
     tally.site.count += count;
-    summary_is_stale_ = true;
     return tally.acceptance == Acceptance::kNew ? Outcome::kReported : Outcome::kSuppressed;
   }
 
@@ -171,7 +186,8 @@ class Run {
   std::map<SiteKey, size_t> index_by_key_;
   std::unordered_map<std::string, size_t> index_by_site_;
   std::unordered_map<StackId, uint64_t> padding_;
-  bool summary_is_stale_ = true;
+  std::string missing_pad_;  // The rule that the latest accepted overrun lacks.
+  std::string last_summary_;
 };
 
 // Never destroyed, since findings arrive during exit.

@@ -49,7 +49,7 @@ struct RunFacts {
 void StartRun(const RunFacts& facts);
 
 // Writes the summary and returns the status to exit with. A further call writes another only if
-// something was found since. A process that never called StartRun, such as a forked child, writes
+// it would differ. A process that never called StartRun, such as a forked child, writes
 // nothing and keeps its status.
 int FinishRun(int program_status);
 

@@ -107,7 +107,7 @@ def test_ctest_memcheck_counts_the_defects():
 def test_takes_compute_sanitizers_flags():
     flags = (
         "--tool memcheck --error-exitcode 7 --log-file log.%q{NAME} --leak-check no --padding 8192"
-        " --target-processes all --print-limit 5 --show-backtrace yes"
+        " --target-processes all --print-limit 5 --show-backtrace yes --force-blocking-launches yes"
         " --kernel-name kns=gemm,kne=_Z1fv --kernel-name-exclude regex=^a.*b$|c"
     )
     script = 'echo "$CUDAGUARD_OPTIONS"; $0 read'

@@ -109,6 +109,13 @@ def test_flags_win_over_the_environment():
     assert merged("a:b,c")["processes"] == 2
 
 
+@pytest.mark.parametrize(
+    ("flags", "want"), [("--leaks", 1), ("--leaks 0", 0), ("--leaks=no --", 0), ("--leaks 1 --", 1)]
+)
+def test_a_switch_may_have_a_value(flags, want):
+    assert cudaguard(*flags.split(), STEPS, "leak").stderr.count("[leak]") == want
+
+
 def test_warns_when_nothing_was_checked():
     done = cudaguard("--json=out", "--", "true")
     assert done.returncode == 0 and "warning: nothing was checked" in done.stderr

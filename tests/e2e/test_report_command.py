@@ -108,6 +108,7 @@ def test_a_cut_line_is_noted_and_the_rest_kept():
         ("[" * 100_000 + "]" * 100_000, "must be an object"),
         ('{"schema": 1e999}', "too large"),
         ('{"schema": 2, "record": "start"}', "reads only 1"),
+        ('{"schema": 1, "record": "Finding"}', '"record" cannot be "Finding"'),
         ('{"schema": 1, "record": "finding"}', '"kind" is missing'),
         (json.dumps(finding(kind="odd")), '"kind" cannot be "odd"'),
         (json.dumps(finding(access={"size": -1})), '"access.size" must be a whole number'),
