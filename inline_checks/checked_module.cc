@@ -33,11 +33,13 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, variabl
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
                                    sites, unchecked_instructions, uses_table, recursive)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelResources, registers, stack_bytes)
 
 }  // namespace instrument
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, reason, detail)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, gap, checked, skipped, globals, packed_sites)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, gap, checked, skipped, originals, globals,
+                                   packed_sites)
 
 std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites) {
   return json::to_cbor(json(sites));

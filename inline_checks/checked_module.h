@@ -9,6 +9,7 @@
 
 #include "absl/strings/string_view.h"
 #include "inline_checks/gaps.h"
+#include "instrument/cubin.h"
 #include "instrument/rewriter.h"
 
 namespace cudaguard {
@@ -18,6 +19,7 @@ struct CheckedModule {
   Gap gap;  // If set, the whole module runs unchanged.
   std::map<std::string, instrument::KernelLayout> checked;  // By mangled name, like `skipped`.
   std::map<std::string, Gap> skipped;
+  std::map<std::string, instrument::KernelResources> originals;  // What each took without checks.
   std::vector<std::string> globals;
   // Most of the bulk, and needed only for a finding. KernelLayout::sites index it.
   std::vector<uint8_t> packed_sites;

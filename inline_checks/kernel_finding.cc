@@ -120,9 +120,10 @@ class Description {
     if (const std::optional<LaunchShape> shape = RecallLaunch(record_.sequence)) {
       finding_.thread = shape->thread;
       if (shape->grid[0] != 0) {
-        AddDetail("launch", absl::StrCat("<<<(", absl::StrJoin(shape->grid, ", "), "), (",
-                                         absl::StrJoin(shape->block, ", "), "), ",
-                                         record_.dynamic_shared_bytes, ">>>"));
+        AddDetail("launch",
+                  absl::StrFormat("grid (%s), block (%s), %d bytes of dynamic shared memory",
+                                  absl::StrJoin(shape->grid, ", "),
+                                  absl::StrJoin(shape->block, ", "), record_.dynamic_shared_bytes));
       }
     }
     if (launch.node_stack) {

@@ -15,8 +15,9 @@ namespace {
 
 struct Handle {
   std::shared_ptr<const LoadedModule> module;
-  std::string kernel;           // Empty for a module or library.
-  CUcontext context = nullptr;  // Null if the handle outlives contexts.
+  std::string kernel;                  // Empty for a module or library.
+  CUcontext context = nullptr;         // Null if the handle outlives contexts.
+  std::optional<KernelChecks> checks;  // Worked out on first use, as wording a gap is slow.
 };
 
 // What goes when a module does.
@@ -44,7 +45,10 @@ void Add(void* handle, Handle meaning) {
   auto& registry = Immortal<Registry>();
   const std::lock_guard lock(registry.mutex);
   Handle& entry = registry.handles[handle];
-  if (entry.module == meaning.module && entry.kernel == meaning.kernel) return;
+  if (entry.module == meaning.module && entry.kernel == meaning.kernel) {
+    if (meaning.checks) entry.checks = meaning.checks;
+    return;
+  }
   registry.modules[meaning.module.get()].handles.insert(handle);
   entry = std::move(meaning);
   ++registry_version;
@@ -89,6 +93,18 @@ Handle AskDriver(void* handle) {
   return {};
 }
 
+KernelChecks ChecksOf(const LoadedModule& module, const std::string& name) {
+  const CheckedModule* checked = module.checked;
+  if (checked == nullptr) return {.gap = &GapCounter(module.gap, name, module.origin)};
+  if (const auto entry = checked->checked.find(name); entry != checked->checked.end()) {
+    const bool partial = entry->second.unchecked_instructions != 0;
+    return {checked, &entry->second, partial ? &PartialChecksCounter(name) : nullptr};
+  }
+  const auto skipped = checked->skipped.find(name);
+  const Gap gap = skipped != checked->skipped.end() ? skipped->second : Gap{GapReason::kNoPtx};
+  return {.gap = &GapCounter(gap, name, module.origin)};
+}
+
 }  // namespace
 
 void RegisterModule(std::shared_ptr<const LoadedModule> module) {
@@ -119,8 +135,7 @@ void UnregisterModule(const LoadedModule& module) {
 
 void RegisterKernel(void* handle, void* owner, const char* name) {
   if (std::optional<Handle> meaning = Find(owner)) {
-    meaning->kernel = name;
-    Add(handle, std::move(*meaning));
+    Add(handle, {std::move(meaning->module), name, meaning->context});
   }
 }
 
@@ -145,27 +160,22 @@ void RegisterVariable(void* owner, uint64_t address, uint64_t size, const char* 
 }
 
 KernelChecks FindKernel(void* handle) {
-  std::optional<Handle> found = Find(handle);
-  if (!found || found->kernel.empty()) {
-    found = AskDriver(handle);
-    if (found->module != nullptr) Add(handle, *found);
+  auto& registry = Immortal<Registry>();
+  {
+    const std::lock_guard lock(registry.mutex);
+    const auto known = registry.handles.find(handle);
+    if (known != registry.handles.end() && known->second.checks) return *known->second.checks;
   }
-  const std::string& name = found->kernel;
-  const LoadedModule* module = found->module.get();
-  if (module == nullptr) {
+  std::optional<Handle> found = Find(handle);
+  if (!found || found->kernel.empty()) found = AskDriver(handle);
+  if (found->module == nullptr) {
     const bool on = GetOptions().inline_checks;
     return {.gap =
                 &GapCounter({on ? GapReason::kNotSeenLoading : GapReason::kSwitchedOff}, "", "")};
   }
-  const CheckedModule* checked = module->checked;
-  if (checked == nullptr) return {.gap = &GapCounter(module->gap, name, module->origin)};
-  if (const auto entry = checked->checked.find(name); entry != checked->checked.end()) {
-    const bool partial = entry->second.unchecked_instructions != 0;
-    return {checked, &entry->second, partial ? &PartialChecksCounter(name) : nullptr};
-  }
-  const auto skipped = checked->skipped.find(name);
-  const Gap gap = skipped != checked->skipped.end() ? skipped->second : Gap{GapReason::kNoPtx};
-  return {.gap = &GapCounter(gap, name, module->origin)};
+  found->checks = ChecksOf(*found->module, found->kernel);
+  Add(handle, *found);
+  return *found->checks;
 }
 
 void RegisterVariablesBeside(void* kernel) {

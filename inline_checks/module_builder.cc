@@ -51,6 +51,11 @@ bool Mentions(const Sources& sources, absl::string_view word) {
   });
 }
 
+bool LaunchesFromDevice(const Cubin::Symbol& symbol) {
+  return absl::StartsWith(symbol.name, "cudaLaunchDevice") ||
+         absl::StartsWith(symbol.name, "__cudaCDP2LaunchDevice");
+}
+
 class Builder {
  public:
   Builder(const Sources& sources, const Cubin& original, const std::atomic<bool>& cancelled)
@@ -69,6 +74,10 @@ class Builder {
   }
 
   BuiltModule Build() {
+    // The rewriter cannot see it in an object without PTX, and such a launch lacks our parameter.
+    if (std::ranges::any_of(original_.symbols(), LaunchesFromDevice)) {
+      return Unchanged(GapReason::kUnsupportedPtx, "it launches kernels from the device");
+    }
     for (const auto& [name, limit] : limits_) {
       if (IsSelected(name, GetOptions().kernels, GetOptions().skip_kernels)) continue;
       left_out_[name] = {GapReason::kNotSelected};
@@ -92,6 +101,7 @@ class Builder {
       if (!error.empty()) return Unchanged(GapReason::kUnsupportedPtx, error);
     }
     if (module.checked.empty()) return {.module = std::move(module)};
+    module.originals = original_.Kernels();
     module.packed_sites = PackSites(sites);
 
     Compiled compiled = Compile(rewritten, cancelled_);

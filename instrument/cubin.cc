@@ -19,11 +19,14 @@ struct Attribute {
   uint16_t size;
 };
 constexpr uint8_t kSizedFormat = 4;
+constexpr uint8_t kFrameSizeId = 0x11;
+constexpr uint8_t kStackSizeId = 0x12;
 constexpr uint8_t kRegisterCountId = 0x2f;
+constexpr uint32_t kUnboundedStack = UINT32_MAX;
 
-struct RegisterCount {
+struct SymbolValue {
   uint32_t symbol;
-  uint32_t registers;
+  uint32_t value;
 };
 
 // A note of .note.nv.tkinfo. The offsets lead into the text that follows it.
@@ -31,17 +34,17 @@ struct ToolNote {
   uint32_t version, object_name, tool_name, tool_version, tool_branch, tool_options;
 };
 
-std::map<uint32_t, uint32_t> RegistersBySymbol(absl::string_view info) {
-  std::map<uint32_t, uint32_t> registers;
+std::map<uint32_t, uint32_t> ValuesBySymbol(absl::string_view info, uint8_t id) {
+  std::map<uint32_t, uint32_t> values;
   uint64_t offset = 0;
   while (const auto attribute = ReadAt<Attribute>(info, offset)) {
     offset += sizeof(Attribute);
     if (attribute->format != kSizedFormat) continue;
-    const auto count = ReadAt<RegisterCount>(info, offset);
-    if (count && attribute->id == kRegisterCountId) registers[count->symbol] = count->registers;
+    const auto entry = ReadAt<SymbolValue>(info, offset);
+    if (entry && attribute->id == id) values[entry->symbol] = entry->value;
     offset += attribute->size;
   }
-  return registers;
+  return values;
 }
 
 }  // namespace
@@ -121,13 +124,17 @@ std::string Cubin::AssemblerOptions() const {
 }
 
 std::map<std::string, KernelResources> Cubin::Kernels() const {
-  std::map<uint32_t, uint32_t> registers = RegistersBySymbol(ContentsOf(".nv.info"));
+  const absl::string_view info = ContentsOf(".nv.info");
+  auto registers = ValuesBySymbol(info, kRegisterCountId);
+  auto frames = ValuesBySymbol(info, kFrameSizeId);
+  auto stacks = ValuesBySymbol(info, kStackSizeId);
   std::map<std::string, KernelResources> kernels;
   for (uint32_t index = 0; index < symbols_.size(); ++index) {
     const GElf_Sym& entry = symbols_[index].entry;
     if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && (entry.st_other & kKernelFlag) != 0 &&
         entry.st_shndx != SHN_UNDEF) {
-      kernels[std::string(symbols_[index].name)].registers = registers[index];
+      kernels[std::string(symbols_[index].name)] = {
+          registers[index], stacks[index] != kUnboundedStack ? stacks[index] : frames[index]};
     }
   }
   for (const Section& section : sections_) {

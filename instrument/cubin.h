@@ -15,6 +15,7 @@ namespace cudaguard::instrument {
 
 struct KernelResources {
   uint32_t registers = 0;
+  uint32_t stack_bytes = 0;
   uint64_t static_shared_bytes = 0;
 };
 

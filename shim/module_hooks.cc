@@ -70,6 +70,21 @@ CUresult GetParamInfo(const Call& call, Function function, size_t index, size_t*
   return call.Forward(function, ours ? index + 1 : index, offset, size);
 }
 
+// Autotuners drop a kernel that seems to spill registers, so these two are the original's.
+template <typename Function, typename... Device>
+CUresult GetAttribute(const Call& call, int* value, CUfunction_attribute attribute,
+                      Function function, Device... device) {
+  const CUresult result = call.Forward(value, attribute, function, device...);
+  const bool registers = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS;
+  if (result != CUDA_SUCCESS || (!registers && attribute != CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES))
+    return result;
+  if (const KernelChecks kernel = FindKernel(function); kernel.layout != nullptr) {
+    const instrument::KernelResources& original = kernel.module->originals.at(kernel.layout->name);
+    *value = static_cast<int>(registers ? original.registers : original.stack_bytes);
+  }
+  return result;
+}
+
 }  // namespace
 
 CUresult ModuleLoad(const Call& call, CUmodule* module, const char* path) {
@@ -156,6 +171,16 @@ CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, s
 CUresult KernelGetParamInfo(const Call& call, CUkernel kernel, size_t index, size_t* offset,
                             size_t* size) {
   return GetParamInfo(call, kernel, index, offset, size);
+}
+
+CUresult FuncGetAttribute(const Call& call, int* value, CUfunction_attribute attribute,
+                          CUfunction function) {
+  return GetAttribute(call, value, attribute, function);
+}
+
+CUresult KernelGetAttribute(const Call& call, int* value, CUfunction_attribute attribute,
+                            CUkernel kernel, CUdevice device) {
+  return GetAttribute(call, value, attribute, kernel, device);
 }
 
 CUresult LinkCreate(const Call& call, unsigned count, CUjit_option* options, void** values,

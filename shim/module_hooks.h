@@ -34,6 +34,10 @@ CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, s
                           size_t* size);
 CUresult KernelGetParamInfo(const Call& call, CUkernel kernel, size_t index, size_t* offset,
                             size_t* size);
+CUresult FuncGetAttribute(const Call& call, int* value, CUfunction_attribute attribute,
+                          CUfunction function);
+CUresult KernelGetAttribute(const Call& call, int* value, CUfunction_attribute attribute,
+                            CUkernel kernel, CUdevice device);
 
 CUresult LinkCreate(const Call& call, unsigned count, CUjit_option* options, void** values,
                     CUlinkState* link);

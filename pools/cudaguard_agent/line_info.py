@@ -73,9 +73,15 @@ def _patch_numba_cache(caching: Any) -> None:
     index.save = lambda self, key, data: save(self, (*key, "cudaguard"), data)
 
 
+def _patch_inductor(autotune_cache: Any) -> None:
+    """A configuration that is fastest with checks may not be without them."""
+    autotune_cache.AutotuneCache.save = lambda *_, **__: None
+
+
 PATCHES: dict[str, Patch] = {
     "pycuda.compiler": _patch_pycuda,
     "cupy.cuda.compiler": _patch_cupy,
     "numba.cuda.dispatcher": _patch_numba,
     "numba.cuda.core.caching": _patch_numba_cache,
+    "torch._inductor.runtime.autotune_cache": _patch_inductor,
 }

@@ -48,7 +48,7 @@ def test_overrun_is_reported_once_with_an_exact_count(run):
     assert harness.passes_through(finding["stack"], HOST, "OVERRUN")
     assert harness.passes_through(finding["allocation"]["stack"], HOST, "ALLOC")
     assert not finding["allocation"].get("freed")
-    assert "<<<(2, 1, 1), (3, 1, 1), 0>>>" in result.stderr
+    assert "grid (2, 1, 1), block (3, 1, 1)" in result.stderr
     assert result.summary["sites"][0]["count"] == 7
     assert result.status == harness.EXIT_ON_ERROR
 

@@ -102,7 +102,16 @@ Loaded LoadLibrary(const std::string& route, const std::string& path) {
   return loaded;
 }
 
-void PrintParameters(const Loaded& loaded) {
+void PrintKernelFacts(const Loaded& loaded) {
+  for (const CUfunction_attribute attribute :
+       {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+        CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS,
+        CU_FUNC_ATTRIBUTE_PTX_VERSION, CU_FUNC_ATTRIBUTE_BINARY_VERSION}) {
+    int value = 0;
+    Check(loaded.kernel != nullptr ? cuKernelGetAttribute(&value, attribute, loaded.kernel, 0)
+                                   : cuFuncGetAttribute(&value, attribute, loaded.function));
+    std::printf("attribute %d is %d\n", attribute, value);
+  }
   size_t offset = 0, size = 0;
   for (size_t index = 0;
        (loaded.kernel != nullptr
@@ -177,7 +186,7 @@ int main(int argc, char** argv) {
   for (int round = 0; round < 2; ++round) {
     const Loaded loaded =
         route.starts_with("library") ? LoadLibrary(route, paths[0]) : LoadModule(route, paths);
-    PrintParameters(loaded);
+    PrintKernelFacts(loaded);
     const float bias = 0.7f;
     Check(cuMemcpyHtoD(loaded.bias, &bias, sizeof bias));
     Launch(loaded.function, argv[2], {1, data, std::atoi(argv[3])});  // LAUNCH

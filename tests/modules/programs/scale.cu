@@ -13,5 +13,7 @@ extern "C" __global__ void Scale(char stride, float* data, int count) {
   const int index = threadIdx.x * stride;
   if (index >= count) return;
   const float value = Fetch(data, index);
-  if (index < 100) data[index] = value * factor + bias;
+  volatile float on_stack[5];
+  on_stack[index % 5] = value;
+  if (index < 100) data[index] = on_stack[index % 5] * factor + bias;
 }
