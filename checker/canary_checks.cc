@@ -37,7 +37,7 @@ void ForEachArgument(const LaunchRecord& launch, Visit visit) {
   for (const KernelRun& run : launch.runs()) {
     if (run.exact) continue;
     for (const PointerArgument& argument : run.arguments.pointers) {
-      if (const auto allocation = Shadow().FindOuter(argument.address)) visit(*allocation);
+      if (const auto allocation = OuterAllocationOf(argument)) visit(*allocation);
     }
   }
 }

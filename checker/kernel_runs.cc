@@ -1,7 +1,5 @@
 #include "checker/kernel_runs.h"
 
-#include "shadow/shadow_table.h"
-
 namespace cudaguard {
 
 void RunCoverage::Count(uint64_t runs) const {
@@ -52,7 +50,7 @@ RunCoverage CoverageOf(const KernelRun& run, const CheckedLaunch* checked) {
   bool guarded = false;
   bool unguarded = false;
   for (const PointerArgument& argument : run.arguments.pointers) {
-    const std::optional<Allocation> allocation = Shadow().FindOuter(argument.address);
+    const std::optional<Allocation> allocation = OuterAllocationOf(argument);
     if (!allocation) continue;
     if (allocation->kind == MemoryKind::kDevice) {
       guarded = true;

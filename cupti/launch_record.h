@@ -46,5 +46,7 @@ struct LaunchRecord {
 
 // The tracked allocation that an argument points into, or just past.
 std::optional<Allocation> AllocationOf(const PointerArgument& argument);
+// The same, ignoring pool blocks.
+std::optional<Allocation> OuterAllocationOf(const PointerArgument& argument);
 
 }  // namespace cudaguard

@@ -1,0 +1,33 @@
+// Small driver-API programs for the stand-in driver, chosen by name on the command line.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+// SCENARIO(Name) { ... } runs with a context current. A comment such as `// Name` or
+// `// Name free` marks a line that the tests expect in a report.
+#define SCENARIO(name)                                      \
+  static void name();                                       \
+  static const bool k##name##Known = Register(#name, name); \
+  static void name()
+
+#define EXPECT(condition)                                             \
+  do {                                                                \
+    if (!(condition)) {                                               \
+      std::printf("%s:%d: not %s\n", __FILE__, __LINE__, #condition); \
+      std::exit(1);                                                   \
+    }                                                                 \
+  } while (false)
+#define CHECK(call) EXPECT((call) == CUDA_SUCCESS)
+
+bool Register(const char* name, void (*body)());
+
+void UseDevice(int device);
+CUdeviceptr Allocate(size_t bytes);
+CUstream NewStream();
+// Launch kernels that touch one byte.
+CUresult Store(CUdeviceptr base, int64_t offset, CUstream stream = nullptr);
+CUresult Load(CUdeviceptr base, int64_t offset, CUstream stream = nullptr);

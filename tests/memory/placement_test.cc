@@ -1,0 +1,105 @@
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+#include "allocator/extent_heap.h"
+#include "allocator/layout.h"
+#include "allocator/quarantine.h"
+#include "base/time_budget.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr uint64_t kGranule = 2 << 20;
+
+Request RandomRequest(std::mt19937_64& random) {
+  return {.size = 1 + random() % (uint64_t{1} << random() % 36),
+          .pad = random() % 2 == 0 ? 0 : random() % 100000,
+          .alignment = uint64_t{16} << random() % 9};
+}
+
+TEST(GuardedLayout, IsAlignedAndFlushAtTheChosenEnd) {
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 10000; ++round) {
+    const Request request = RandomRequest(random);
+    const SlotLayout layout = GuardedLayout(request, kGranule, GuardSide::kEnd);
+    const uint64_t end = layout.offset + request.size + request.pad;
+    ASSERT_EQ(layout.offset % request.alignment, 0);
+    ASSERT_EQ(layout.bytes % kGranule, 0);
+    ASSERT_LT(layout.offset, kGranule);
+    ASSERT_LE(end, layout.bytes);
+    ASSERT_LT(layout.bytes - end, request.alignment);
+    ASSERT_EQ(
+        GuardedLayout({request.size, 0, request.alignment}, kGranule, GuardSide::kStart).offset, 0);
+  }
+}
+
+TEST(PackedLayout, KeepsTheNextSlotAlignedAndLeavesRedzones) {
+  std::mt19937_64 random(2);
+  for (int round = 0; round < 10000; ++round) {
+    const Request request = RandomRequest(random);
+    const SlotLayout layout = PackedLayout(request);
+    ASSERT_EQ(layout.bytes % request.alignment, 0);
+    ASSERT_GE(layout.bytes - layout.offset - request.size,
+              std::max(request.pad, kLeastRedzoneAfter));
+  }
+  EXPECT_EQ(PackedLayout({.size = 100, .alignment = 512}).bytes, 512)
+      << "no more than the driver takes";
+}
+
+TEST(ExtentHeap, NeverOverlapsAndCoalescesBackToOneExtent) {
+  std::mt19937_64 random(3);
+  constexpr Extent kWhole{1000, 1 << 16};
+  ExtentHeap heap;
+  heap.Give(kWhole);
+  std::map<uint64_t, uint64_t> taken;
+  for (int round = 0; round < 20000; ++round) {
+    const uint64_t bytes = 1 + random() % 700;
+    if (const auto address = random() % 5 < 3 ? heap.Take(bytes) : std::nullopt) {
+      const auto next = taken.lower_bound(*address);
+      ASSERT_LE(*address + bytes,
+                next != taken.end() ? next->first : kWhole.address + kWhole.bytes);
+      ASSERT_GE(*address, next != taken.begin() ? std::prev(next)->first + std::prev(next)->second
+                                                : kWhole.address);
+      taken[*address] = bytes;
+    } else if (!taken.empty()) {
+      const auto victim =
+          taken.extract(std::next(taken.begin(), static_cast<int>(random() % taken.size())));
+      heap.Give({victim.key(), victim.mapped()});
+    }
+  }
+  Extent last;
+  for (const auto& [address, bytes] : taken) last = heap.Give({address, bytes});
+  EXPECT_EQ(last, kWhole);
+}
+
+Allocation Slot(uint64_t address) {
+  return {.address = address, .size = 1, .tier = Tier::kGuarded};
+}
+
+TEST(QuarantineQueue, EvictsTheOldestAndReusesOnlyWhenFull) {
+  QuarantineQueue queue(30, 100);
+  EXPECT_TRUE(queue.Push(Slot(1), 10).empty());
+  EXPECT_TRUE(queue.Push(Slot(2), 10).empty());
+  EXPECT_FALSE(queue.TakeSlot(0, 10));
+  EXPECT_TRUE(queue.Push(Slot(3), 10).empty());
+  EXPECT_EQ(queue.Push(Slot(4), 10).at(0).address, 1);
+  EXPECT_FALSE(queue.TakeSlot(1, 10)) << "another device";
+  EXPECT_EQ(queue.TakeSlot(0, 10)->address, 2);
+  EXPECT_EQ(queue.Push(Slot(5), 31).at(0).address, 5) << "too large to hold";
+  EXPECT_EQ(queue.DeviceBytes(0), 20);
+}
+
+TEST(TimeBudget, RefillsAtItsShareOfTheTime) {
+  using std::chrono::milliseconds;
+  TimeBudget budget(milliseconds(10), 5);
+  const auto start = TimeBudget::Clock::now();
+  EXPECT_TRUE(budget.Available(start));
+  budget.Spend(milliseconds(15));
+  EXPECT_FALSE(budget.Available(start + milliseconds(99)));
+  EXPECT_TRUE(budget.Available(start + milliseconds(101)));
+}
+
+}  // namespace
+}  // namespace cudaguard
