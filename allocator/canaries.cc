@@ -6,6 +6,7 @@
 #include "base/immortal.h"
 #include "base/side_channel.h"
 #include "report/coverage.h"
+#include "report/reporter.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -62,10 +63,13 @@ class Batch {
   void AddZone(const Allocation& allocation, bool before) {
     uint64_t room = before ? allocation.margin_before : allocation.margin_after;
     if (allocation.tier == Tier::kGuarded) room -= GuardedMappings().Find(allocation.address)->gap;
-    const uint64_t bytes = std::min(room, kMostCanaryBytes);
+    // The user accepts overruns into the padding that a rule asks for.
+    const uint64_t accepted = before ? 0 : std::min(room, PaddingFor(allocation.stack));
+    const uint64_t bytes = std::min(room - accepted, kMostCanaryBytes);
     if (bytes == 0) return;
-    zones_.push_back(
-        {&allocation, before ? allocation.address - bytes : allocation.end(), bytes, host_.size()});
+    zones_.push_back({&allocation,
+                      before ? allocation.address - bytes : allocation.end() + accepted, bytes,
+                      host_.size()});
     host_.resize(host_.size() + bytes);
   }
 

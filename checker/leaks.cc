@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "checker/synchronization.h"
 #include "report/reporter.h"
+#include "report/source_identity.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -47,9 +48,16 @@ void ReportLeaks(CUcontext context) {
     ++leak.count;
     leak.bytes += allocation.size;
   }
-  for (const auto& entry : by_stack) {
+  std::map<std::string, Leak> by_source;
+  for (const auto& [stack, leak] : by_stack) {
+    Leak& total = by_source.try_emplace(SourceIdentity(stack), Leak{leak.first}).first->second;
+    total.count += leak.count;
+    total.bytes += leak.bytes;
+  }
+  for (const auto& entry : by_source) {
+    const Leak& leak = entry.second;
     Report(
-        {Kind::kLeak, entry.first}, [&] { return DescribeLeak(entry.second); }, entry.second.count);
+        {Kind::kLeak, leak.first.stack}, [&] { return DescribeLeak(leak); }, leak.count);
   }
 }
 

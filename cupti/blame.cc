@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/driver.h"
+#include "report/source_identity.h"
 
 namespace cudaguard {
 namespace {
@@ -33,11 +34,15 @@ LaunchInfo Describe(const LaunchRecord& launch, bool candidate) {
 
 // The first candidate from each call site: launches from one site share their blame.
 std::vector<const LaunchRecord*> DistinctCandidates(const Suspects& suspects) {
-  std::set<StackId> seen;
+  std::set<StackId> stacks;
+  std::set<std::string> sources;
   std::vector<const LaunchRecord*> distinct;
   for (const Suspects::Launch& launch : suspects.launches) {
-    if (launch.candidate && seen.insert(launch.record.run.stack).second)
+    const StackId stack = launch.record.run.stack;
+    if (launch.candidate && stacks.insert(stack).second &&
+        sources.insert(SourceIdentity(stack)).second) {
       distinct.push_back(&launch.record);
+    }
   }
   return distinct;
 }

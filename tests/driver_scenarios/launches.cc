@@ -51,8 +51,9 @@ SCENARIO(KernelAfterFree) {
 
 SCENARIO(FaultInOneOfTwoStreams) {
   const CUdeviceptr buffer = Allocate(512);
-  Load(buffer, 512, NewStream());  // FaultInOneOfTwoStreams
-  Load(buffer, 0, NewStream());    // FaultInOneOfTwoStreams other
+  CUstream streams[] = {NewStream(), NewStream()};
+  Load(buffer, 512, streams[0]);  // FaultInOneOfTwoStreams
+  Load(buffer, 0, streams[1]);    // FaultInOneOfTwoStreams other
 }
 
 SCENARIO(ReadOneAlignmentUnitShort) {

@@ -64,8 +64,8 @@ SCENARIO(LookedUpFunctionsAreChecked) {
   void* function = nullptr;
   CHECK(get("cuGetProcAddress", &function, 12000, 0, nullptr));
   CHECK(reinterpret_cast<decltype(get)>(function)("cuMemsetD8", &function, 12000, 0, nullptr));
-  reinterpret_cast<decltype(&cuMemsetD8)>(function)(Allocate(8), 0,
-                                                    9);  // LookedUpFunctionsAreChecked
+  const auto set = reinterpret_cast<decltype(&cuMemsetD8)>(function);
+  set(Allocate(8), 0, 9);  // LookedUpFunctionsAreChecked
   EXPECT(dlsym(RTLD_DEFAULT, "cublasSgemm_v2") == nullptr && dlerror() != nullptr);
 }
 

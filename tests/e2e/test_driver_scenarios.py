@@ -90,7 +90,7 @@ def test_write_before_the_start(tier):
 def test_fault_is_blamed_on_its_launch_and_not_on_the_free():
     finding = caught("FaultBetweenGoodLaunches", "device-fault")
     assert finding["blame"] == "program"
-    assert [launch["candidate"] for launch in finding["launches"]] == [False, True]
+    assert [launch.get("candidate", False) for launch in finding["launches"]] == [False, True]
     assert reaches(finding["arguments"][0]["stack"], "FaultBetweenGoodLaunches allocation")
 
 
@@ -105,7 +105,7 @@ def test_fault_on_freed_memory_shows_the_free():
 
 def test_each_stream_in_flight_gives_a_candidate():
     finding = caught("FaultInOneOfTwoStreams", "device-fault")
-    first, second = [launch for launch in finding["launches"] if launch["candidate"]]
+    first, second = [launch for launch in finding["launches"] if launch.get("candidate")]
     assert finding["blame"] == "unknown"
     assert reaches(first["stack"], "FaultInOneOfTwoStreams")
     assert reaches(second["stack"], "FaultInOneOfTwoStreams other")
