@@ -1,4 +1,4 @@
-cudaguard_part(pools cudaguard_shadow cudaguard_inline_checks)
+cudaguard_part(pools cudaguard_cupti cudaguard_inline_checks)
 
 file(GLOB agent CONFIGURE_DEPENDS cudaguard_agent/*.py)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${CUDAGUARD_PRIVATE_DIR}/cudaguard_agent)

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/thread_id.h"
+#include "cupti/captures.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -40,7 +41,10 @@ bool AddBlock(uint64_t address, uint64_t size, uint64_t reserved, const char* ap
 }
 
 void FreeBlock(uint64_t address) {
-  if (!IsForkedChild()) Shadow().MarkBlockFreed(address, CaptureStack());
+  if (IsForkedChild()) return;
+  const std::optional<Allocation> block = Shadow().MarkBlockFreed(address, CaptureStack());
+  // It may be a temporary of the graph being captured, which every replay will use again.
+  if (block && AnyCaptureInProgress()) Shadow().Erase(*block);
 }
 
 void ForgetBlocks(uint64_t address, uint64_t size) {

@@ -106,11 +106,12 @@ class CudaFrames {
   std::string api_;
 };
 
-// The evaluator and what it calls foreign functions with. A program may link the interpreter in.
+// The evaluator, and its glue to foreign functions. A program may link the interpreter in.
 bool IsInterpreterFrame(const Frame& frame) {
   return StartsWithAny(FileName(frame.module),
                        {"python", "libpython", "_ctypes.", "_cffi_backend.", "libffi"}) ||
-         StartsWithAny(frame.function, {"_Py", "Py_", "PyEval_", "PyObject_", "PyRun_"});
+         StartsWithAny(frame.function,
+                       {"_Py", "Py_", "PyEval_", "PyObject_", "PyRun_", "__Pyx_", "__pyx_pw_"});
 }
 
 std::string SourceLine(const std::string& path, int number) {

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -42,7 +43,8 @@ std::string SourcePath(Dwarf_Die* unit, const char* file) {
   if (file == nullptr) return "";
   const char* folder = TextAttribute(unit, DW_AT_comp_dir);
   const bool relative = file[0] != '/' && folder != nullptr && folder[0] == '/';
-  return relative ? absl::StrCat(folder, "/", file) : file;
+  return std::filesystem::path(relative ? absl::StrCat(folder, "/", file) : file)
+      .lexically_normal();
 }
 
 // Appends the functions under `parent` that hold `address`, innermost first. dwarf_getscopes would

@@ -8,6 +8,8 @@ from typing import Any
 from .import_watch import Patch
 from .native import note
 
+_JAX_SETTING = "XLA_PYTHON_CLIENT_ALLOCATOR"
+
 
 def _announce(change: str) -> None:
     note("pool-setting", f"pools=split {change}")
@@ -30,15 +32,23 @@ def _split_numba(driver: Any) -> None:
         _announce("had Numba free each array at once")
 
 
-def _split_jax(_jax: Any) -> None:
-    if "XLA_PYTHON_CLIENT_ALLOCATOR" not in os.environ:
-        os.environ["XLA_PYTHON_CLIENT_ALLOCATOR"] = "platform"
-        _announce("set XLA_PYTHON_CLIENT_ALLOCATOR=platform for JAX")
+def _split_jax(xla_client: Any) -> None:
+    """JAX reads its setting when it makes a client, which may have happened already."""
+    make_client = xla_client.make_c_api_client
+
+    def make_split_client(plugin: str, options: Any = None, *args: Any, **keywords: Any) -> Any:
+        if plugin == "cuda" and _JAX_SETTING not in os.environ:
+            os.environ[_JAX_SETTING] = "platform"
+            options = {**(options or {}), "allocator": "platform"}
+            _announce(f"set {_JAX_SETTING}=platform for JAX")
+        return make_client(plugin, options, *args, **keywords)
+
+    xla_client.make_c_api_client = make_split_client
 
 
 PATCHES: dict[str, Patch] = {
     "cupy": _split_cupy,
     "pycuda._driver": _split_pycuda,
     "numba.cuda.cudadrv.driver": _split_numba,
-    "jaxlib": _split_jax,
+    "jaxlib.xla_client": _split_jax,
 }

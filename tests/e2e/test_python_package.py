@@ -1,0 +1,98 @@
+"""The Python package: its commands and its pytest plugin, laid out as the wheel installs them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import harness
+
+PROGRAMS = Path(__file__).parent / "python"
+TESTS = """
+import subprocess, sys
+import pytest
+import device
+
+device.start()
+
+@pytest.mark.parametrize("size", [100, 101, 99, 102])
+def test_clear(size):
+    device.clear(device.allocate(100), size)
+
+@pytest.mark.xfail
+def test_expected_to_fail_otherwise():
+    device.clear(device.allocate(100), 101)
+    assert False
+
+def test_child():
+    subprocess.run([sys.executable, "-m", "frames", "overrun"])
+
+def test_last():
+    pass
+"""
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    package = shutil.copytree(harness.REPOSITORY / "python" / "cudaguard", site / "cudaguard")
+    for folder in ("bin", "lib"):
+        (package / folder).symlink_to(harness.BUILD / folder)
+    settings = {
+        "PYTHONPATH": f"{site}:{PROGRAMS}",
+        "LD_LIBRARY_PATH": str(harness.STAND_IN),
+        "PYTEST_PLUGINS": "cudaguard.pytest_plugin",
+    }
+
+    def python(*arguments, cwd=None):
+        command, env = [sys.executable, *arguments], os.environ | settings
+        return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=60)
+
+    return python
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["frames.py"],
+        ["-m", "frames"],
+        ["--leaks=0", "frames.py"],
+        ["--", "frames.py"],
+        ["--", sys.executable, "frames.py"],
+    ],
+)
+def test_runs_a_script(python, arguments):
+    done = python("-m", "cudaguard", *arguments, "overrun", cwd=PROGRAMS)
+    assert done.returncode == harness.EXIT_ON_ERROR, done.stderr
+    assert "device.clear(device.allocate(100), 101)" in done.stderr
+
+
+def test_script_keeps_its_arguments_and_status(python):
+    done = python("-m", "cudaguard", "-c", "import sys; sys.exit(len(sys.argv))", "--", "a.py")
+    assert done.returncode == 3
+
+
+@pytest.mark.parametrize("flags", [[], ["-n", "2"]], ids=["serial", "xdist"])
+def test_finding_fails_exactly_its_test(python, tmp_path, flags):
+    if flags:
+        pytest.importorskip("xdist")
+    (tmp_path / "test_it.py").write_text(TESTS)
+    done = python("-m", "pytest", "--cudaguard", "--junitxml=out.xml", *flags, cwd=tmp_path)
+    assert done.returncode == 1, done.stdout + done.stderr
+    cases = list(ElementTree.parse(tmp_path / "out.xml").iter("testcase"))
+    failures = {case.get("name"): text for case in cases if (text := case.findtext("failure"))}
+    assert len(cases) == 7
+    assert set(failures) == {
+        *("test_clear[101]", "test_clear[102]"),
+        *("test_expected_to_fail_otherwise", "test_child"),
+    }
+    assert all("error[out-of-bounds-write]" in text for text in failures.values())
+
+
+def test_plugin_is_idle_without_its_flag(python, tmp_path):
+    (tmp_path / "test_it.py").write_text(TESTS)
+    assert python("-m", "pytest", cwd=tmp_path).returncode == 0

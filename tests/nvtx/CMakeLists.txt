@@ -1,0 +1,1 @@
+cudaguard_program(nvtx_pool nvtx_pool.cc LIBRARIES cuda)
