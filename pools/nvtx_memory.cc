@@ -112,13 +112,9 @@ void OfferNvtxMemoryTool() {
   setenv(kToolVariable, ModulePathOf(reinterpret_cast<void*>(&RegisterHeap)).c_str(), 0);
 }
 
-}  // namespace cudaguard
-
-// NVTX calls this once for each extension in each module that uses it.
-extern "C" int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
-  using namespace cudaguard;
+bool ServeNvtxExtension(nvtxExtModuleInfo_t* module) {
   if (module->moduleId != NVTX_EXT_MODULEID_MEM || module->compatId != NVTX_EXT_COMPATID_MEM) {
-    return 0;
+    return false;
   }
   intptr_t* const slots = module->segments[0].functionSlots;
   slots[NVTX3EXT_CBID_nvtxMemHeapRegister] = reinterpret_cast<intptr_t>(&RegisterHeap);
@@ -127,5 +123,7 @@ extern "C" int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
   slots[NVTX3EXT_CBID_nvtxMemRegionsRegister] = reinterpret_cast<intptr_t>(&RegisterRegions);
   slots[NVTX3EXT_CBID_nvtxMemRegionsResize] = reinterpret_cast<intptr_t>(&ResizeRegions);
   slots[NVTX3EXT_CBID_nvtxMemRegionsUnregister] = reinterpret_cast<intptr_t>(&UnregisterRegions);
-  return 1;
+  return true;
 }
+
+}  // namespace cudaguard

@@ -9,7 +9,8 @@ set_target_properties(cudaguard_core PROPERTIES
   LINK_DEPENDS ${versions})
 target_link_libraries(cudaguard_core PRIVATE cudaguard_checker cudaguard_blas cudaguard_pools)
 target_link_options(cudaguard_core PRIVATE
-  LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete,--wrap=stderr)
+  LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete,--wrap=stderr
+  LINKER:-soname,libcudaguard-core.so)
 if(NOT CUDAGUARD_SANITIZE)
   target_link_options(cudaguard_core PRIVATE -static-libstdc++ -static-libgcc)
 endif()
