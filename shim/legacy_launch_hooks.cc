@@ -1,9 +1,10 @@
-// These launches take their parameters from the function, where earlier calls put them. We keep a
-// copy, to find the pointers, and set our own parameter in the same way.
+// The deprecated ways to launch a kernel.
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "base/driver.h"
 #include "base/immortal.h"
@@ -17,6 +18,8 @@
 namespace cudaguard {
 namespace {
 
+// Most take their parameters from the function, where earlier calls put them. We keep a copy, to
+// find the pointers, and set our own parameter in the same way.
 struct Parameters {
   std::mutex mutex;
   std::map<CUfunction, std::string> by_function;
@@ -39,13 +42,15 @@ std::string PackedParameters(CUfunction function) {
   return parameters.by_function[function];
 }
 
+void Count(std::atomic<uint64_t>* gap) {
+  CountLaunches(gap == nullptr ? Coverage::kExact : Coverage::kGuarded);
+  if (gap != nullptr) ++*gap;
+}
+
 void AddChecks(CUfunction function) {
   const KernelChecks kernel = FindKernel(function);
-  CountLaunches(kernel.layout != nullptr ? Coverage::kExact : Coverage::kGuarded);
-  if (kernel.layout == nullptr) {
-    ++*kernel.gap;
-    return;
-  }
+  Count(kernel.layout == nullptr ? kernel.gap : nullptr);
+  if (kernel.layout == nullptr) return;
   const uint32_t offset = kernel.layout->header_offset;
   std::string packed = PackedParameters(function);
   size_t size = packed.size();
@@ -88,6 +93,26 @@ CUresult LaunchGridAsync(const Call& call, CUfunction function, int width, int h
                          CUstream stream) {
   AddChecks(function);
   return call.Forward(function, width, height, stream);
+}
+
+CUresult LaunchOnSeveralDevices(const Call& call, CUDA_LAUNCH_PARAMS* launches, unsigned count,
+                                unsigned flags) {
+  if (launches == nullptr) return call.Forward(launches, count, flags);
+  std::vector<CUDA_LAUNCH_PARAMS> copies(launches, launches + count);
+  std::deque<CheckedLaunch> checked;
+  for (CUDA_LAUNCH_PARAMS& launch : copies) {
+    CUcontext context = nullptr;
+    CUDAGUARD_DRIVER(cuStreamGetCtx)(launch.hStream, &context);
+    const OwnCallScope scope(context);
+    checked.emplace_back(LaunchRequest{.function = launch.function,
+                                       .context = context,
+                                       .parameters = launch.kernelParams,
+                                       .sequence = NextSequence(),
+                                       .stack = CaptureStack()});
+    launch.kernelParams = checked.back().parameters();
+    Count(checked.back().gap());
+  }
+  return call.Forward(copies.data(), count, flags);
 }
 
 }  // namespace cudaguard

@@ -57,5 +57,7 @@ CUresult LaunchOneBlock(const Call& call, CUfunction function);
 CUresult LaunchGrid(const Call& call, CUfunction function, int width, int height);
 CUresult LaunchGridAsync(const Call& call, CUfunction function, int width, int height,
                          CUstream stream);
+CUresult LaunchOnSeveralDevices(const Call& call, CUDA_LAUNCH_PARAMS* launches, unsigned count,
+                                unsigned flags);
 
 }  // namespace cudaguard

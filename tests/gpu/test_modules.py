@@ -78,7 +78,7 @@ def test_load_route(build, cache, route):
     assert_checked(command, cache)
 
 
-@pytest.mark.parametrize("style", ["packed", "legacy", "graph", "graph-packed"])
+@pytest.mark.parametrize("style", ["packed", "legacy", "multi-device", "graph", "graph-packed"])
 def test_argument_style(build, cache, style):
     assert_checked(loading("module-data", style, build("a.fatbin", f"-lineinfo {BOTH}")), cache)
 

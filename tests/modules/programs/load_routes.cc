@@ -155,6 +155,10 @@ void Launch(CUfunction function, const std::string& style, Arguments arguments) 
     Check(cuParamSeti(function, offsetof(Arguments, count), arguments.count));
     Check(cuParamSetSize(function, kUnpaddedSize));
     Check(cuLaunchGrid(function, 1, 1));
+  } else if (style == "multi-device") {
+    CUDA_LAUNCH_PARAMS launch{function, 1, 1, 1, kThreads, 1, 1, 0, nullptr, pointers};
+    Check(cuStreamCreate(&launch.hStream, CU_STREAM_DEFAULT));
+    Check(cuLaunchCooperativeKernelMultiDevice(&launch, 1, 0));
   } else if (style.starts_with("graph")) {
     ReplayCopyOfNode({function, 1, 1, 1, kThreads, 1, 1, 0, is_packed ? nullptr : pointers,
                       is_packed ? packed : nullptr});
