@@ -50,7 +50,7 @@ bool IsInToolkitSource(const Frame& frame) {
   const absl::string_view file = FileName(frame.file);
   return absl::EndsWith(file, ".cudafe1.stub.c") ||
          StartsWithAny(file, {"cuda_runtime.h", "cuda_runtime_api.h", "device_functions.h",
-                              "host_runtime.h", "cublas_api.h"});
+                              "host_runtime.h", "cublas_api.h", "nvtxExtImplMem"});
 }
 
 // Tells NVIDIA's frames from the program's, when shown them from the innermost outward.

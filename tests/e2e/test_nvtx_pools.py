@@ -44,7 +44,7 @@ def test_misuse_is_caught(steps, kind):
 def test_block_has_its_own_stack():
     allocation = run("pool add 64 100 clear 64 101").only("out-of-bounds-write")["allocation"]
     assert allocation["size"] == 100
-    assert harness.passes_through(allocation["stack"], SOURCE, "ADD")
+    assert harness.is_at(allocation["stack"][0], SOURCE, "ADD")
 
 
 def test_off_or_another_tool_leaves_the_pool_whole():

@@ -1,1 +1,1 @@
-cudaguard_program(nvtx_pool nvtx_pool.cc LIBRARIES cuda)
+cudaguard_program(nvtx_pool nvtx_pool.cc OPTIONS -O0 LIBRARIES cuda)
