@@ -66,7 +66,8 @@ std::string RenderClosing(const MergedReport& report, bool color) {
     text += RenderNote("error", DescribeUnfinished(start));
   std::string scope = report.processes != 1 ? " in " + Counted(report.processes, "process") : "";
   if (!report.unfinished.empty()) absl::StrAppend(&scope, ", ", report.unfinished.size(), " died");
-  return text + RenderSummary(report.summary, scope, color);
+  // All sites, since a test runner or a script may have hidden what the processes printed.
+  return text + RenderSummary(report.summary, SiteList::kAll, scope, color);
 }
 
 }  // namespace cudaguard

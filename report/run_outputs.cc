@@ -65,7 +65,8 @@ void RunOutputs::Write(const SummaryRecord& summary) {
   const bool launcher_sums_up =
       launcher_ && access((run_folder_ + kRunIntactFile).c_str(), F_OK) == 0;
   if (launcher_sums_up && !IsPerProcess(options_.log)) return;
-  WriteText(RenderSummary(summary, "", WantsColor(options_.color, text_.IsTerminal())));
+  WriteText(RenderSummary(summary, SiteList::kRepeated, "",
+                          WantsColor(options_.color, text_.IsTerminal())));
 }
 
 void RunOutputs::WriteNote(absl::string_view text) { WriteText(RenderNote("", text)); }

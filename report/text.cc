@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -18,7 +19,7 @@ namespace {
 
 constexpr size_t kLabelWidth = 10;
 constexpr size_t kWidestAlignedFunction = 48;
-constexpr size_t kMostRepeatsListed = 20;
+constexpr size_t kMostSitesListed = 20;
 
 constexpr char kRed[] = "1;31", kYellow[] = "1;33", kGreen[] = "1;32", kBold[] = "1",
                kCyan[] = "36", kDim[] = "2";
@@ -112,16 +113,19 @@ class FindingText {
   std::string text_;
 };
 
-std::string RenderRepeats(std::vector<SiteCount> sites) {
-  std::erase_if(sites, [](const SiteCount& site) { return site.count < 2; });
+std::string RenderSites(std::vector<SiteCount> sites, SiteList list) {
+  if (list == SiteList::kRepeated)
+    std::erase_if(sites, [](const SiteCount& site) { return site.count < 2; });
   std::ranges::stable_sort(sites, std::greater(), &SiteCount::count);
-  sites.resize(std::min(sites.size(), kMostRepeatsListed));
+  const size_t listed = std::min(sites.size(), kMostSitesListed);
   std::string text;
-  for (const SiteCount& site : sites) {
+  for (const SiteCount& site : std::span(sites).first(listed)) {
     text += RenderNote(
         Counted(site.count, "time"),
         absl::StrCat(NameOf(site.kind), site.location.empty() ? "" : " in ", site.location));
   }
+  if (listed < sites.size())
+    text += RenderNote("", "and " + Counted(sites.size() - listed, "more site"));
   return text;
 }
 
@@ -137,7 +141,8 @@ std::string RenderFinding(const Finding& finding, bool color) {
   return FindingText(finding, color).Render();
 }
 
-std::string RenderSummary(const SummaryRecord& summary, absl::string_view scope, bool color) {
+std::string RenderSummary(const SummaryRecord& summary, SiteList list, absl::string_view scope,
+                          bool color) {
   const CoverageCounts& coverage = summary.coverage;
   std::string text;
   for (const CoverageReason& reason : coverage.reasons) {
@@ -145,7 +150,7 @@ std::string RenderSummary(const SummaryRecord& summary, absl::string_view scope,
   }
   for (const std::string& rule : summary.unused_suppressions)
     text += RenderNote("unused suppression", rule);
-  text += RenderRepeats(summary.sites);
+  text += RenderSites(summary.sites, list);
   const char* style = summary.errors > 0 ? kRed : summary.warnings > 0 ? kYellow : kGreen;
   return absl::StrCat(text, "cudaguard: ", Paint(color, style, DescribeCounts(summary)), scope,
                       "; ", DescribeLaunchCounts(coverage), "\n");

@@ -17,9 +17,12 @@ bool WantsColor(Color setting, bool to_terminal);
 
 std::string RenderFinding(const Finding& finding, bool color);
 
-// One line, after a line for each coverage gap, unused suppression and repeated site. `scope`, such
+enum class SiteList : uint8_t { kRepeated, kAll };
+
+// One line, after a line for each coverage gap, unused suppression and listed site. `scope`, such
 // as " in 3 processes", follows the counts.
-std::string RenderSummary(const SummaryRecord& summary, absl::string_view scope, bool color);
+std::string RenderSummary(const SummaryRecord& summary, SiteList list, absl::string_view scope,
+                          bool color);
 
 // "cudaguard: LABEL: TEXT" and a newline.
 std::string RenderNote(absl::string_view label, absl::string_view text);

@@ -63,6 +63,10 @@ def test_ends_with_one_summary():
     assert "died before its summary" in done.stderr
 
 
+def test_names_a_finding_whose_text_a_script_hid():
+    assert "out-of-bounds-read in " in shell("$0 read 2>/dev/null").stderr
+
+
 def test_a_log_takes_all_the_text():
     assert shell("cd /; $0 read", "--log=log").stderr == ""
     assert Path("log").read_text().count("launches:") == 1

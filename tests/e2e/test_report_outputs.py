@@ -154,3 +154,13 @@ def test_processes_share_a_json_file_and_a_trace():
     assert len(records("out")) == 4 * 4
     events = json.loads(Path("trace").read_text())["traceEvents"]
     assert len({(e["pid"], e["name"]) for e in events if e.get("cat") == "finding"}) == 4 * 2
+
+
+def test_the_trace_shows_library_calls_and_findings_in_order():
+    for arguments in ([], ["--bug"]):
+        execute(STEPS.with_name("sliced_sgemm"), *arguments, env=preloaded("trace=trace"))
+    events = json.loads(Path("trace").read_text())["traceEvents"]
+    timeline = sorted(
+        (e for e in events if e.get("cat") in ("library", "finding")), key=lambda e: e["ts"]
+    )
+    assert [e["name"] for e in timeline] == ["cublasSgemm"] * 5 + ["out-of-bounds-read"]
