@@ -159,6 +159,7 @@ CORRECT(ADisabledNodeMayHoldAFreedPointer) {
   EXPECT(ValueAt(data) == 2);
 }
 
+// The two nodes may share an address.
 BUGGY(OverrunOfAMemoryNode, "out-of-bounds-write") {
   const cudaStream_t stream = NewStream();
   int* out = Zeroed<int>(kCount);
@@ -166,7 +167,7 @@ BUGGY(OverrunOfAMemoryNode, "out-of-bounds-write") {
     for (int count : {kCount, 10}) {
       int* scratch;
       CHECK(cudaMallocAsync(&scratch, count * sizeof(int), stream));  // ALLOC
-      Fill<<<1, count + (bug && count == 10), 0, stream>>>(scratch, 1);
+      Fill<<<1, count + (bug && count == kCount), 0, stream>>>(scratch, 1);
       Add<<<1, count, 0, stream>>>(scratch, out);
       CHECK(cudaFreeAsync(scratch, stream));
     }

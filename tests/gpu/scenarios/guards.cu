@@ -110,6 +110,20 @@ BUGGY(FaultInASkippedKernel, "device-fault", "skip_kernels=Poke*") {
   CHECK(cudaDeviceSynchronize());
 }
 
+struct AllParameterBytes {
+  int* data;
+  long indices[4094];
+};
+
+__global__ void PokeLast(AllParameterBytes bulk) { bulk.data[bulk.indices[4093]] = 1; }
+
+BUGGY(FaultWhereParametersLeaveNoRoomForChecks, "device-fault", ALONE) {
+  AllParameterBytes bulk = {Zeroed<int>(1024)};
+  bulk.indices[4093] = 1023 + bug;
+  PokeLast<<<1, 1>>>(bulk);  // BUG
+  EXPECT(ValueAt(bulk.data + 1023) == 1);
+}
+
 CORRECT(PaddingAllowsAnOverRead, "inline=0:pad=4096") {
   Peek<<<1, 1>>>(Zeroed<int>(1024), 2047, Zeroed<int>(1));
   CHECK(cudaDeviceSynchronize());

@@ -218,15 +218,15 @@ __constant__ int all_constants[16 * 1024];
 
 __global__ void FromConstants(int i, int* out) { *out += all_constants[i]; }
 
-CORRECT(EveryByteOfParametersAndConstants) {
+CORRECT(LargeParametersAndEveryByteOfConstants) {
   int *out = Zeroed<int>(1), four = 4;
   Bulk<4096> classic = {out, {}, 1019};
-  Bulk<32760> largest = {out, {}, 8185};
+  Bulk<32000> large = {out, {}, 7995};
   classic.values[1019] = 1;
-  largest.values[8185] = 2;
+  large.values[7995] = 2;
   CHECK(cudaMemcpyToSymbol(all_constants, &four, 4, sizeof all_constants - 4));
   FromParameters<<<1, 1>>>(classic);
-  FromParameters<<<1, 1>>>(largest);
+  FromParameters<<<1, 1>>>(large);
   FromConstants<<<1, 1>>>(16 * 1024 - 1, out);
   CHECK(cudaGetLastError());
   EXPECT(ValueAt(out) == 7);
