@@ -1,7 +1,6 @@
 #include "cli/manual.h"
 
 #include <memory>
-#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -54,8 +53,10 @@ std::string Row(const std::string& label, absl::string_view text) {
   return absl::StrCat("  ", label, gap, Wrap(text, kHelpIndent));
 }
 
-auto ListedFlags(const Command& command) {
-  return command.flags | std::views::filter([](const Flag& flag) { return !flag.help.empty(); });
+std::vector<Flag> ListedFlags(const Command& command) {
+  std::vector<Flag> flags = command.flags;
+  std::erase_if(flags, [](const Flag& flag) { return flag.help.empty(); });
+  return flags;
 }
 
 std::string Synopsis(const Flag& flag) {

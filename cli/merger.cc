@@ -173,9 +173,9 @@ MergedReport Merger::Finish() && {
       report_.unfinished.push_back(std::move(*process.start));
     }
   }
-  std::ranges::stable_partition(report_.findings, [](const FindingRecord& record) {
-    return record.finding.severity == Severity::kError;
-  });
+  std::stable_partition(
+      report_.findings.begin(), report_.findings.end(),
+      [](const FindingRecord& record) { return record.finding.severity == Severity::kError; });
   CountSites(report_);
   return std::move(report_);
 }
