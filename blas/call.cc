@@ -21,7 +21,7 @@ Signature::Signature(const Routine& routine, const Symbol& symbol)
       continue;
     position_[parameter] = words_.size();
     words_.push_back(parameter);
-    if (legacy || !FollowsPointerMode(role)) continue;
+    if (!FollowsPointerMode(role)) continue;
     const auto* special = std::ranges::find(routine.operands, parameter, &OperandRule::pointer);
     const OperandRule plain{.pointer = parameter};
     if (special != routine.operands.end()) {

@@ -68,7 +68,7 @@ class Collector {
   std::optional<Operands> Matmul() && {
     const MatmulDescriptor matmul(library_.get_matmul_attribute, arguments_[P::computeDesc]);
     if (!matmul) return std::nullopt;
-    const Matrix a = Read(P::A, P::Adesc, 0), b = Read(P::B, P::Bdesc, 0);
+    const Matrix a = Read(P::A, P::Adesc, kAlwaysLoaded), b = Read(P::B, P::Bdesc, kAlwaysLoaded);
     const Matrix d = Read(P::D, P::Ddesc, kWritten | kExclusive);
     if (rejected_) return std::nullopt;
     if (d.rows == 0 || d.columns == 0) return Operands();

@@ -34,6 +34,7 @@ enum Trait : uint16_t {
   kMayBeOutput = 1 << 6,   // An input that may be the output itself, for a call in place.
   kLowerBound = 1 << 7,    // The call may touch more than we know.
   kIndices = 1 << 8,       // The call computes addresses from its contents.
+  kAlwaysLoaded = 1 << 9,  // Its kernels load it even when a factor on the device is 0.
 };
 
 // The scalar that multiplies an input. When it is zero the input is not read.

@@ -31,8 +31,8 @@ constexpr OperandRule kScaledX = In(x).Vector(n).Times(alpha);
 constexpr OperandRule kScaledY = In(y).Vector(n).Times(alpha);
 constexpr OperandRule kProductY = Out(y).Vector(n).With(kExclusive);
 constexpr OperandRule kProductC = Out(C).Matrix(m, n).With(kExclusive);
-constexpr OperandRule kRankKA = In(A).Matrix(n, k).By(trans).Times(alpha);
-constexpr OperandRule kRankKB = In(B).Matrix(n, k).By(trans).Times(alpha);
+constexpr OperandRule kRankKA = In(A).Matrix(n, k).By(trans).Times(alpha).With(kAlwaysLoaded);
+constexpr OperandRule kRankKB = In(B).Matrix(n, k).By(trans).Times(alpha).With(kAlwaysLoaded);
 constexpr OperandRule kRankKC = Out(C).Triangle(n).With(kExclusive);
 constexpr OperandRule kSidedA = In(A).Triangle(m, n).By(side).Times(alpha);
 constexpr OperandRule kPivots = In(pivots).Matrix(n, batchCount).With(kOptional);
@@ -40,8 +40,8 @@ constexpr OperandRule kInfo = Out(info).Vector(batchCount).With(kOptional);
 constexpr Rules kBothWritten = {Out(x).AnyStep(n), Out(y).AnyStep(n)};
 constexpr Rules kGemv = {In(A).Matrix(m, n).Times(alpha), In(x).Vector(n, m).By(trans).Times(alpha),
                          Out(y).Vector(m, n).By(trans).With(kExclusive)};
-constexpr Rules kGemm = {In(A).Matrix(m, k).By(transa).Times(alpha),
-                         In(B).Matrix(k, n).By(transb).Times(alpha), kProductC};
+constexpr Rules kGemm = {In(A).Matrix(m, k).By(transa).Times(alpha).With(kAlwaysLoaded),
+                         In(B).Matrix(k, n).By(transb).Times(alpha).With(kAlwaysLoaded), kProductC};
 
 #define CUDAGUARD_LIST(...) \
   { __VA_ARGS__ }

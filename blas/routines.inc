@@ -79,14 +79,14 @@ CUDAGUARD_ROUTINE(SD(ALL, spr2) CZ(ALL, hpr2), (handle, uplo, n, alpha, x, incx,
 // Level 3.
 CUDAGUARD_ROUTINE(SDCZ(ALL, gemm) CZ(WIDE, gemm3m) WIDE(Hgemm, kH), (handle, transa, transb, m, n, k, alpha, A, lda, B, ldb, beta, C, ldc), kGemm)
 CUDAGUARD_ROUTINE(WIDE(SgemmEx, kS) WIDE(CgemmEx, kC) WIDE(Cgemm3mEx, kC), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc), kGemm)
-CUDAGUARD_ROUTINE(WIDE(GemmEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, computeType, setting), kGemm)
+CUDAGUARD_ROUTINE(WIDE(GemmEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, computeType, algo), kGemm)
 CUDAGUARD_ROUTINE(GEMM_TYPES(Batched), (handle, transa, transb, m, n, k, alpha, A, lda, B, ldb, beta, C, ldc, batchCount), kGemm)
-CUDAGUARD_ROUTINE(WIDE(GemmBatchedEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, batchCount, computeType, setting), kGemm)
+CUDAGUARD_ROUTINE(WIDE(GemmBatchedEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, batchCount, computeType, algo), kGemm)
 CUDAGUARD_ROUTINE(GEMM_TYPES(StridedBatched), (handle, transa, transb, m, n, k, alpha, A, lda, strideA, B, ldb, strideB, beta, C, ldc, strideC, batchCount), kGemm)
-CUDAGUARD_ROUTINE(WIDE(GemmStridedBatchedEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta, C, Ctype, ldc, strideC, batchCount, computeType, setting), kGemm)
+CUDAGUARD_ROUTINE(WIDE(GemmStridedBatchedEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta, C, Ctype, ldc, strideC, batchCount, computeType, algo), kGemm)
 CUDAGUARD_ROUTINE(SD(WIDE, gemmGroupedBatched), (handle, transa, transb, m, n, k, alpha, A, lda, B, ldb, beta, C, ldc, group_count, group_size), kGemm)
 CUDAGUARD_ROUTINE(WIDE(GemmGroupedBatchedEx, kUntyped), (handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, group_count, group_size, computeType), kGemm)
-CUDAGUARD_ROUTINE(ONLY(Uint8gemmBias, kUntyped), (handle, transa, transb, transc, m, n, k, A, setting, lda, B, setting, ldb, C, setting, ldc, setting, setting), In(A).Matrix(m, k).By(transa), In(B).Matrix(k, n).By(transb), kProductC.By(transc))
+CUDAGUARD_ROUTINE(ONLY(Uint8gemmBias, kUntyped), (handle, transa, transb, transc, m, n, k, A, A_bias, lda, B, B_bias, ldb, C, C_bias, ldc, C_mult, C_shift), In(A).Matrix(m, k).By(transa), In(B).Matrix(k, n).By(transb), kProductC.By(transc))
 CUDAGUARD_ROUTINE(SDCZ(ALL, syrk) CZ_REAL_SCALARS(ALL, herk), (handle, uplo, trans, n, k, alpha, A, lda, beta, C, ldc), kRankKA, kRankKC)
 CUDAGUARD_ROUTINE(WIDE(CsyrkEx, kC) WIDE(Csyrk3mEx, kC) WIDE(CherkEx, kCs) WIDE(Cherk3mEx, kCs), (handle, uplo, trans, n, k, alpha, A, Atype, lda, beta, C, Ctype, ldc), kRankKA, kRankKC)
 CUDAGUARD_ROUTINE(SDCZ(ALL, syr2k) SDCZ(WIDE, syrkx), (handle, uplo, trans, n, k, alpha, A, lda, B, ldb, beta, C, ldc), kRankKA, kRankKB, kRankKC)
@@ -109,7 +109,7 @@ CUDAGUARD_ROUTINE(SDCZ(ONLY, geqrfBatched), (handle, m, n, A, lda, Tau, hostInfo
 CUDAGUARD_ROUTINE(SDCZ(ONLY, gelsBatched), (handle, trans, m, n, nrhs, A, lda, C, ldc, hostInfo, info, batchCount), Out(A).Matrix(m, n), Out(C).Matrix(m, nrhs), kInfo)
 
 // cuBLASLt, whose operands are in its descriptors (lt_operands.h).
-CUDAGUARD_ROUTINE(CUDAGUARD_SYMBOL(cublasLtMatmul, kUntyped, kLt), (lightHandle, computeDesc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc, D, Ddesc, algo, workspace, workspaceSizeInBytes, stream))
+CUDAGUARD_ROUTINE(CUDAGUARD_SYMBOL(cublasLtMatmul, kUntyped, kLt), (lightHandle, computeDesc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc, D, Ddesc, algoDesc, workspace, workspaceSizeInBytes, stream))
 CUDAGUARD_ROUTINE(CUDAGUARD_SYMBOL(cublasLtMatrixTransform, kUntyped, kLt), (lightHandle, computeDesc, alpha, A, Adesc, beta, B, Bdesc, C, Cdesc, stream))
 
 #undef ONLY

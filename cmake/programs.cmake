@@ -46,3 +46,9 @@ function(cudaguard_program name)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>)
   endif()
 endfunction()
+
+# Leaves a program machine code only, so that its kernels get no inline checks.
+function(cudaguard_omit_ptx name)
+  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^([0-9]+)$" "\\1-real" OUTPUT_VARIABLE real)
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${real}")
+endfunction()

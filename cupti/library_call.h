@@ -18,8 +18,8 @@ struct LibraryCall {
   bool operands_valid = false;
   // Adds the call's arguments and operands to a fault's finding.
   void (*describe)(const LibraryCall& call, Finding& finding) = nullptr;
-  const void* routine = nullptr;  // For `describe`, like `arguments`.
-  std::array<uint64_t, 24> arguments{};
+  const void* routine = nullptr;  // For `describe`, like `arguments`, which it alone can read.
+  std::array<uint64_t, 32> arguments{};
 };
 
 // In nested scopes the outermost call counts.

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "allocator/allocator.h"
 #include "base/driver.h"
 #include "base/immortal.h"
@@ -15,12 +14,12 @@
 #include "blas/checks/check.h"
 #include "blas/checks/find_library.h"
 #include "blas/checks/workspaces.h"
-#include "blas/explain.h"
-#include "blas/extent.h"
 #include "blas/known_defects.h"
 #include "blas/lt_operands.h"
 #include "cupti/library_call.h"
 #include "report/coverage.h"
+#include "report/trace.h"
+#include "shim/cublas_faults.h"
 #include "shim/cublas_thunks.h"
 
 namespace cudaguard {
@@ -44,9 +43,6 @@ struct Bindings {
   std::mutex mutex;
   std::map<std::pair<const blas::Symbol*, void*>, Binding> by_function;
 };
-
-// No routine has this many parameters, so the word is free to hold the call's known defect.
-constexpr size_t kDefectWord = blas::kMostParameters - 1;
 
 // A legacy call returns no status; cublasGetError has to tell that we refused it.
 thread_local bool legacy_call_refused = false;
@@ -74,39 +70,19 @@ CUstream StreamOf(const Binding& binding, const Arguments& arguments) {
   return stream != nullptr ? stream : CU_STREAM_LEGACY;
 }
 
-// Runs after a fault, when descriptors and host arrays may be gone: it reads no memory.
-void DescribeForFault(const LibraryCall& call, Finding& finding) {
-  const Arguments arguments{&static_cast<const Binding*>(call.routine)->signature, call.arguments};
-  finding.details.push_back({"call", DescribeCall(arguments)});
-  if (!arguments.Has(P::group_count)) {
-    for (const Operand& operand : OperandsOf(arguments, false).value_or(Operands())) {
-      if (operand.Is(blas::kOnHost)) continue;
-      finding.details.push_back({"operand", DescribeOperand(operand)});
-    }
-  }
-  if (const auto* defect =
-          reinterpret_cast<const blas::KnownDefect*>(call.arguments[kDefectWord])) {
-    finding.hints.push_back(absl::StrCat("in ", call.library, " on this GPU, ", defect->text, "."));
-  }
-}
-
-void WorkAroundKnownDefect(const Binding& binding, const Operands& operands, LibraryCall& call) {
-  const blas::KnownDefect* defect =
-      FindKnownDefect(binding.library.version, operands, ComputeCapability);
-  if (defect == nullptr) return;
-  call.arguments[kDefectWord] = reinterpret_cast<uint64_t>(defect);
-  if (defect->padding == 0) return;
+void PadForDefect(const blas::KnownDefect& defect, const Operands& operands) {
   for (const Operand& operand : operands) {
-    if (operand.Is(blas::kOnHost)) continue;
-    MakeReadablePast(operand.address, defect->padding);
+    if (defect.padding == 0 || operand.Is(blas::kOnHost)) continue;
+    MakeReadablePast(operand.address, defect.padding);
   }
 }
 
-Judgement JudgeUngrouped(const Binding& binding, const Arguments& arguments, LibraryCall& call) {
-  const std::optional<Operands> operands =
-      binding.signature.symbol().form == blas::Form::kLt
-          ? LtOperandsOf(arguments, binding.library)
-          : OperandsOf(arguments, ScalarsOnDevice(binding, arguments));
+Judgement JudgeUngrouped(const Binding& binding, const Arguments& arguments, StackId stack,
+                         KeptCall& kept) {
+  const bool on_device = ScalarsOnDevice(binding, arguments);
+  const std::optional<Operands> operands = binding.signature.symbol().form == blas::Form::kLt
+                                               ? LtOperandsOf(arguments, binding.library)
+                                               : OperandsOf(arguments, on_device);
   if (!operands) {
     static auto& count = CoverageGap(
         "cublas-invalid-arguments",
@@ -115,18 +91,22 @@ Judgement JudgeUngrouped(const Binding& binding, const Arguments& arguments, Lib
     ++count;
     return Judgement::kUnverified;
   }
-  WorkAroundKnownDefect(binding, *operands, call);
-  return CheckOperands(arguments, *operands, call.stack,
-                       [&] { return StreamOf(binding, arguments); });
+  kept.defect = FindKnownDefect(binding.library.version, *operands, ComputeCapability);
+  if (kept.defect != nullptr) PadForDefect(*kept.defect, *operands);
+  const Judgement judgement =
+      CheckOperands(arguments, *operands, stack, [&] { return StreamOf(binding, arguments); });
+  if (judgement == Judgement::kVerified) kept.scalars = CopyScalars(*operands, on_device);
+  return judgement;
 }
 
-Judgement Judge(const Binding& binding, const Arguments& arguments, LibraryCall& call) try {
-  Judgement judgement = CheckWorkspace(arguments, call.stack);
+Judgement Judge(const Binding& binding, const Arguments& arguments, StackId stack,
+                KeptCall& kept) try {
+  Judgement judgement = CheckWorkspace(arguments, stack);
   if (!arguments.Has(P::group_count)) {
-    return std::max(judgement, JudgeUngrouped(binding, arguments, call));
+    return std::max(judgement, JudgeUngrouped(binding, arguments, stack, kept));
   }
   for (const Arguments& group : SplitGroups(arguments)) {
-    judgement = std::max(judgement, JudgeUngrouped(binding, group, call));
+    judgement = std::max(judgement, JudgeUngrouped(binding, group, stack, kept));
   }
   return judgement;
 } catch (const std::exception&) {
@@ -144,10 +124,7 @@ void CheckAndForward(const Binding& binding, const Arguments& arguments, RawCall
 
   LibraryCall call{.api = signature.api().c_str(),
                    .library = binding.library.name.c_str(),
-                   .stack = CaptureStack(),
-                   .describe = DescribeForFault,
-                   .routine = &binding,
-                   .arguments = arguments.words};
+                   .stack = CaptureStack()};
   if (PassesThroughNvidiaLibrary(call.stack)) {
     static auto& count = CoverageGap(
         "cublas-nested", "cuBLAS calls made by another NVIDIA library were left to that library",
@@ -155,7 +132,8 @@ void CheckAndForward(const Binding& binding, const Arguments& arguments, RawCall
     ++count;
     return forward();
   }
-  const Judgement judgement = Judge(binding, arguments, call);
+  KeptCall kept{arguments.words};
+  const Judgement judgement = Judge(binding, arguments, call.stack, kept);
   if (judgement == Judgement::kRefused) {
     const bool legacy = signature.symbol().form == blas::Form::kLegacy;
     legacy_call_refused |= legacy;
@@ -164,7 +142,9 @@ void CheckAndForward(const Binding& binding, const Arguments& arguments, RawCall
     return;
   }
   call.operands_valid = judgement == Judgement::kVerified;
+  Keep(signature, kept, call);
   const LibraryCallScope scope(call);
+  const TracedCall span(call.api);
   forward();
 }
 

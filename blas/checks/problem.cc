@@ -101,8 +101,10 @@ Kind KindOf(const Problem& problem) {
 }
 
 bool DependsOnDeviceScalar(const Problem& problem) {
-  const Factor& factor = (problem.what == What::kOverlap ? problem.other : problem.operand).factor;
-  return factor.name != nullptr && factor.host_value == nullptr;
+  const bool overlap = problem.what == What::kOverlap;
+  const Operand& input = overlap ? problem.other : problem.operand;
+  return input.factor.name != nullptr && input.factor.host_value == nullptr &&
+         (overlap || !input.Is(kAlwaysLoaded));
 }
 
 Severity SeverityOf(const Problem& problem) {

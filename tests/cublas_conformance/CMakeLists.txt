@@ -7,7 +7,6 @@ cudaguard_program(cublas_list_routines list_routines.cc LIBRARIES cudaguard_blas
 cudaguard_program(overreading_cublas overreading_cublas.cu SHARED)
 cudaguard_program(overreading_user overreading_user.cu LIBRARIES overreading_cublas)
 if(TARGET overreading_cublas)
-  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^([0-9]+)$" "\\1-real" OUTPUT_VARIABLE no_ptx)
-  set_target_properties(overreading_cublas PROPERTIES CUDA_ARCHITECTURES "${no_ptx}")
+  cudaguard_omit_ptx(overreading_cublas)
   target_link_options(overreading_user PRIVATE "LINKER:-rpath,$ORIGIN")
 endif()

@@ -41,7 +41,10 @@ void Fill(const Operand& operand, Random& random, Bytes& bytes) {
     if (operand.Is(kWritten) && !absl::EndsWith(type, "doubles") && bits <= 3) bits = 0x5a;
     if (operand.Is(kIndices)) bits = i % operand.rows.value + 1;
     if (IsNamed(operand, "param") && i == 0) {  // The flag -1: all four entries count.
-      bits = size == 8 ? 0xbff0000000000000 : size == 4 ? 0xbf800000 : 0xbc00;
+      bits = size == 8          ? 0xbff0000000000000
+             : size == 4        ? 0xbf800000
+             : type == "halves" ? 0xbc00
+                                : 0xbf80;
     }
     std::memcpy(&bytes[i * size], &bits, size);
   }
@@ -204,7 +207,8 @@ Complaints CheckRefused(const Case& test, Random& random) {
   Complaints complaints = StatusComplaints(experiment.Run());
   if (!complaints) return complaints;
   for (const Operand& operand : test.operands) {
-    const bool only_warned = operand.factor.name != nullptr && operand.factor.host_value == nullptr;
+    const bool only_warned = operand.factor.name != nullptr &&
+                             operand.factor.host_value == nullptr && !operand.Is(kAlwaysLoaded);
     if (operand.Is(kOnHost) || only_warned || ExtentOf(operand).bytes == 0) continue;
     const uint64_t shift = operand.Is(kPointerArray) ? 8 : std::max(operand.element.bits / 8, 1U);
     experiment.addresses[operand.name] += shift;

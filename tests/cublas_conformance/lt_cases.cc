@@ -1,4 +1,5 @@
 #include <cublasLt.h>
+#include <cuda.h>
 
 #include <memory>
 
@@ -32,7 +33,10 @@ const std::map<std::string, Variant>& Variants() {
       {"row-major", {CUDA_R_32F, CUDA_R_32F, 1, CUBLASLT_ORDER_ROW}},
       {"pointer arrays", {.batch_mode = CUBLASLT_BATCH_MODE_POINTER_ARRAY}},
       {"device scalars", {.pointer_mode = CUBLASLT_POINTER_MODE_DEVICE}},
-      {"alpha vector", {.pointer_mode = CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST}},
+      {"alpha vector", {.input = CUDA_R_32F, .output = CUDA_R_32F, .pointer_mode = CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST}},
+      {"alpha and beta vectors", {.input = CUDA_R_32F, .output = CUDA_R_32F, .pointer_mode = CUBLASLT_POINTER_MODE_DEVICE_VECTOR}},
+      {"relu gradient alone", {.epilogue = CUBLASLT_EPILOGUE_DRELU}},
+      {"gelu gradient alone", {.epilogue = CUBLASLT_EPILOGUE_DGELU}},
       {"bias", {.epilogue = CUBLASLT_EPILOGUE_BIAS}},
       {"relu mask", {.epilogue = CUBLASLT_EPILOGUE_RELU_AUX_BIAS}},
       {"gelu input", {.epilogue = CUBLASLT_EPILOGUE_GELU_AUX_BIAS}},
@@ -44,7 +48,7 @@ const std::map<std::string, Variant>& Variants() {
       {"8-bit bias", {.input = CUDA_R_8F_E4M3, .output = CUDA_R_32F, .multiple = 16, .epilogue = CUBLASLT_EPILOGUE_BIAS}},
       {"8-bit scale vectors", {.input = CUDA_R_8F_E4M3, .output = CUDA_R_16BF, .multiple = 16, .scale_mode = CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F}},
       {"transform to rows", {.input = CUDA_R_32F, .output = CUDA_R_32F, .multiple = 1, .order = CUBLASLT_ORDER_ROW, .transform = true}},
-      {"transform to tiles", {.input = CUDA_R_32F, .output = CUDA_R_32F, .multiple = 1, .order = CUBLASLT_ORDER_COL32, .transform = true}},
+      {"transform to tiles", {.input = CUDA_R_8I, .output = CUDA_R_8I, .multiple = 4, .order = CUBLASLT_ORDER_COL32, .transform = true}},
   };
   // clang-format on
   return variants;
@@ -121,7 +125,12 @@ class Problem {
 
   Returned Call(Addresses addresses) {
     static cublasLtHandle_t lt = nullptr;
-    if (lt == nullptr) cublasLtCreate(&lt);
+    static CUdeviceptr workspace = 0;
+    constexpr size_t kWorkspaceBytes = 32 << 20;
+    if (lt == nullptr) {
+      cublasLtCreate(&lt);
+      cuMemAlloc(&workspace, kWorkspaceBytes);
+    }
     const auto at = [&](const char* name) { return reinterpret_cast<void*>(addresses[name]); };
     if (variant_.transform) {
       return {cublasLtMatrixTransform(lt, &transform_, at("alpha"), at("A"), &a_, at("beta"),
@@ -129,7 +138,8 @@ class Problem {
     }
     Bind(addresses);
     return {cublasLtMatmul(lt, &matmul_, at("alpha"), at("A"), &a_, at("B"), &b_, at("beta"),
-                           at("C"), &d_, at("D"), &d_, nullptr, nullptr, 0, nullptr)};
+                           at("C"), &d_, at("D"), &d_, nullptr, reinterpret_cast<void*>(workspace),
+                           kWorkspaceBytes, nullptr)};
   }
 
  private:

@@ -55,7 +55,9 @@ int64_t RandomValue(const Signature& signature, Parameter parameter, const Preci
     case P::k: case P::kl: case P::ku: return Between(random, 1, largest);
     case P::diag: return CUBLAS_DIAG_NON_UNIT;
     case P::computeType: return precision.compute;
-    case P::setting: return signature.Has(P::computeType) ? CUBLAS_GEMM_DEFAULT : 0;
+    case P::algo: return CUBLAS_GEMM_DEFAULT;
+    case P::C_mult: return 1;
+    case P::C_shift: return 3;
     case P::alphaType: return precision.scalar;
     case P::resultType: return real(precision.data);
     case P::executionType: return real(precision.scalar);

@@ -56,7 +56,7 @@ SYNONYMS = {
     "index": "result",
     "param": "sparam",
     "computedesc": "transformdesc",
-    "setting": "algo a_bias b_bias c_bias c_mult c_shift",
+    "algodesc": "algo",
 }
 
 
@@ -103,8 +103,7 @@ def disagreement(symbol, declared, listed):
     if shape != "*" * stars:
         return "indirection"
     if not access:
-        on_host = name in ("hostInfo", "param")
-        return not (on_host or symbol.startswith("cublasLt")) and "unchecked pointer"
+        return not (name == "hostInfo" or symbol.startswith("cublasLt")) and "unchecked pointer"
     if (access[0] == "read") != const:
         return "direction"
     return kind != "void" and int(access[1]) != BYTES.get(kind, 4) and "element size"

@@ -72,6 +72,13 @@ cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void*, size_t) {
   return With(handle, [] {});
 }
 
+cublasStatus_t cublasSaxpy_v2(cublasHandle_t handle, int n, const float* alpha, const float* x,
+                              int incx, float* y, int incy) {
+  return With(handle, [&] {
+    for (int i = 0; *alpha != 0 && i < n; ++i, x += incx, y += incy) *y += *alpha * *x;
+  });
+}
+
 cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t transa,
                               cublasOperation_t transb, int m, int n, int k, const float* alpha,
                               const float* a, int lda, const float* b, int ldb, const float* beta,

@@ -1,0 +1,110 @@
+"""The cuBLAS hooks, over the stand-in driver and the stand-in cuBLAS."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import harness
+
+SCENARIOS = Path(__file__).with_name("cublas_scenarios.py")
+
+
+def run(scenario, options=""):
+    return harness.run_on_stand_in([sys.executable, SCENARIOS, scenario], options)
+
+
+@pytest.mark.parametrize("scenario", ["correct_calls", "correct_legacy_calls"])
+def test_correct_calls_give_their_results_silently(scenario):
+    run(scenario).assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "kind", "operand"),
+    [
+        ("short_output", "out-of-bounds-write", "C"),
+        ("short_legacy_input", "out-of-bounds-read", "A"),
+        ("freed_input", "use-after-free", "B"),
+        ("host_input", "wild-pointer", "A"),
+        ("misaligned_input", "misaligned", "A"),
+        ("output_overlaps_input", "invalid-argument", "C"),
+        ("outputs_overlap", "invalid-argument", "C[1]"),
+        ("stride_leads_before_start", "out-of-bounds-read", "A"),
+        ("short_member", "out-of-bounds-read", "B[1]"),
+        ("same_output_twice", "invalid-argument", "C[1]"),
+        ("pointers_on_host", "wild-pointer", "C"),
+        ("device_scalar_in_host_mode", "invalid-argument", "alpha"),
+        ("host_scalar_in_device_mode", "wild-pointer", "beta"),
+        ("short_input_with_device_scalar", "out-of-bounds-read", "A"),
+        ("overstated_workspace", "out-of-bounds-write", "workspace"),
+    ],
+)
+def test_a_bad_call_is_reported_and_not_carried_out(scenario, kind, operand):
+    result = run(scenario)
+    assert result.only(kind)["operand"] == operand
+    assert result.status == harness.EXIT_ON_ERROR, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("scenario", "kind"),
+    [
+        ("short_input_that_a_device_scalar_may_skip", "out-of-bounds-read"),
+        ("freed_workspace", "use-after-free"),
+    ],
+)
+def test_a_doubtful_call_is_a_warning_and_goes_ahead(scenario, kind):
+    result = run(scenario)
+    assert result.only(kind)["severity"] == "warning"
+    assert result.status == 0, result.stderr
+
+
+def test_lookups_by_handle_keep_each_version_to_itself():
+    result = run("every_version")
+    finding = result.only("out-of-bounds-read")
+    assert finding["api"] == "cublasSgemm"
+    assert harness.passes_through(finding["stack"], SCENARIOS, "GEMM")
+    assert result.status == harness.EXIT_ON_ERROR, result.stderr
+
+
+def build(output, source, *flags):
+    command = ["cc", "-xc", "-", "-xnone", "-o", output, f"-L{harness.STAND_IN}", *flags]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+START = """
+int cuInit(int), cuDevicePrimaryCtxRetain(void**, int), cuCtxSetCurrent(void*);
+static void start(void) { void* c; cuInit(0); cuDevicePrimaryCtxRetain(&c, 0); cuCtxSetCurrent(c); }
+"""
+CALLER = """
+int cuMemAlloc_v2(void**, long), cublasCreate_v2(void**), cublasSgemm_v2();
+int NAME(void) {
+  void *handle, *a, *c;
+  float one = 1;
+  cublasCreate_v2(&handle), cuMemAlloc_v2(&a, 16), cuMemAlloc_v2(&c, 16);
+  return cublasSgemm_v2(handle, 0, 0, 2, 2, 2, &one, a, 2, a, 2, &one, c, 2) != 0 ||
+         cublasSgemm_v2(handle, 0, 0, 2, 2, 2, &one, a, 2, a, 2, &one, c, 3) != 7;
+}
+"""
+
+
+def test_linked_callers_of_three_versions_share_a_process(tmp_path):
+    for major in (11, 12, 13):
+        flags = ["-shared", "-fPIC", f"-DNAME=call{major}", f"-l:libcublas.so.{major}"]
+        build(tmp_path / f"caller{major}.so", CALLER, *flags)
+    main = """int call11(void), call12(void), call13(void);
+              int main(void) { start(); return call11() || call12() || call13(); }"""
+    flags = [*tmp_path.glob("*.so"), "-l:libcuda.so.1", f"-Wl,-rpath-link,{harness.STAND_IN}"]
+    build(tmp_path / "app", START + main, *flags)
+    result = harness.run_on_stand_in([tmp_path / "app"])
+    assert [f["operand"] for f in result.findings] == ["C"] * 3, result.stderr
+    assert result.status == harness.EXIT_ON_ERROR
+
+
+def test_a_statically_linked_cublas_is_a_gap_in_the_coverage(tmp_path):
+    main = """__attribute__((section(".nv_fatbin"))) const char kernels[] = "x";
+              const char variable[] = "CUBLAS_LOGDEST_DBG";
+              int main(void) { start(); }"""
+    build(tmp_path / "app", START + main, "-s", "-l:libcuda.so.1")
+    assert "static-cublas" in str(harness.run_on_stand_in([tmp_path / "app"]).coverage["reasons"])
+    assert "static-cublas" not in str(run("correct_calls").coverage["reasons"])
