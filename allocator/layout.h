@@ -22,8 +22,9 @@ struct SlotLayout {
 
 constexpr SlotLayout GuardedLayout(const Request& request, uint64_t granule, GuardSide side) {
   const uint64_t used = RoundUp(request.size + request.pad, request.alignment);
-  const uint64_t bytes = RoundUp(used, granule);
-  return {side == GuardSide::kEnd ? bytes - used : 0, bytes};
+  const uint64_t before = side == GuardSide::kStart ? RoundUp(request.pad, request.alignment) : 0;
+  const uint64_t bytes = RoundUp(before + used, granule);
+  return {side == GuardSide::kEnd ? bytes - used : before, bytes};
 }
 
 inline constexpr uint64_t kRedzoneBefore = 128;

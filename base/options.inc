@@ -15,7 +15,7 @@ CUDAGUARD_OPTION(bool, leaks, "leaks", "0", "Report the program's unfreed alloca
 CUDAGUARD_OPTION(AllocatorMode, allocator, "allocator", "guarded", "Where device memory comes from; native leaves it to the driver and keeps canaries.")
 CUDAGUARD_OPTION(Alignment, align, "align", "0", "Alignment of allocations in bytes, a power of two; 0 keeps CUDA's own.")
 CUDAGUARD_OPTION(GuardSide, guard, "guard", "end", "Which end of an allocation is flush against unmapped memory.")
-CUDAGUARD_OPTION(ByteSize, pad, "pad", "0", "Readable bytes added after each allocation, for a library that over-reads.")
+CUDAGUARD_OPTION(ByteSize, pad, "pad", "0", "Readable bytes added after each allocation, and with guard=start before it, for a library that over-reads.")
 CUDAGUARD_OPTION(ByteSize, guard_budget, "guard_budget", "1G", "Device memory that guarding small allocations may waste; past it they share pages.")
 CUDAGUARD_OPTION(ByteSize, quarantine, "quarantine", "256M", "Freed device memory held back from reuse.")
 CUDAGUARD_OPTION(bool, cupti, "cupti", "1", "Trace launches that bypass the hooks with CUPTI, while nothing else wants it.")

@@ -61,8 +61,16 @@ void ReportFault(CUresult error, const char* api) {
   }
   const Suspects suspects = Recorder().SuspectsOfFault();
   const Suspects::Launch* prime = PrimeSuspect(suspects);
-  Report({Kind::kDeviceFault, prime != nullptr ? prime->record.run.stack : kNoStack},
-         [&] { return DescribeFault(suspects, error, api); });
+  Report({Kind::kDeviceFault, prime != nullptr ? prime->record.run.stack : kNoStack}, [&] {
+    Finding finding = DescribeFault(suspects, error, api);
+    if (finding.fault->exact && IsRecursive(prime->record.run.function)) {
+      finding.fault->recursive = true;
+      finding.hints.insert(finding.hints.begin(),
+                           "the kernel is recursive, so this is probably a stack overflow; raise "
+                           "cudaLimitStackSize.");
+    }
+    return finding;
+  });
 }
 
 }  // namespace

@@ -9,6 +9,8 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/manual.h"
+#include "cli/selftest/selftest_command.h"
+#include "cli/triage/triage_command.h"
 #include "report/output.h"
 
 namespace cudaguard {
@@ -18,6 +20,8 @@ std::vector<Command> AllCommands() {
       RunCommand(),
       ReportCommand(),
       DoctorCommand(),
+      TriageCommand(),
+      SelftestCommand(),
       ManualCommand(),
   };
 }

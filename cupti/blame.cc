@@ -77,6 +77,9 @@ void ListArguments(const LaunchRecord& launch, Finding& finding) {
         finding.hints.push_back(absl::StrCat(
             info.role, " was freed before the launch, so this is probably a use after free."));
       }
+      // A library call has listed its operands under better names.
+      if (std::ranges::count(finding.arguments, info.address, &AllocationInfo::address) > 0)
+        continue;
       finding.arguments.push_back(std::move(info));
     }
   }
@@ -183,13 +186,16 @@ std::string AssignBlame(const Suspects& suspects, Finding& finding) {
 }
 
 Finding DescribeFault(const Suspects& suspects, CUresult error, const char* noticed_by) {
-  Finding finding{.kind = Kind::kDeviceFault};
+  Finding finding{.kind = Kind::kDeviceFault,
+                  .fault = FaultInfo{ErrorName(error), DistinctCandidates(suspects).size()}};
   finding.message = absl::StrCat(AssignBlame(suspects, finding), " ", MeaningOf(error));
   finding.details.push_back(
       {"error", absl::StrCat(ErrorName(error), ", first returned by ", noticed_by)});
   finding.details.push_back(
       {"effect", "the fault ends this process's use of CUDA; nothing after it is checked"});
   if (const Suspects::Launch* prime = PrimeSuspect(suspects)) {
+    finding.fault->exact = prime->record.run.exact;
+    finding.fault->clean_launches = prime->clean_repeats;
     if (prime->clean_repeats != 0) {
       finding.details.push_back(
           {"before",
@@ -202,6 +208,9 @@ Finding DescribeFault(const Suspects& suspects, CUresult error, const char* noti
       finding.blame = Blame::kUnknown;
     }
   }
+  finding.hints.emplace_back(
+      "`cudaguard triage -- PROGRAM` reruns it to tell whether the program, a library or the card "
+      "is at fault.");
   return finding;
 }
 

@@ -66,6 +66,9 @@ void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUcontext 
 // parameters, if the analysis found one.
 std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset);
 
+// Whether a checked kernel's stack has no static bound. No check sees it overflow.
+bool IsRecursive(CUfunction function);
+
 // Reports what kernels have found so far. Cheap if that is nothing; works after a fault.
 void CollectKernelFindings();
 

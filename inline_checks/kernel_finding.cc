@@ -255,6 +255,11 @@ std::string DescribeStop(const FailedAccess& access) {
                       ", which kept failing at one access; CUDA is unusable from here");
 }
 
+bool IsRecursive(CUfunction function) {
+  const KernelChecks kernel = FindKernel(function);
+  return kernel.layout != nullptr && kernel.layout->recursive;
+}
+
 std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset) {
   const KernelChecks kernel = FindKernel(function);
   if (kernel.layout == nullptr) return std::nullopt;

@@ -100,6 +100,7 @@ struct FaultInfo {
   std::string error;            // The driver's name for it.
   uint64_t candidates = 0;      // The call sites whose launches may be at fault.
   bool exact = false;           // The launch had inline checks.
+  bool recursive = false;       // Known only with inline checks.
   uint64_t clean_launches = 0;  // Earlier ones of this kernel with the same arguments.
   std::string reproducer;       // A CUDA program that makes the same library call.
 };

@@ -59,6 +59,7 @@ void Fields(auto& io, MaybeConst<FaultInfo> auto& fault) {
   io.Always("error", fault.error);
   io.Always("candidates", fault.candidates);
   io.Always("exact", fault.exact);
+  io("recursive", fault.recursive);
   io.Always("clean_launches", fault.clean_launches);
   io("reproducer", fault.reproducer);
 }

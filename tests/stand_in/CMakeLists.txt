@@ -10,3 +10,4 @@ target_link_options(stand_in_driver PRIVATE LINKER:-Bsymbolic)
 
 add_subdirectory(assembler)
 add_subdirectory(cublas)
+add_subdirectory(nvml)

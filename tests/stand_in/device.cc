@@ -87,6 +87,12 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
     case CUDA_ERROR_ILLEGAL_ADDRESS:
       *name = "CUDA_ERROR_ILLEGAL_ADDRESS";
       return CUDA_SUCCESS;
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+      *name = "CUDA_ERROR_LAUNCH_TIMEOUT";
+      return CUDA_SUCCESS;
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+      *name = "CUDA_ERROR_HARDWARE_STACK_ERROR";
+      return CUDA_SUCCESS;
     case CUDA_ERROR_NO_DEVICE:
       *name = "CUDA_ERROR_NO_DEVICE";
       return CUDA_SUCCESS;

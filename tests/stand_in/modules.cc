@@ -1,6 +1,7 @@
 // Modules. Whatever the image, each holds two kernels that take (CUdeviceptr base, int64_t offset):
 // `store` writes the byte 0xff there and `load` reads a byte. Either faults on unmapped memory.
 // A cubin is taken to be tests/modules/programs/touch.cu with inline checks added.
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/stand_in/driver_state.h"
@@ -15,6 +16,10 @@ using namespace stand_in;
 namespace {
 
 void Touch(void** parameters, bool write, bool checked) {
+  if (const char* error = std::getenv("STAND_IN_FAULT")) {
+    Driver().fault = static_cast<CUresult>(std::atoi(error));
+    return;
+  }
   const uint64_t base = *static_cast<uint64_t*>(parameters[0]);
   const uint64_t address = base + *static_cast<uint64_t*>(parameters[1]);
   const uint32_t site = write ? 0 : 1;

@@ -1,0 +1,10 @@
+// `cudaguard triage [options] -- COMMAND`
+#pragma once
+
+#include "cli/command.h"
+
+namespace cudaguard {
+
+Command TriageCommand();
+
+}  // namespace cudaguard
