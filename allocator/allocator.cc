@@ -5,6 +5,7 @@
 
 #include "allocator/canaries.h"
 #include "allocator/device_traits.h"
+#include "allocator/holding_policy.h"
 #include "allocator/layout.h"
 #include "allocator/mappings.h"
 #include "allocator/native_policy.h"
@@ -12,7 +13,6 @@
 #include "allocator/quarantine.h"
 #include "base/driver.h"
 #include "base/immortal.h"
-#include "base/time_budget.h"
 #include "report/coverage.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
@@ -25,8 +25,8 @@ constexpr uint64_t kMostHeldEntries = 1 << 16;
 constexpr uint64_t kMostUnmappedSlots = 256;
 // On a small card the guard budget shrinks to this share of its memory.
 constexpr uint64_t kGuardBudgetDivisor = 50;
-// An unmapped slot also costs the mapping of a fresh one.
-constexpr int kCostPerUnmap = 3;
+
+using Clock = HoldingPolicy::Clock;
 
 void SetSlot(Allocation& allocation, Tier tier, uint64_t begin, uint64_t address, uint64_t end) {
   allocation.tier = tier;
@@ -69,13 +69,22 @@ class Allocator {
 
   void Hold(const Allocation& freed) {
     const std::lock_guard lock(mutex_);
+    const uint64_t bytes = freed.region_end() - freed.region_begin();
     if (freed.tier == Tier::kGuarded) {
       HoldSlot(freed);
-    } else if (PassesThroughNvidiaLibrary(freed.stack)) {
+    } else if (bytes > GetOptions().quarantine.bytes || PassesThroughNvidiaLibrary(freed.stack)) {
       Release(freed);
     } else {
-      ReleaseAll(held_.Push(freed, freed.region_end() - freed.region_begin()));
+      held_.Push(freed, bytes);
     }
+    ReleaseAll(held_.Shrink(policy_.Capacity(Clock::now()), kMostHeldEntries));
+  }
+
+  // Only guarded slots, whose release never waits for the device.
+  void Trim() {
+    const std::lock_guard lock(mutex_);
+    if (held_.bytes() <= policy_.Capacity(Clock::now())) return;
+    ReleaseAll(held_.TakeIf([](const Allocation& freed) { return freed.tier == Tier::kGuarded; }));
   }
 
   bool LockAndEmpty() {
@@ -88,18 +97,22 @@ class Allocator {
     return held_.DeviceBytes(device);
   }
 
-  void ReleaseContext(CUcontext context) {
-    const auto of_context = [&](const Allocation& allocation) {
-      return allocation.context == context;
-    };
+  void ReleaseContext(CUcontext context, StackId stack) {
     const std::lock_guard lock(mutex_);
-    held_.TakeIf(of_context);
-    unmapped_.TakeIf(of_context);
-    for (const Allocation& allocation : Shadow().Select(of_context)) {
-      if (allocation.kind == MemoryKind::kDevice && !allocation.freed()) {
-        AllCanaries().Forget(allocation);
-        Uncount(allocation);
+    std::vector<Allocation> gone =
+        held_.TakeIf([&](const Allocation& freed) { return freed.context == context; });
+    for (const Allocation& live : Shadow().Select([&](const Allocation& allocation) {
+           return allocation.context == context && !allocation.freed();
+         })) {
+      AllCanaries().Forget(live);
+      if (live.kind != MemoryKind::kDevice || live.tier != Tier::kGuarded) {
+        gone.push_back(live);
+      } else if (const std::optional<Allocation> freed = Shadow().MarkFreed(live.address, stack)) {
+        Uncount(*freed);
+        Unmap(*freed);
       }
+    }
+    for (const Allocation& allocation : gone) {
       if (allocation.tier == Tier::kNative) {
         Shadow().Erase(allocation);
       } else {
@@ -135,12 +148,15 @@ class Allocator {
   bool PlaceGuarded(Allocation& allocation, const Request& request) {
     const SlotLayout layout =
         GuardedLayout(request, TraitsOf(allocation.device).granule, GetOptions().guard);
-    const std::optional<Allocation> reused = held_.TakeSlot(allocation.device, layout.bytes);
+    const std::optional<Allocation> reused = policy_.ShouldReuse(held_.bytes(), layout.bytes)
+                                                 ? held_.TakeSlot(allocation.device, layout.bytes)
+                                                 : std::nullopt;
     const std::optional<Mapping> slot =
         reused ? GuardedMappings().Find(reused->address)
                : GuardedMappings().Create(allocation.device, layout.bytes);
     if (!slot) return false;
     if (reused) Shadow().Erase(*reused);
+    policy_.SlotTaken(layout.bytes, Clock::now());
     SetSlot(allocation, Tier::kGuarded, slot->address - slot->gap, slot->address + layout.offset,
             slot->address + slot->bytes + slot->gap);
     return true;
@@ -159,28 +175,34 @@ class Allocator {
     return result;
   }
 
-  void Uncount(const Allocation& allocation) {
-    if (allocation.tier != Tier::kGuarded) return;
-    devices_[allocation.device].guard_waste -=
-        GuardWaste(allocation.size, TraitsOf(allocation.device));
+  // Returns the bytes of the guarded slot.
+  uint64_t Uncount(const Allocation& freed) {
+    devices_[freed.device].guard_waste -= GuardWaste(freed.size, TraitsOf(freed.device));
+    const uint64_t bytes = GuardedMappings().Find(freed.address)->bytes;
+    policy_.SlotFreed(bytes);
+    return bytes;
+  }
+
+  void Unmap(const Allocation& freed) {
+    GuardedMappings().Unmap(freed.address);
+    unmapped_.Push(freed, 0);
+    ReleaseAll(unmapped_.Shrink(0, kMostUnmappedSlots));
   }
 
   void HoldSlot(const Allocation& freed) {
-    Uncount(freed);
-    const uint64_t bytes = GuardedMappings().Find(freed.address)->bytes;
-    const auto start = TimeBudget::Clock::now();
-    if (!unmap_budget_.Available(start) && bytes <= GetOptions().quarantine.bytes) {
+    const uint64_t bytes = Uncount(freed);
+    const auto start = Clock::now();
+    if (policy_.ShouldUnmap(bytes, start)) {
+      Unmap(freed);
+      policy_.Unmapped(Clock::now() - start);
+    } else {
+      held_.Push(freed, bytes);
       ++mapped_gap_;
-      ReleaseAll(held_.Push(freed, bytes));
-      return;
     }
-    GuardedMappings().Unmap(freed.address);
-    ReleaseAll(unmapped_.Push(freed, 0));
-    unmap_budget_.Spend((TimeBudget::Clock::now() - start) * kCostPerUnmap);
   }
 
   bool Empty() {
-    const std::vector<Allocation> all = held_.TakeIf([](const Allocation&) { return true; });
+    const std::vector<Allocation> all = held_.Shrink(0, 0);
     ReleaseAll(all);
     return !all.empty();
   }
@@ -209,9 +231,9 @@ class Allocator {
 
   std::mutex mutex_;
   std::map<CUdevice, DeviceState> devices_;
-  QuarantineQueue held_{GetOptions().quarantine.bytes, kMostHeldEntries};
-  QuarantineQueue unmapped_{0, kMostUnmappedSlots};
-  TimeBudget unmap_budget_{std::chrono::milliseconds(30), 3};
+  QuarantineQueue held_;
+  QuarantineQueue unmapped_;
+  HoldingPolicy policy_{GetOptions().quarantine.bytes};
   std::atomic<uint64_t>& packed_gap_ = CoverageGap(
       "packed-allocations",
       "small allocations past guard_budget share pages, so kernels without inline checks meet "
@@ -238,11 +260,15 @@ void Quarantine(const Allocation& freed) {
   Immortal<Allocator>().Hold(freed);
 }
 
+void TrimQuarantine() { Immortal<Allocator>().Trim(); }
+
 bool EmptyQuarantine() { return Immortal<Allocator>().LockAndEmpty(); }
 
 uint64_t QuarantinedBytes(CUdevice device) { return Immortal<Allocator>().HeldBytes(device); }
 
-void ReleaseMemoryOf(CUcontext context) { Immortal<Allocator>().ReleaseContext(context); }
+void ReleaseMemoryOf(CUcontext context) {
+  Immortal<Allocator>().ReleaseContext(context, CaptureStack());
+}
 
 void MakeReadablePast(uint64_t address, uint64_t bytes) {
   const std::optional<Allocation> allocation = Shadow().FindOuter(address);

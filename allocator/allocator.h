@@ -18,11 +18,15 @@ CUresult AllocateDevice(Allocation& allocation);
 // still be running.
 void Quarantine(const Allocation& freed);
 
+// Call now and then: gives back the slots that were kept for a program that has calmed down.
+void TrimQuarantine();
+
 // Gives back all that the quarantine holds, and returns whether that was anything.
 bool EmptyQuarantine();
 uint64_t QuarantinedBytes(CUdevice device);
 
-// Does for our memory what destroying `context` did for the driver's.
+// Does for our memory what destroying `context` did for the driver's. A later use is a use after
+// free.
 void ReleaseMemoryOf(CUcontext context);
 
 // Lets a library read up to `bytes` past the end of the allocation at `address` without a fault.

@@ -1,56 +1,43 @@
 #include "allocator/quarantine.h"
 
-#include <algorithm>
-
 namespace cudaguard {
-namespace {
 
-// Only the oldest slots are reused, so that the recently freed stay freed.
-constexpr size_t kReusableEntries = 16;
-
-}  // namespace
-
-void QuarantineQueue::Count(const Entry& entry, int sign) {
-  const uint64_t change = entry.bytes * sign;
-  bytes_ += change;
-  if (entry.allocation.kind == MemoryKind::kDevice)
-    device_bytes_[entry.allocation.device] += change;
+void QuarantineQueue::Push(const Allocation& freed, uint64_t bytes) {
+  entries_.emplace(++last_ticket_, Entry{freed, bytes});
+  if (freed.tier == Tier::kGuarded) slots_.emplace(freed.device, bytes, last_ticket_);
+  if (freed.kind == MemoryKind::kDevice) device_bytes_[freed.device] += bytes;
+  bytes_ += bytes;
 }
 
-std::vector<Allocation> QuarantineQueue::Push(const Allocation& freed, uint64_t bytes) {
-  if (bytes > most_bytes_) return {freed};
-  Count(entries_.emplace_back(Entry{freed, bytes}), 1);
-  std::vector<Allocation> evicted;
-  while (bytes_ > most_bytes_ || entries_.size() > most_entries_) {
-    evicted.push_back(entries_.front().allocation);
-    Count(entries_.front(), -1);
-    entries_.pop_front();
-  }
-  return evicted;
+Allocation QuarantineQueue::Take(uint64_t ticket) {
+  const auto [allocation, bytes] = entries_.extract(ticket).mapped();
+  slots_.erase({allocation.device, bytes, ticket});
+  if (allocation.kind == MemoryKind::kDevice) device_bytes_[allocation.device] -= bytes;
+  bytes_ -= bytes;
+  return allocation;
 }
 
-std::optional<Allocation> QuarantineQueue::TakeSlot(int device, uint64_t bytes) {
-  if (bytes_ + bytes <= most_bytes_) return std::nullopt;
-  const auto last = entries_.begin() + std::min(kReusableEntries, entries_.size());
-  const auto slot = std::find_if(entries_.begin(), last, [&](const Entry& entry) {
-    return entry.bytes == bytes && entry.allocation.tier == Tier::kGuarded &&
-           entry.allocation.device == device;
-  });
-  if (slot == last) return std::nullopt;
-  const Allocation taken = slot->allocation;
-  Count(*slot, -1);
-  entries_.erase(slot);
+std::vector<Allocation> QuarantineQueue::Shrink(uint64_t most_bytes, uint64_t most_entries) {
+  std::vector<Allocation> taken;
+  while (bytes_ > most_bytes || entries_.size() > most_entries)
+    taken.push_back(Take(entries_.begin()->first));
   return taken;
 }
 
+std::optional<Allocation> QuarantineQueue::TakeSlot(int device, uint64_t bytes) {
+  const auto slot = slots_.lower_bound({device, bytes, 0});
+  if (slot == slots_.lower_bound({device, bytes + 1, 0})) return std::nullopt;
+  return Take(std::get<2>(*slot));
+}
+
 std::vector<Allocation> QuarantineQueue::TakeIf(absl::FunctionRef<bool(const Allocation&)> wanted) {
+  std::vector<uint64_t> tickets;
+  for (const auto& [ticket, entry] : entries_) {
+    if (wanted(entry.allocation)) tickets.push_back(ticket);
+  }
   std::vector<Allocation> taken;
-  std::erase_if(entries_, [&](const Entry& entry) {
-    if (!wanted(entry.allocation)) return false;
-    taken.push_back(entry.allocation);
-    Count(entry, -1);
-    return true;
-  });
+  taken.reserve(tickets.size());
+  for (const uint64_t ticket : tickets) taken.push_back(Take(ticket));
   return taken;
 }
 

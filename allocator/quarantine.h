@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/functional/function_ref.h"
 #include "shadow/allocation.h"
 
@@ -15,17 +17,16 @@ namespace cudaguard {
 
 class QuarantineQueue {
  public:
-  QuarantineQueue(uint64_t most_bytes, uint64_t most_entries)
-      : most_bytes_(most_bytes), most_entries_(most_entries) {}
+  // `bytes` is the memory that `freed` keeps in use.
+  void Push(const Allocation& freed, uint64_t bytes);
 
-  // `bytes` is the memory that `freed` keeps in use. Returns what no longer fits.
-  std::vector<Allocation> Push(const Allocation& freed, uint64_t bytes);
-
-  // A guarded slot of exactly `bytes` that is about to fall out anyway.
+  // Takes the oldest until the rest fit.
+  std::vector<Allocation> Shrink(uint64_t most_bytes, uint64_t most_entries);
+  // The oldest guarded slot of exactly `bytes`.
   std::optional<Allocation> TakeSlot(int device, uint64_t bytes);
-
   std::vector<Allocation> TakeIf(absl::FunctionRef<bool(const Allocation&)> wanted);
 
+  uint64_t bytes() const { return bytes_; }
   uint64_t DeviceBytes(int device) const;
 
  private:
@@ -34,11 +35,11 @@ class QuarantineQueue {
     uint64_t bytes;
   };
 
-  void Count(const Entry& entry, int sign);
+  Allocation Take(uint64_t ticket);
 
-  uint64_t most_bytes_;
-  uint64_t most_entries_;
-  std::deque<Entry> entries_;
+  uint64_t last_ticket_ = 0;
+  absl::btree_map<uint64_t, Entry> entries_;                    // By ticket.
+  absl::btree_set<std::tuple<int, uint64_t, uint64_t>> slots_;  // Device, bytes and ticket.
   uint64_t bytes_ = 0;
   std::map<int, uint64_t> device_bytes_;
 };

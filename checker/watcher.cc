@@ -5,8 +5,11 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <ctime>
+#include <mutex>
 
+#include "allocator/allocator.h"
 #include "base/background_thread.h"
 #include "checker/synchronization.h"
 #include "cupti/launch_tracer.h"
@@ -24,6 +27,21 @@ sem_t wake;
 std::atomic<pid_t> watched_process;
 std::atomic<void (*)()> pending_task;
 
+// Once the exit handlers run, the driver may be taken down at any moment.
+std::mutex trimming;
+bool exiting = false;
+
+void TrimUnlessExiting() {
+  const std::lock_guard lock(trimming);
+  if (!exiting) TrimQuarantine();
+}
+
+void StopTrimming() {
+  if (watched_process != getpid()) return;
+  const std::lock_guard lock(trimming);
+  exiting = true;
+}
+
 void Watch() {
   const InsideHook inside;
   for (;;) {
@@ -34,6 +52,7 @@ void Watch() {
     until.tv_nsec %= kNanosecondsPerSecond;
     sem_timedwait(&wake, &until);
     CollectKernelFindings();
+    TrimUnlessExiting();
     if (void (*task)() = pending_task) {
       task();
       pending_task = nullptr;
@@ -54,6 +73,7 @@ void StartWatcher() {
   sem_init(&wake, 0, 0);
   if (!StartBackgroundThread("cudaguard", Watch)) return;
   watched_process = getpid();
+  std::atexit(StopTrimming);
   for (const int number : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction action {};
     if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;

@@ -1,9 +1,12 @@
 #include "shim/pointer_hooks.h"
 
 #include <cstring>
+#include <mutex>
+#include <set>
 
 #include "allocator/ipc.h"
 #include "base/driver.h"
+#include "base/immortal.h"
 #include "checker/synchronization.h"
 #include "shadow/shadow_table.h"
 
@@ -31,6 +34,25 @@ Query QueryFor(CUdeviceptr address) {
   return {address, found};
 }
 
+// The guarded allocations for which the program has set SYNC_MEMOPS.
+struct SynchronousBuffers {
+  std::mutex mutex;
+  std::set<Sequence> ids;
+};
+
+bool IsSynchronous(const Allocation& allocation) {
+  auto& buffers = Immortal<SynchronousBuffers>();
+  const std::lock_guard lock(buffers.mutex);
+  return buffers.ids.contains(allocation.allocated_at);
+}
+
+void SetSynchronous(const Allocation& allocation, bool synchronous) {
+  auto& buffers = Immortal<SynchronousBuffers>();
+  const std::lock_guard lock(buffers.mutex);
+  buffers.ids.erase(allocation.allocated_at);
+  if (synchronous) buffers.ids.insert(allocation.allocated_at);
+}
+
 template <typename T>
 void Answer(void* data, T value) {
   std::memcpy(data, &value, sizeof value);
@@ -49,6 +71,8 @@ void Correct(const Query& query, CUpointer_attribute attribute, void* data) {
       return Answer(data, kBufferIdBase + query.ours->allocated_at);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
       return Answer(data, true);
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+      return Answer(data, IsSynchronous(*query.ours));
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
       return Answer<unsigned>(data, CU_MEM_HANDLE_TYPE_NONE);
     default:
@@ -97,8 +121,9 @@ CUresult PointerSetAttribute(const Call& call, const void* value, CUpointer_attr
   if (!query.guarded() || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr) {
     return call.Forward(value, attribute, query.address);
   }
+  SetSynchronous(*query.ours, *static_cast<const bool*>(value));
   // Mapped memory has this only as a flag of the whole context, which others may rely on once set.
-  if (!*static_cast<const bool*>(value)) return CUDA_SUCCESS;
+  if (!IsSynchronous(*query.ours)) return CUDA_SUCCESS;
   const OwnCallScope scope(query.ours->context);
   unsigned flags = 0;
   CUDAGUARD_DRIVER(cuCtxGetFlags)(&flags);

@@ -121,6 +121,13 @@ SCENARIO(ResetGivesMemoryBack) {
   }
 }
 
+SCENARIO(UseAfterReset) {
+  const CUdeviceptr buffer = Allocate(100);
+  CHECK(cuDevicePrimaryCtxReset(0));  // UseAfterReset free
+  UseDevice(0);
+  cuMemsetD8(buffer, 0, 1);  // UseAfterReset
+}
+
 SCENARIO(TwoDevices) {
   CUcontext first = nullptr;
   CHECK(cuCtxGetCurrent(&first));

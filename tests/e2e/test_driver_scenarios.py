@@ -75,6 +75,11 @@ def test_double_free_shows_the_allocation_and_the_first_free():
     assert reaches(allocation["free_stack"], "DoubleFree free")
 
 
+def test_use_after_a_reset_shows_the_reset():
+    allocation = caught("UseAfterReset", "use-after-free")["allocation"]
+    assert reaches(allocation["free_stack"], "UseAfterReset free")
+
+
 def test_canary_is_reported_by_the_next_wait():
     result = run("WriteIntoSlack")
     assert result.only("out-of-bounds-write")["access"]["offset"] == 100

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "allocator/extent_heap.h"
+#include "allocator/holding_policy.h"
 #include "allocator/layout.h"
 #include "allocator/quarantine.h"
 #include "base/time_budget.h"
@@ -78,17 +79,30 @@ Allocation Slot(uint64_t address) {
   return {.address = address, .size = 1, .tier = Tier::kGuarded};
 }
 
-TEST(QuarantineQueue, EvictsTheOldestAndReusesOnlyWhenFull) {
-  QuarantineQueue queue(30, 100);
-  EXPECT_TRUE(queue.Push(Slot(1), 10).empty());
-  EXPECT_TRUE(queue.Push(Slot(2), 10).empty());
-  EXPECT_FALSE(queue.TakeSlot(0, 10));
-  EXPECT_TRUE(queue.Push(Slot(3), 10).empty());
-  EXPECT_EQ(queue.Push(Slot(4), 10).at(0).address, 1);
+TEST(QuarantineQueue, GivesUpTheOldestFirst) {
+  QuarantineQueue queue;
+  for (const uint64_t address : {1, 2, 3, 4}) queue.Push(Slot(address), address == 2 ? 20 : 10);
+  EXPECT_EQ(queue.Shrink(40, 100).at(0).address, 1);
   EXPECT_FALSE(queue.TakeSlot(1, 10)) << "another device";
-  EXPECT_EQ(queue.TakeSlot(0, 10)->address, 2);
-  EXPECT_EQ(queue.Push(Slot(5), 31).at(0).address, 5) << "too large to hold";
-  EXPECT_EQ(queue.DeviceBytes(0), 20);
+  EXPECT_FALSE(queue.TakeSlot(0, 15)) << "another size";
+  EXPECT_EQ(queue.TakeSlot(0, 10)->address, 3);
+  EXPECT_EQ(queue.DeviceBytes(0), 30);
+  EXPECT_EQ(queue.Shrink(100, 1).at(0).address, 2);
+}
+
+TEST(HoldingPolicy, KeepsMoreOnlyWhileTheProgramChurns) {
+  using std::chrono::seconds;
+  HoldingPolicy policy(10);
+  const auto start = HoldingPolicy::Clock::now();
+  policy.SlotTaken(300, start);
+  policy.SlotFreed(300);
+  EXPECT_TRUE(policy.ShouldUnmap(5, start));
+  policy.Unmapped(seconds(1));
+  EXPECT_FALSE(policy.ShouldUnmap(5, start));
+  EXPECT_EQ(policy.Capacity(start), 10) << "many frees alone are no churn";
+  policy.SlotTaken(100, start);
+  EXPECT_EQ(policy.Capacity(start), 10 + 400 - 100);
+  EXPECT_EQ(policy.Capacity(start + seconds(1)), 10);
 }
 
 TEST(TimeBudget, RefillsAtItsShareOfTheTime) {
