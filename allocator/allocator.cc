@@ -83,7 +83,7 @@ class Allocator {
   // Only guarded slots, whose release never waits for the device.
   void Trim() {
     const std::lock_guard lock(mutex_);
-    if (held_.bytes() <= policy_.Capacity(Clock::now())) return;
+    if (policy_.IsChurning(Clock::now()) || held_.bytes() <= GetOptions().quarantine.bytes) return;
     ReleaseAll(held_.TakeIf([](const Allocation& freed) { return freed.tier == Tier::kGuarded; }));
   }
 

@@ -35,10 +35,11 @@ class HoldingPolicy {
     return held_bytes + bytes > quarantine_bytes_;
   }
 
+  bool IsChurning(Clock::time_point now) const { return now < churning_until_; }
+
   // The most bytes to hold.
   uint64_t Capacity(Clock::time_point now) const {
-    return quarantine_bytes_ +
-           (now < churning_until_ ? peak_bytes_ + peak_bytes_ / 3 - live_bytes_ : 0);
+    return quarantine_bytes_ + (IsChurning(now) ? peak_bytes_ + peak_bytes_ / 3 - live_bytes_ : 0);
   }
 
  private:
