@@ -1,11 +1,10 @@
-#include "instrument/region_writer.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
 #include "absl/strings/str_join.h"
 #include "instrument/effects.h"
+#include "instrument/region_writer.h"
 
 namespace cudaguard::instrument {
 namespace {

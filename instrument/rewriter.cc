@@ -1,5 +1,3 @@
-#include "instrument/rewriter.h"
-
 #include <algorithm>
 #include <numeric>
 
@@ -12,6 +10,7 @@
 #include "instrument/lexer.h"
 #include "instrument/parser.h"
 #include "instrument/printer.h"
+#include "instrument/rewriter.h"
 
 namespace cudaguard::instrument {
 namespace {
