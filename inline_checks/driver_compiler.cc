@@ -13,6 +13,8 @@
 namespace cudaguard {
 namespace {
 
+constexpr size_t kBytesWorthThreads = 100'000;
+
 // NVIDIA's PTX compiler API, from the copy with which the driver itself compiles PTX. Going through
 // the driver instead would need a context, and would take none of the original build's options.
 class PtxCompilerApi {
@@ -79,10 +81,12 @@ Compiled Assemble(const std::string& ptx, const std::vector<std::string>& option
   PtxCompilerApi::Handle handle = nullptr;
   if (api.create(&handle, ptx.size(), ptx.c_str()) != 0) return {.error = "ptxas did not start"};
   const absl::Cleanup destroy = [&] { api.destroy(&handle); };
+  std::vector<const char*> arguments;
+  // Every compiler that can be cancelled can also give each kernel a thread.
   if (api.set_flow_callback != nullptr) {
     api.set_flow_callback(handle, IsCancelled, const_cast<std::atomic<bool>*>(&cancelled));
+    if (ptx.size() > kBytesWorthThreads) arguments.push_back("--split-compile=0");
   }
-  std::vector<const char*> arguments;
   for (const std::string& option : options) arguments.push_back(option.c_str());
   if (api.compile(handle, static_cast<int>(arguments.size()), arguments.data()) != 0) {
     return {.error = FirstLine(Fetch(handle, api.log_size, api.log), "ptxas failed")};

@@ -1,6 +1,8 @@
 #include "inline_checks/module_builder.h"
 
 #include <algorithm>
+#include <deque>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -23,6 +25,7 @@ using instrument::SourcePart;
 using instrument::Sources;
 
 constexpr absl::string_view kRegisterOption = "--maxrregcount=";
+constexpr int kMostSplits = 12;
 
 BuiltModule Unchanged(GapReason reason, std::string detail = "") {
   return {.module = {.gap = {reason, std::move(detail)}}};
@@ -82,15 +85,46 @@ class Builder {
       if (IsSelected(name, GetOptions().kernels, GetOptions().skip_kernels)) continue;
       left_out_[name] = {GapReason::kNotSelected};
     }
-    // Each further round leaves out the kernels that outgrew their limits in the one before.
+    // Each further round leaves out the kernels that were at fault in the one before.
     for (;;) {
       const size_t left_out_before = left_out_.size();
       BuiltModule built = Attempt();
+      if (built.module.gap.reason == GapReason::kCompileFailed) LeaveOutCulprits(built.module.gap);
       if (left_out_.size() == left_out_before) return built;
     }
   }
 
  private:
+  // The compiler seldom says which kernel it failed on, so they are tried in halves.
+  void LeaveOutCulprits(const Gap& failure) {
+    std::vector<std::string> kernels;
+    for (const auto& [name, limit] : limits_) {
+      if (!left_out_.contains(name)) kernels.push_back(name);
+    }
+    std::map<std::string, Gap> culprits;
+    std::deque<std::span<const std::string>> failing = {kernels};
+    for (int splits = 0; !failing.empty(); failing.pop_front()) {
+      const std::span<const std::string> group = failing.front();
+      if (group.size() == 1 || ++splits > kMostSplits) {
+        for (const std::string& name : group) culprits[name] = failure;
+        continue;
+      }
+      for (const auto half : {group.first(group.size() / 2), group.subspan(group.size() / 2)}) {
+        if (!CompilesWithOnly(half)) failing.push_back(half);
+      }
+    }
+    if (culprits.size() < kernels.size()) left_out_.merge(culprits);
+  }
+
+  bool CompilesWithOnly(std::span<const std::string> kernels) const {
+    Builder trial = *this;
+    for (const auto& [name, limit] : limits_) {
+      if (!std::ranges::binary_search(kernels, name))
+        trial.left_out_[name] = {GapReason::kNotSelected};
+    }
+    return !cancelled_ && trial.Attempt().module.gap.reason != GapReason::kCompileFailed;
+  }
+
   BuiltModule Attempt() {
     CheckedModule module;
     Sources rewritten{.parts = sources_.parts, .relocatable = sources_.relocatable};

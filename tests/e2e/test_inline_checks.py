@@ -100,6 +100,11 @@ def test_ptx_that_does_not_compile_goes_to_the_driver(run, tmp_path):
     assert only_reason(run("correct", image=tmp_path / "bad.ptx"))["id"] == "compile-failed"
 
 
+def test_kernel_that_does_not_compile_leaves_the_others_checked(run):
+    # The comma is there only when our parameter follows.
+    assert_exact(run("correct", STAND_IN_REFUSE="load_param_1,"))
+
+
 def test_warm_cache_needs_no_compiler_and_a_damaged_one_is_rebuilt(run, tmp_path):
     with ThreadPoolExecutor(3) as pool:
         for result in pool.map(run, ["correct"] * 3):

@@ -74,6 +74,7 @@ Loaded LoadModule(const std::string& route, const std::vector<std::string>& path
   Check(route == "module-enumerate"
             ? cuModuleEnumerateFunctions(&loaded.function, 1, loaded.module)
             : cuModuleGetFunction(&loaded.function, loaded.module, "Scale"));
+  Check(cuFuncLoad(loaded.function));
   Check(cuModuleGetGlobal(&loaded.bias, nullptr, loaded.module, "bias"));
   return loaded;
 }

@@ -1,12 +1,14 @@
 // A stand-in for the driver's PTX compiler library, which runs the toolkit's ptxas.
 //
 // STAND_IN_COMPILE_SECONDS=N   each compilation first takes that long
+// STAND_IN_REFUSE=TEXT         PTX that holds the text does not compile
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -27,6 +29,7 @@ class File {
 
 struct Job {
   File ptx, cubin, log;
+  bool refused = false;
 };
 
 }  // namespace
@@ -35,6 +38,8 @@ extern "C" {
 
 int nvPTXCompilerCreate(Job** job, size_t size, const char* ptx) {
   *job = new Job;
+  const char* refused = std::getenv("STAND_IN_REFUSE");
+  (*job)->refused = refused != nullptr && std::strstr(ptx, refused) != nullptr;
   return write((*job)->ptx.descriptor(), ptx, size) < 0;
 }
 
@@ -45,6 +50,7 @@ int nvPTXCompilerDestroy(Job** job) {
 
 int nvPTXCompilerCompile(Job* job, int count, const char* const* options) {
   if (const char* seconds = std::getenv("STAND_IN_COMPILE_SECONDS")) sleep(std::atoi(seconds));
+  if (job->refused) return 1;
   const std::string input = job->ptx.Path(), output = job->cubin.Path();
   std::vector<const char*> command = {PTXAS, input.c_str(), "-o", output.c_str()};
   command.insert(command.end(), options, options + count);
