@@ -117,8 +117,9 @@ class Collector {
  private:
   std::optional<Operands> Finish() {
     const auto valid = [](const Operand& operand) {
+      const bool broadcast = operand.step.value == 0 && !operand.Is(kWritten);
       return std::min({operand.rows.value, operand.columns.value, operand.batch.value}) >= 0 &&
-             (operand.rows.value == 0 || HasValidStep(operand));
+             (operand.rows.value == 0 || broadcast || HasValidStep(operand));
     };
     if (rejected_ || !std::ranges::all_of(operands_, valid)) return std::nullopt;
     return std::move(operands_);

@@ -1,1 +1,2 @@
-cudaguard_unit_tests(blas cudaguard_blas_model)
+# cuBLASLt's descriptors work without a GPU.
+cudaguard_unit_tests(blas cudaguard_blas_model CUDA::cublasLt)

@@ -98,6 +98,18 @@ def every_version():
         assert gemm(filled(FLOATS - 1), library=library, on=own) == INVALID_VALUE
 
 
+def known_overread():
+    """What a defective library would read is mapped after the call."""
+    a, module, load = filled(), c_void_p(), c_void_p()
+    assert strided(a, 0, filled(2 * FLOATS), FLOATS, 2) == 0
+    cuda.cuModuleLoadData(byref(module), b"machine code".ljust(64))
+    cuda.cuModuleGetFunction(byref(load), module, b"load")
+    offset = c_longlong(60_000)
+    parameters = (c_void_p * 2)(ctypes.addressof(a), ctypes.addressof(offset))
+    cuda.cuLaunchKernel(load, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
+    cuda.cuCtxSynchronize()
+
+
 def short_output():
     c = filled(FLOATS - 1, 5)
     assert gemm(c=c) == INVALID_VALUE

@@ -11,8 +11,8 @@ import harness
 SCENARIOS = Path(__file__).with_name("cublas_scenarios.py")
 
 
-def run(scenario, options=""):
-    return harness.run_on_stand_in([sys.executable, SCENARIOS, scenario], options)
+def run(scenario, **env):
+    return harness.run_on_stand_in([sys.executable, SCENARIOS, scenario], env=env)
 
 
 @pytest.mark.parametrize("scenario", ["correct_calls", "correct_legacy_calls"])
@@ -67,6 +67,11 @@ def test_lookups_by_handle_keep_each_version_to_itself():
     assert result.status == harness.EXIT_ON_ERROR, result.stderr
 
 
+def test_a_documented_overread_is_padded_on_the_affected_gpu_only():
+    run("known_overread", STAND_IN_CAPABILITY="12").assert_clean()
+    run("known_overread").only("device-fault")
+
+
 def build(output, source, *flags):
     command = ["cc", "-xc", "-", "-xnone", "-o", output, f"-L{harness.STAND_IN}", *flags]
     subprocess.run(command, input=source, text=True, check=True)
@@ -98,6 +103,16 @@ def test_linked_callers_of_three_versions_share_a_process(tmp_path):
     build(tmp_path / "app", START + main, *flags)
     result = harness.run_on_stand_in([tmp_path / "app"])
     assert [f["operand"] for f in result.findings] == ["C"] * 3, result.stderr
+    assert result.status == harness.EXIT_ON_ERROR
+
+
+def test_a_caller_that_names_no_version_is_checked(tmp_path):
+    stubs = "void cublasCreate_v2(void) {} void cublasSgemm_v2(void) {}"
+    build(tmp_path / "stub.so", stubs, "-shared", "-Wl,-soname,libcublas.so.12")
+    main = "int main(void) { start(); return NAME(); }"
+    build(tmp_path / "app", START + CALLER + main, tmp_path / "stub.so", "-l:libcuda.so.1")
+    result = harness.run_on_stand_in([tmp_path / "app"])
+    assert result.only("out-of-bounds-write")["operand"] == "C"
     assert result.status == harness.EXIT_ON_ERROR
 
 

@@ -59,6 +59,13 @@ def test_injected_faults(scenario, env, expected, cause, tmp_path):
     assert verdict_of(examine(tmp_path, scenario, env), expected)["cause"] == cause
 
 
+def test_a_fault_in_a_fully_checked_kernel_is_not_the_programs(tmp_path):
+    programs = harness.BUILD / "programs"
+    command = [programs / "checked_launches", programs / "touch.fatbin", "correct"]
+    result = triage(tmp_path, command, env=STAND_IN | {"STAND_IN_FAULT": "700"})
+    assert verdict_of(result, "hardware-or-driver")["cause"] == "checked-kernel-faults"
+
+
 def assert_no_verdict(result, words):
     assert (result.status, result.records) == (2, [])
     assert words in result.stderr

@@ -48,7 +48,7 @@ cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
 }
 
 cublasStatus_t cublasGetProperty(libraryPropertyType part, int* value) {
-  *value = part == MAJOR_VERSION ? STAND_IN_MAJOR : 0;
+  *value = part == MAJOR_VERSION ? STAND_IN_MAJOR : 1;
   return CUBLAS_STATUS_SUCCESS;
 }
 
