@@ -23,9 +23,9 @@ namespace {
 struct PyObject;
 constexpr int kPyFileInput = 257;
 
-template <typename Function>
-Function* Python(const char* name) {
-  return reinterpret_cast<Function*>(RealDlsym(RTLD_DEFAULT, name));
+template <typename T>
+T* Python(const char* name) {
+  return reinterpret_cast<T*>(RealDlsym(RTLD_DEFAULT, name));
 }
 
 // CuPy's memory hooks belong to one thread, and a pool that is followed in only some threads would
@@ -96,24 +96,36 @@ int ImportAgent(void*) {
   return result == nullptr ? -1 : 0;
 }
 
-// Only the main thread runs pending calls, and it may be waiting for the one that uses CUDA.
 void ImportAgentWithOwnGil() {
   const int state = Python<int()>("PyGILState_Ensure")();
   ImportAgent(nullptr);
   Python<void(int)>("PyGILState_Release")(state);
 }
 
+// An ordinary pending call is run by the main thread, which may be waiting for this one.
+void ImportAgentFromWorker() {
+  constexpr unsigned long kFirstWithCallsForAnyThread = 0x030c0000;
+  const auto* const version = Python<unsigned long>("Py_Version");
+  auto* const add = Python<int(void*, int (*)(void*), void*, int)>("_PyEval_AddPendingCall");
+  if (version != nullptr && *version >= kFirstWithCallsForAnyThread && add != nullptr) {
+    add(Python<void*()>("PyInterpreterState_Main")(), ImportAgent, nullptr, /*main_only=*/0);
+  } else {
+    std::thread(ImportAgentWithOwnGil).detach();
+  }
+}
+
 }  // namespace
 
 void StartPythonAgent() {
   auto* const is_initialized = Python<int()>("Py_IsInitialized");
-  if (is_initialized == nullptr) {
-    dlerror();  // The program must not see our error.
-  } else if (is_initialized() != 0 && gettid() != getpid()) {
-    std::thread(ImportAgentWithOwnGil).detach();
-  } else if (is_initialized() != 0) {
-    Python<int(int (*)(void*), void*)>("Py_AddPendingCall")(ImportAgent, nullptr);
+  if (is_initialized != nullptr && is_initialized() != 0) {
+    if (gettid() == getpid()) {
+      Python<int(int (*)(void*), void*)>("Py_AddPendingCall")(ImportAgent, nullptr);
+    } else {
+      ImportAgentFromWorker();
+    }
   }
+  dlerror();  // The program must not see the errors of our lookups.
 }
 
 }  // namespace cudaguard

@@ -3,8 +3,8 @@
 
 namespace cudaguard {
 
-// Arranges for it to be imported: before the next bytecode, if the caller is the main thread. Takes
-// no GIL, and does nothing in a process without an interpreter.
+// Arranges for it to be imported: before the next bytecode, unless a worker thread of Python 3.11
+// or older is calling. Takes no GIL, and does nothing in a process without an interpreter.
 void StartPythonAgent();
 
 }  // namespace cudaguard

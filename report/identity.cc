@@ -29,6 +29,9 @@ bool IsScaffolding(const Frame& frame) {
 }
 
 bool IsInstalled(const Frame& frame) {
+  // A wheel's library may name the source files of the machine that built it.
+  if (ContainsAny(frame.module, {"/site-packages/", "/dist-packages/", "/pycuda/_driver."}))
+    return true;
   return IsScaffolding(frame) || ContainsAny(frame.file.empty() ? frame.module : frame.file,
                                              {"/site-packages/", "/dist-packages/", "/lib/python3",
                                               "/usr/include/", "/usr/lib/", "/include/c++/",

@@ -46,6 +46,13 @@ bool IsSystemFrame(const Frame& frame) {
   return StartsWithAny(FileName(frame.module), {"libc.so", "ld-linux", "libstdc++.so"});
 }
 
+// The inside of an allocator that reports its blocks to us.
+bool IsPoolFrame(const Frame& frame) {
+  return StartsWithAny(frame.function,
+                       {"c10::cuda::CUDACachingAllocator::", "__pyx_f_4cupy_4cuda_6memory_",
+                        "__pyx_pf_4cupy_4cuda_6memory_"});
+}
+
 bool IsInToolkitSource(const Frame& frame) {
   const absl::string_view file = FileName(frame.file);
   return absl::EndsWith(file, ".cudafe1.stub.c") ||
@@ -106,12 +113,15 @@ class CudaFrames {
   std::string api_;
 };
 
-// The evaluator, and its glue to foreign functions. A program may link the interpreter in.
+// The evaluator, which a program may link in, and the glue between it and native functions.
 bool IsInterpreterFrame(const Frame& frame) {
   return StartsWithAny(FileName(frame.module),
-                       {"python", "libpython", "_ctypes.", "_cffi_backend.", "libffi"}) ||
+                       {"python", "libpython", "_ctypes.", "_cffi_backend.", "libffi",
+                        "libboost_python", "__triton_launcher."}) ||
          StartsWithAny(frame.function,
-                       {"_Py", "Py_", "PyEval_", "PyObject_", "PyRun_", "__Pyx_", "__pyx_pw_"});
+                       {"_Py", "Py_", "PyEval_", "PyObject_", "PyRun_", "__Pyx_", "__pyx_pw_",
+                        "boost::python::", "boost::detail::function::", "pybind11::cpp_function::",
+                        "nanobind::detail::", "c10::impl::wrap_kernel_functor"});
 }
 
 std::string SourceLine(const std::string& path, int number) {
@@ -175,7 +185,7 @@ CallSite FoldStack(Stack stack) {
   auto first_kept = stack.begin();
   for (auto frame = stack.begin(); frame != stack.end(); ++frame) {
     if (IsSystemFrame(*frame)) continue;  // Such as pthread_once between two of NVIDIA's frames.
-    if (!IsOwnFrame(*frame) && !cuda.Claim(*frame)) break;
+    if (!IsOwnFrame(*frame) && !IsPoolFrame(*frame) && !cuda.Claim(*frame)) break;
     first_kept = frame + 1;
   }
   stack.erase(stack.begin(), first_kept);

@@ -234,7 +234,13 @@ std::string Demangle(const std::string& name) {
   if (!name.starts_with("_Z")) return name;  // Or a function called "f" would become "float".
   const std::unique_ptr<char, decltype(&std::free)> demangled(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
-  return demangled != nullptr ? demangled.get() : name;
+  if (demangled == nullptr) return name;
+  // Numba puts a hundred letters of compiler settings in such a tag.
+  std::string text = demangled.get();
+  for (size_t tag = 0; (tag = text.find("[abi:", tag)) != std::string::npos;) {
+    text.erase(tag, text.find(']', tag) - tag + 1);
+  }
+  return text;
 }
 
 }  // namespace cudaguard

@@ -69,14 +69,13 @@ def test_import_that_starts_cuda_is_patched_later(run):
 
 def test_cuda_started_by_a_thread_while_the_main_one_waits(run):
     script = """
-        import threading, time
+        import sys, threading, time
         from pycuda import _driver
         def work():
             plain = _driver.DeviceMemoryPool.allocate
             device.start()
-            while _driver.DeviceMemoryPool.allocate is plain:
+            while sys.version_info < (3, 12) and _driver.DeviceMemoryPool.allocate is plain:
                 time.sleep(0.01)
-            time.sleep(0.01)
             block = _driver.DeviceMemoryPool().allocate(100)
             device.clear(int(block), 101)
         threading.Thread(target=work).start()

@@ -81,6 +81,8 @@ TEST(Symbolizer, IgnoresAFileThatWasRebuilt) {
   EXPECT_EQ(Top(Symbolizer().Resolve(place), 1), ":0 ");
 }
 
+TEST(Demangle, DropsAbiTags) { EXPECT_EQ(Demangle("_Z4rampB2v1B3abci"), "ramp(int)"); }
+
 TEST(Demangle, LeavesCNamesAlone) {
   EXPECT_EQ(Demangle("_Z4rampPfi"), "ramp(float*, int)");
   EXPECT_EQ(Demangle("f"), "f");

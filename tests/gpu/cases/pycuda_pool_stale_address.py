@@ -14,8 +14,8 @@ __global__ void copy(const float *in, float *out) {
 }
 """
 
-if __name__ == "__main__":
-    fixed = sys.argv[1:] == ["fixed"]
+
+def run(fixed):
     pool = DeviceMemoryPool()
     copy = SourceModule(SOURCE).get_function("copy")
     out = gpuarray.empty(101, np.float32, pool.allocate)
@@ -25,3 +25,7 @@ if __name__ == "__main__":
         del source
     copy(address, out, block=(101, 1, 1))  # BUG
     assert not fixed or (out.get().all() and pool.active_blocks == 2)
+
+
+if __name__ == "__main__":
+    run(sys.argv[1:] == ["fixed"])
