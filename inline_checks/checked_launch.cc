@@ -169,8 +169,13 @@ CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
                       .node = node_checks_ != nullptr ? node_checks_->address() : 0,
                       .sequence = request.sequence,
                       .tag = plan.tag});
+  absl::InlinedVector<std::pair<uint64_t, RootBounds>, 16> roots;
   for (const uint32_t offset : layout.root_offsets) {
-    append(BoundsOf(arguments.WordAt(offset), node_checks_.get()));
+    const uint64_t root = arguments.WordAt(offset);
+    append(roots.emplace_back(root, BoundsOf(root, node_checks_.get())).second);
+  }
+  for (const instrument::Limit& limit : layout.limits) {
+    append(Resolve(limit, roots[limit.root].first, roots[limit.root].second));
   }
 
   if (arguments.is_packed()) {

@@ -31,8 +31,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceLocation, function, file, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, variable, dynamic_shared,
                                    root_offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, root, low, high, alignment, remainder, scale,
+                                   index_is_signed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
-                                   sites, unchecked_instructions, uses_table, recursive)
+                                   limits, sites, unchecked_instructions, uses_table, recursive)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelResources, registers, stack_bytes)
 
 }  // namespace instrument

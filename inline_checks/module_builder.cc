@@ -154,6 +154,10 @@ class Builder {
                        [&](const std::string& name) {
                          return limits_.contains(name) ? limits_.at(name).registers : 0;
                        },
+                   .original_registers =
+                       [&](const std::string& name) {
+                         return originals_.contains(name) ? originals_.at(name).registers : 0;
+                       },
                    .relocatable = sources_.relocatable,
                    .first_site = first_site});
     if (!result.error.empty()) return result.error;
@@ -186,7 +190,8 @@ class Builder {
                                     const instrument::KernelLayout& kernel) {
     const auto earlier = module.checked.find(kernel.name);
     if (earlier == module.checked.end()) return !kernel.skipped_because.empty();
-    return kernel.skipped_because.empty() && earlier->second.root_offsets == kernel.root_offsets;
+    return kernel.skipped_because.empty() && earlier->second.root_offsets == kernel.root_offsets &&
+           earlier->second.limits == kernel.limits;
   }
 
   // Kernels that the original link dropped are not worth checking either.
@@ -233,6 +238,7 @@ class Builder {
 
   const Sources& sources_;
   const Cubin& original_;
+  const std::map<std::string, KernelResources> originals_ = original_.Kernels();
   const std::atomic<bool>& cancelled_;
   std::map<std::string, KernelResources> limits_;  // Of each kernel of the original.
   std::map<std::string, Gap> left_out_;

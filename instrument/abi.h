@@ -16,7 +16,7 @@ inline constexpr RootBounds kUnknownBounds = {0, 0};
 inline constexpr RootBounds kUnreachableBounds = {1, 1};
 
 // A checked kernel takes one more parameter, last and 8-byte aligned: this header, then a
-// RootBounds for each of its KernelLayout::root_offsets.
+// RootBounds for each of its KernelLayout::root_offsets, then LimitValues for each of its limits.
 struct LaunchHeader {
   uint64_t runtime;   // Device address of the context's Runtime; 0 lets every access pass.
   uint64_t node;      // Device address of a graph node's NodeState; 0 for a plain launch.

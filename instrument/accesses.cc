@@ -91,7 +91,9 @@ class Decoder {
     if (size == 0 || statement_.Has("bulk") || statement_.Has("async")) {
       result_.has_unknown = true;
     } else {
-      Add(operand, 0, {.writes = writes, .size = size, .alignment = size});
+      const uint32_t used =
+          statement_.used_bytes == 0 ? size : std::min<uint32_t>(statement_.used_bytes, size);
+      Add(operand, 0, {.writes = writes, .size = used, .alignment = size});
     }
   }
 

@@ -8,6 +8,12 @@ namespace {
 // In a cluster, the bits above these of a shared address name the block.
 constexpr int64_t kWindowMask = 0xffffff;
 
+int64_t Length(const Subject& subject) { return subject.group->High() - subject.group->Low(); }
+
+bool IsInArray(const Subject& subject) {
+  return subject.check().origin.kind == Origin::kVariable && subject.size.empty();
+}
+
 }  // namespace
 
 int AddressBits(const Check& check) {
@@ -40,7 +46,8 @@ Subject BoundsTests::Describe(const AccessGroup& group) {
   const auto name = [&](Reg reg) { return reg == kNoReg ? "" : out_.Name(reg); };
   Subject subject = {.group = &group,
                      .address = Address(check, out_.Text(*access.base)),
-                     .root = name(check.shadow.root),
+                     .index = name(check.indexing.index),
+                     .root = check.shadow.root == kNoReg ? "0" : name(check.shadow.root),
                      .begin = name(check.shadow.begin),
                      .end = name(check.shadow.end)};
   const auto require = [&](const std::string& predicate, bool negated) {
@@ -103,77 +110,150 @@ BoundsTests::Bounds BoundsTests::BoundsOf(const Subject& subject) {
   return cache;
 }
 
-std::string BoundsTests::RootOf(const Subject& subject) {
-  const Origin& origin = subject.check().origin;
-  if (origin.kind != Origin::kParameter) return subject.root.empty() ? "0" : subject.root;
-  return out_.Compute(64, "ld.param.u64", out_.Text(PackedParameter(function_, origin.begin)));
+std::string BoundsTests::LaunchAddress() {
+  if (function_.is_kernel) return out_.Compute(32, "mov.u32", kLaunchParameter);
+  return out_.Compute(32, "ld.local.u32",
+                      absl::StrCat("[", kFrameRegister, "+", offsetof(Frame, launch), "]"));
 }
 
-std::string BoundsTests::LaunchField(size_t offset) {
-  if (function_.is_kernel) {
-    return out_.Compute(64, "ld.param.u64", absl::StrCat("[", kLaunchParameter, "+", offset, "]"));
-  }
-  return out_.Compute(
-      64, "ld.local.u64",
-      absl::StrCat("[", kFrameRegister, "+", offsetof(Frame, launch) + offset, "]"));
+std::string BoundsTests::Plus(int bits, const std::string& value, int64_t constant) {
+  return constant == 0 ? value : out_.Compute(bits, absl::StrCat("add.s", bits), value, constant);
 }
 
-// Bounds are small positive numbers, so signed comparisons with adjusted bounds cannot wrap, and
-// need no arithmetic on the address.
-std::string BoundsTests::TestOne(const Subject& subject, std::string failed) {
+void BoundsTests::FailIf(std::string& failed, absl::string_view comparison, absl::string_view type,
+                         const std::string& a, const std::string& b) {
+  failed = failed.empty()
+               ? out_.Compute(1, absl::StrCat("setp.", comparison, ".", type), a, b)
+               : out_.Compute(1, absl::StrCat("setp.", comparison, ".or.", type), a, b, failed);
+}
+
+void BoundsTests::TestAlignment(const Subject& subject, std::string& failed) {
+  const AccessGroup::Member& strictest = subject.group->MostAligned();
+  if (strictest.check->known_aligned) return;
+  const int64_t mask = strictest.check->access.alignment - 1;
+  const std::string low = AddressBits(subject.check()) == 64
+                              ? out_.Compute(32, "cvt.u32.u64", subject.address)
+                              : subject.address;
+  FailIf(failed, "ne", "u32", out_.Compute(32, "and.b32", low, mask),
+         absl::StrCat(-strictest.offset & mask));
+}
+
+// False if the kernel's parameters have no room for another limit.
+bool BoundsTests::TestAgainstLimit(const Subject& subject, std::string& failed) {
   const AccessGroup& group = *subject.group;
-  const int bits = AddressBits(subject.check());
-  const std::string type = absl::StrCat(".s", bits);
-  const auto plus = [&](const std::string& value, int64_t constant) {
-    return constant == 0 ? value : out_.Compute(bits, "add" + type, value, constant);
+  const Check& check = subject.check();
+  const std::vector<uint32_t>& roots = plan_.parameter_roots;
+  Limit limit = {
+      .root = static_cast<uint32_t>(std::ranges::find(roots, check.origin.begin) - roots.begin()),
+      .low = group.Low(),
+      .high = group.High()};
+  const Check& strictest = *group.MostAligned().check;
+  if (strictest.aligned_like_root) {
+    limit.alignment = strictest.access.alignment;
+    limit.remainder = -strictest.access.offset & (limit.alignment - 1);
+  }
+  if (!subject.index.empty()) {
+    limit.low += check.indexing.offset;
+    limit.high += check.indexing.offset;
+    limit.scale = check.indexing.scale;
+    limit.index_is_signed = check.indexing.is_signed;
+  }
+  const size_t number = std::ranges::find(limits_, limit) - limits_.begin();
+  if (number >= max_limits_) return false;
+  if (number == limits_.size()) limits_.push_back(limit);
+
+  const size_t at =
+      sizeof(LaunchHeader) + roots.size() * sizeof(RootBounds) + number * sizeof(LimitValues);
+  const auto load = [&](int bits, size_t field) {
+    return out_.Compute(bits, absl::StrCat("ld.param.u", bits),
+                        absl::StrCat("[", kLaunchParameter, "+", at + field, "]"));
   };
-  const auto fail_if = [&](const std::string& comparison, const std::string& a,
-                           const std::string& b, const std::string& as) {
-    failed = failed.empty() ? out_.Compute(1, "setp." + comparison + as, a, b)
-                            : out_.Compute(1, "setp." + comparison + ".or" + as, a, b, failed);
-  };
-  const Origin& origin = subject.check().origin;
-  const Bounds bounds = BoundsOf(subject);
-  const int64_t room =
-      static_cast<int64_t>(origin.end - origin.begin) - (group.High() - group.Low());
-  if (origin.kind == Origin::kVariable && room >= 0 && subject.size.empty()) {
-    const std::string offset =
-        out_.Compute(bits, "sub" + type, subject.address, plus(bounds.begin, -group.Low()));
-    fail_if("gt", offset, absl::StrCat(room), absl::StrCat(".u", bits));
+  if (limit.scale != 0) {
+    const std::string moved =
+        out_.Compute(32, "sub.s32", subject.index, load(32, offsetof(LimitValues, index.first)));
+    FailIf(failed, "ge", "u32", moved, load(32, offsetof(LimitValues, index.count)));
   } else {
-    std::string last = plus(bounds.end, -group.High());
-    if (!subject.size.empty()) {
-      last =
-          out_.Compute(bits, "sub" + type, last,
-                       bits == 64 ? out_.Compute(64, "cvt.u64.u32", subject.size) : subject.size);
-    }
-    fail_if("lt", subject.address, plus(bounds.begin, -group.Low()), type);
-    fail_if("gt", subject.address, last, type);
+    FailIf(failed, "lt", "s64", subject.address, load(64, offsetof(LimitValues, address.lowest)));
+    FailIf(failed, "gt", "s64", subject.address, load(64, offsetof(LimitValues, address.highest)));
   }
-  const AccessGroup::Member& strictest = group.MostAligned();
-  if (!strictest.check->known_aligned) {
-    const int64_t mask = strictest.check->access.alignment - 1;
-    const std::string low =
-        bits == 64 ? out_.Compute(32, "cvt.u32.u64", subject.address) : subject.address;
-    fail_if("ne", out_.Compute(32, "and.b32", low, mask), absl::StrCat(-strictest.offset & mask),
-            ".u32");
+  if (!strictest.aligned_like_root) TestAlignment(subject, failed);
+  return true;
+}
+
+// Bounds are small positive numbers, so signed comparisons with adjusted bounds cannot wrap.
+void BoundsTests::TestAgainstBounds(const Subject& subject, std::string& failed) {
+  const int bits = AddressBits(subject.check());
+  const std::string type = absl::StrCat("s", bits);
+  const Bounds bounds = BoundsOf(subject);
+  std::string last = Plus(bits, bounds.end, -subject.group->High());
+  if (!subject.size.empty()) {
+    last = out_.Compute(bits, "sub." + type, last,
+                        bits == 64 ? out_.Compute(64, "cvt.u64.u32", subject.size) : subject.size);
   }
-  return failed;
+  FailIf(failed, "lt", type, subject.address, Plus(bits, bounds.begin, -subject.group->Low()));
+  FailIf(failed, "gt", type, subject.address, last);
+  TestAlignment(subject, failed);
+}
+
+// Of groups of one length in one array, only the greatest offset needs a comparison.
+void BoundsTests::TestOffsets(const std::vector<const Subject*>& alike, std::string& failed) {
+  const Origin& array = alike[0]->check().origin;
+  const int bits = AddressBits(alike[0]->check());
+  const std::string type = absl::StrCat("u", bits), begin = BoundsOf(*alike[0]).begin;
+  std::string greatest;
+  for (const Subject* subject : alike) {
+    const std::string offset = out_.Compute(bits, "sub." + type, subject->address,
+                                            Plus(bits, begin, -subject->group->Low()));
+    greatest = greatest.empty() ? offset : out_.Compute(bits, "max." + type, greatest, offset);
+    TestAlignment(*subject, failed);
+  }
+  std::string places =
+      absl::StrCat(std::max<int64_t>(array.end - array.begin - Length(*alike[0]) + 1, 0));
+  if (array.variable->size == 0) {
+    const std::string size = out_.Compute(32, "mov.u32", "%dynamic_smem_size");
+    places = out_.Compute(32, "max.s32", Plus(32, size, 1 - Length(*alike[0])), 0);
+    if (bits == 64) places = out_.Compute(64, "cvt.u64.u32", places);
+  }
+  FailIf(failed, "ge", type, greatest, places);
+}
+
+void BoundsTests::TestOne(const Subject& subject, std::string& failed) {
+  if (IsInArray(subject)) return TestOffsets({&subject}, failed);
+  const bool has_limit = subject.check().kind == BoundsKind::kParameter && subject.size.empty();
+  if (!has_limit || !TestAgainstLimit(subject, failed)) TestAgainstBounds(subject, failed);
 }
 
 std::string BoundsTests::Test(const std::vector<Subject>& subjects) {
   std::string failed;
-  if (std::ranges::any_of(
-          subjects, [](const Subject& s) { return s.check().kind == BoundsKind::kFromHost; })) {
+  for (const Subject& subject : subjects) {
+    if (subject.check().kind != BoundsKind::kParameter &&
+        subject.check().kind != BoundsKind::kCarried)
+      continue;
     if (stale_.empty()) stale_ = out_.NewRegister(1);
     failed = stale_;
   }
+  std::set<const Subject*> tested;
   for (const Subject& subject : subjects) {
-    if (subject.active.empty()) {
-      failed = TestOne(subject, failed);
-    } else {
-      const std::string own = out_.Compute(1, "and.pred", TestOne(subject, ""), subject.active);
+    if (tested.contains(&subject)) continue;
+    if (!subject.active.empty()) {
+      std::string own;
+      TestOne(subject, own);
+      own = out_.Compute(1, "and.pred", own, subject.active);
       failed = failed.empty() ? own : out_.Compute(1, "or.pred", failed, own);
+    } else if (IsInArray(subject)) {
+      std::vector<const Subject*> alike;
+      for (const Subject& other : subjects) {
+        if (IsInArray(other) && other.active.empty() &&
+            other.check().origin == subject.check().origin &&
+            other.check().access.space == subject.check().access.space &&
+            Length(other) == Length(subject)) {
+          alike.push_back(&other);
+        }
+      }
+      tested.insert(alike.begin(), alike.end());
+      TestOffsets(alike, failed);
+    } else {
+      TestOne(subject, failed);
     }
   }
   return failed;
@@ -185,14 +265,14 @@ bool BoundsTests::RefreshCaches(const std::vector<Subject>& subjects) {
     if (subject.check().kind != BoundsKind::kCached) continue;
     if (!refreshed.insert(subject.check().origin.owner).second) continue;
     const Bounds cache = BoundsOf(subject);
-    const std::string root = RootOf(subject), done = out_.NewLabel();
+    const std::string root = subject.root, done = out_.NewLabel();
     const std::string above = out_.Compute(1, "setp.ge.u64", root, cache.begin);
     out_.Line("@$0 bra $1", out_.Compute(1, "setp.lt.and.u64", root, cache.end, above), done);
     out_.OpenScope();
-    out_.Line(".param .b64 runtime; .param .b64 pointer; .param .align 8 .b8 bounds[16]");
-    out_.Line("st.param.b64 [runtime], $0", LaunchField(offsetof(LaunchHeader, runtime)));
+    out_.Line(".param .b32 launch; .param .b64 pointer; .param .align 8 .b8 bounds[16]");
+    out_.Line("st.param.b32 [launch], $0", LaunchAddress());
     out_.Line("st.param.b64 [pointer], $0", root);
-    out_.Line("call (bounds), __cudaguard_probe, (runtime, pointer)");
+    out_.Line("call (bounds), __cudaguard_probe, (launch, pointer)");
     out_.Line("ld.param.b64 $0, [bounds]; ld.param.b64 $1, [bounds+8]", cache.begin, cache.end);
     out_.CloseScope();
     out_.Label(done);
@@ -205,7 +285,10 @@ void BoundsTests::WritePrologue() {
     out_.Line("mov.b64 $0, 0; mov.b64 $1, 0", cache.begin, cache.end);
   }
   if (stale_.empty()) return;
-  const std::string node = LaunchField(offsetof(LaunchHeader, node));
+
+  const std::string node =
+      out_.Compute(64, "ld.param.u64",
+                   absl::StrCat("[", kLaunchParameter, "+", offsetof(LaunchHeader, node), "]"));
   const std::string flag = out_.Compute(32, "mov.b32", 0);
   out_.Line("@$0 ld.global.u32 $1, [$2+$3]", out_.Compute(1, "setp.ne.u64", node, 0), flag, node,
             offsetof(NodeState, stale));

@@ -14,6 +14,7 @@ namespace cudaguard::instrument {
 struct Subject {
   const AccessGroup* group = nullptr;
   std::string address;
+  std::string index;   // See Indexing.
   std::string size;    // 32 bits, added to each member's own.
   std::string active;  // A predicate.
   std::string root;
@@ -32,8 +33,8 @@ class BoundsTests {
     std::string begin, end;
   };
 
-  BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out)
-      : function_(function), plan_(plan), out_(out) {}
+  BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out, size_t max_limits)
+      : function_(function), plan_(plan), out_(out), max_limits_(max_limits) {}
 
   // From the group's own registers, which must hold its inputs here.
   Subject Describe(const AccessGroup& group);
@@ -49,19 +50,29 @@ class BoundsTests {
   // In AddressBits. The registers of a cache may be written.
   Bounds BoundsOf(const Subject& subject);
   Bounds BoundsOf(const Origin& array, bool generic, int bits);
-  std::string RootOf(const Subject& subject);
-  // A field of the LaunchHeader.
-  std::string LaunchField(size_t offset);
+  // Of the LaunchHeader, among the parameters.
+  std::string LaunchAddress();
 
   // Writes what the tests written so far need to have run first.
   void WritePrologue();
+  const std::vector<Limit>& limits() const { return limits_; }
 
  private:
-  std::string TestOne(const Subject& subject, std::string failed);
+  // Each of these adds to the predicate `failed`, which may be empty at first.
+  void FailIf(std::string& failed, absl::string_view comparison, absl::string_view type,
+              const std::string& a, const std::string& b);
+  void TestOne(const Subject& subject, std::string& failed);
+  bool TestAgainstLimit(const Subject& subject, std::string& failed);
+  void TestAgainstBounds(const Subject& subject, std::string& failed);
+  void TestOffsets(const std::vector<const Subject*>& alike, std::string& failed);
+  void TestAlignment(const Subject& subject, std::string& failed);
+  std::string Plus(int bits, const std::string& value, int64_t constant);
 
   const Function& function_;
   const CheckPlan& plan_;
   CodeWriter& out_;
+  const size_t max_limits_;
+  std::vector<Limit> limits_;
   std::map<Reg, Bounds> caches_;  // By owner.
   std::string stale_;             // A predicate: the host's bounds no longer hold.
 };

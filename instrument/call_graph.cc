@@ -76,12 +76,13 @@ class Forwarder {
     for (size_t i = 0; i < signature_.parameters.size(); ++i)
       arguments.push_back(absl::StrCat("passed", i));
     if (with_frame) arguments.emplace_back(kFrameRegister);
-    return absl::StrCat("{\n.reg .b64 piece;\n", Declare(signature_.parameters, "passed", ";\n"),
-                        ";\n", Declare(signature_.results, "returned", ";\n"), ";\n",
-                        Copy(signature_.parameters, "given", "passed"), "call ",
-                        signature_.results.empty() ? "" : "(returned0), ", callee, ", (",
-                        absl::StrJoin(arguments, ", "), ")", prototype, ";\n",
-                        Copy(signature_.results, "returned", "result"), "ret;\n}\n");
+    return absl::StrCat(
+        "{\n.reg .b64 piece;\n", Declare(signature_.parameters, "passed", ";\n"),
+        signature_.parameters.empty() ? "" : ";\n", Declare(signature_.results, "returned", ""),
+        signature_.results.empty() ? "" : ";\n", Copy(signature_.parameters, "given", "passed"),
+        "call ", signature_.results.empty() ? "" : "(returned0), ", callee, ", (",
+        absl::StrJoin(arguments, ", "), ")", prototype, ";\n",
+        Copy(signature_.results, "returned", "result"), "ret;\n}\n");
   }
 
  private:

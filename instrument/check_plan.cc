@@ -23,6 +23,15 @@ Space SpaceOf(const Variable& variable) {
   return variable.space == "const" ? Space::kConstant : Space::kGeneric;
 }
 
+Operand PackedParameter(const Function& kernel, uint64_t offset) {
+  const std::vector<Variable>& parameters = kernel.signature.parameters;
+  const std::vector<uint32_t> starts = ParameterOffsets(parameters);
+  const size_t index = std::upper_bound(starts.begin(), starts.end(), offset) - starts.begin() - 1;
+  return {.kind = Operand::kAddress,
+          .value = static_cast<int64_t>(offset - starts[index]),
+          .elements = {Operand::Named(parameters[index].name)}};
+}
+
 class Planner {
  public:
   Planner(Function& function, ModuleContext& context, size_t max_parameter_roots)
@@ -52,6 +61,7 @@ class Planner {
       plan_.unchecked_instructions += unchecked;
     }
     FindArrays();
+    plan_.header_offset = HeaderOffset(function_);
     plan_.parameter_roots = provenance_.parameter_roots();
     while (!shadows_to_keep_.empty()) {
       const Reg reg = shadows_to_keep_.back();
@@ -131,8 +141,9 @@ class Planner {
           (base.kind == Operand::kRegister && function_.registers[base.reg].bits != 64)) {
         return false;
       }
-      const bool from_host = origin.kind == Origin::kParameter || origin.kind == Origin::kChoice;
-      check.kind = from_host ? BoundsKind::kFromHost : BoundsKind::kCached;
+      check.kind = origin.kind == Origin::kParameter ? BoundsKind::kParameter
+                   : origin.kind == Origin::kChoice  ? BoundsKind::kCarried
+                                                     : BoundsKind::kCached;
     }
     return true;
   }
@@ -156,11 +167,56 @@ class Planner {
     return false;
   }
 
+  Indexing FindIndexing(const Operand& base) {
+    const Displaced address = values_.Undisplace(base);
+    const Statement* sum = values_.Computation(*address.operand);
+    if (sum == nullptr || provenance_.Derivations(address.operand->reg)[0].sources.size() != 1)
+      return {};
+    const Operand* pointer = provenance_.Derivations(address.operand->reg)[0].sources[0];
+    const Displaced root = values_.Undisplace(*pointer);
+    const Statement* load = values_.Computation(*root.operand);
+    if (load == nullptr || !load->Is("ld")) return {};
+    const Statement* product = sum;
+    if (IsIntegerOperation(*sum, "add", 2)) {
+      product = values_.Computation(sum->operands[pointer == &sum->operands[1] ? 2 : 1]);
+      if (product == nullptr || product->Is("mad")) return {};
+    }
+    const Statement* widening = product;
+    int64_t scale =
+        product->operands.size() > 2 ? values_.ConstantOf(product->operands[2]).value_or(0) : 1;
+    if (product->opcode == "shl.b64") {
+      scale = scale > 0 && scale < 30 ? int64_t{1} << scale : 0;
+      widening = values_.Computation(product->operands[1]);
+      if (widening == nullptr || !widening->Is("cvt")) return {};
+    }
+    const bool widens = widening->Has("wide") || widening->opcode == "cvt.s64.s32" ||
+                        widening->opcode == "cvt.u64.u32";
+    if (!widens || scale <= 0 || TypeBits(widening->type()) != 32 ||
+        widening->operands.size() < 2 || !widening->operands[1].IsPlainRegister() ||
+        function_.registers[widening->operands[1].reg].bits != 32) {
+      return {};
+    }
+    // A copy, as the index itself may change before the access.
+    const auto [copy, is_new] = index_copies_.try_emplace(widening);
+    if (is_new) {
+      copy->second = function_.AddRegister(".b32");
+      upkeep_[widening - function_.body.data()].push_back(
+          {.opcode = "mov.b32", .operands = {Operand::Of(copy->second), widening->operands[1]}});
+    }
+    return {copy->second, widening->type()[0] == 's', static_cast<uint32_t>(scale),
+            address.offset + root.offset};
+  }
+
   Check Complete(const Statement& statement, Check check) {
     check.known_aligned = IsKnownAligned(check.access);
     check.word_around_byte = IsWordAroundByte(check.access);
     if (HasShadow(check.origin) && check.access.base->IsPlainRegister()) {
       check.shadow = ShadowOf(check.access.base->reg);
+    }
+    if (check.kind == BoundsKind::kParameter) {
+      check.aligned_like_root = provenance_.OffsetZeros(check.access.base->reg) >=
+                                std::countr_zero(check.access.alignment);
+      if (check.aligned_like_root) check.indexing = FindIndexing(*check.access.base);
     }
     plan_.looks_up |= check.kind == BoundsKind::kCached;
     check.site = context_.first_site + static_cast<uint32_t>(context_.sites.size());
@@ -282,9 +338,10 @@ class Planner {
       Statement& statement = function_.body.emplace_back(plan_.old_body[i]);
       for (const Check& check : checks[i]) {
         const Access& access = check.access;
-        for (const Reg input : {access.base->reg, access.size_register, statement.guard,
-                                access.skipped_if == nullptr ? kNoReg : access.skipped_if->reg,
-                                check.shadow.root, check.shadow.begin, check.shadow.end}) {
+        for (const Reg input :
+             {access.base->reg, access.size_register, statement.guard,
+              access.skipped_if == nullptr ? kNoReg : access.skipped_if->reg, check.shadow.root,
+              check.shadow.begin, check.shadow.end, check.indexing.index}) {
           if (input != kNoReg) statement.check_inputs.push_back(input);
         }
       }
@@ -303,6 +360,7 @@ class Planner {
   CheckPlan plan_;
   std::vector<Shadow> shadows_;
   std::vector<Reg> shadows_to_keep_;
+  std::map<const Statement*, Reg> index_copies_;
   std::vector<Statement> at_entry_;
   std::vector<std::vector<Statement>> upkeep_;  // To follow each statement.
   mutable std::optional<bool> allocates_;
@@ -310,13 +368,8 @@ class Planner {
 
 }  // namespace
 
-Operand PackedParameter(const Function& kernel, uint64_t offset) {
-  const std::vector<Variable>& parameters = kernel.signature.parameters;
-  const std::vector<uint32_t> starts = ParameterOffsets(parameters);
-  const size_t index = std::upper_bound(starts.begin(), starts.end(), offset) - starts.begin() - 1;
-  return {.kind = Operand::kAddress,
-          .value = static_cast<int64_t>(offset - starts[index]),
-          .elements = {Operand::Named(parameters[index].name)}};
+uint32_t HeaderOffset(const Function& kernel) {
+  return (ParameterOffsets(kernel.signature.parameters).back() + 7) / 8 * 8;
 }
 
 Operand BoundsParameter(const CheckPlan& plan, uint64_t root_offset, size_t field) {

@@ -19,13 +19,23 @@ struct Shadow {
   Reg end = kNoReg;
 };
 
+// A base operand that is a parameter root plus `offset` plus `scale` times a 32-bit index.
+struct Indexing {
+  Reg index = kNoReg;
+  bool is_signed = false;
+  uint32_t scale = 0;
+  int64_t offset = 0;
+};
+
 struct Check {
   Access access;
   Origin origin;  // For shared memory, kNothing stands for the block's whole window.
   Shadow shadow;
   BoundsKind kind = BoundsKind::kCached;
   uint32_t site = 0;
+  Indexing indexing;
   bool known_aligned = false;
+  bool aligned_like_root = false;  // The base operand is, by the access's measure.
   bool word_around_byte = false;
 };
 
@@ -40,6 +50,7 @@ struct ModuleContext {
 struct CheckPlan {
   std::vector<absl::InlinedVector<Check, 1>> checks;  // For each statement of the new body.
   std::vector<Statement> old_body;                    // The checks point into it.
+  uint32_t header_offset = 0;
   std::vector<uint32_t> parameter_roots;
   std::vector<Origin> arrays;  // The function's shared and local ones.
   uint32_t unchecked_instructions = 0;
@@ -49,8 +60,10 @@ struct CheckPlan {
 // The name of a checked kernel's last parameter.
 inline constexpr absl::string_view kLaunchParameter = "__cudaguard_launch";
 
-// Address operands for a word of the packed parameters, and for a field of its RootBounds.
-Operand PackedParameter(const Function& kernel, uint64_t offset);
+// Where the LaunchHeader goes in the packed parameters.
+uint32_t HeaderOffset(const Function& kernel);
+
+// An address operand for a field of the RootBounds of the parameter word at `root_offset`.
 Operand BoundsParameter(const CheckPlan& plan, uint64_t root_offset, size_t field);
 
 // Adds the function's sites to the context, and the upkeep of shadows to its body.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "instrument/contraction.h"
 #include "instrument/effects.h"
 #include "instrument/loop_ranges.h"
 #include "instrument/region_writer.h"
@@ -10,10 +11,14 @@
 namespace cudaguard::instrument {
 namespace {
 
+// Each costs the host a little at every launch.
+constexpr size_t kMaxParameterRoots = 64;
+constexpr size_t kMaxLimits = 32;
+
 class BodyWriter {
  public:
   BodyWriter(Function& function, const ModuleContext& context, const CheckPlan& plan,
-             bool shares_frame)
+             bool shares_frame, size_t max_limits)
       : function_(function),
         plan_(plan),
         shares_frame_(shares_frame),
@@ -21,8 +26,8 @@ class BodyWriter {
         values_(function, symbols_),
         blocks_(FindBlocks(function)),
         out_(function),
-        tests_(function, plan, out_),
-        regions_(function, values_, tests_, out_, shares_frame) {}
+        tests_(function, plan, out_, max_limits),
+        regions_(function, values_, plan, tests_, out_, shares_frame) {}
 
   void Write() {
     for (size_t i = 0; i < blocks_.size(); ++i) {
@@ -38,6 +43,8 @@ class BodyWriter {
     if (function_.is_kernel) WriteFrame();
     tests_.WritePrologue();
   }
+
+  const std::vector<Limit>& limits() const { return tests_.limits(); }
 
   std::string Text() const {
     std::string text = regions_.DescriptorTable();
@@ -119,7 +126,8 @@ class BodyWriter {
 
   void WriteFrame() {
     if (out_.text(CodeWriter::kCold).empty() && !shares_frame_) return;
-    out_.Line(".local .align $0 .b8 __cudaguard_frame[$1]", alignof(Frame), sizeof(Frame));
+    out_.Line(".local .align $0 .b8 __cudaguard_frame[$1]", alignof(Frame),
+              shares_frame_ ? sizeof(Frame) : offsetof(Frame, arrays));
     out_.Line(".reg .b32 $0; mov.u32 $0, __cudaguard_frame", kFrameRegister);
     if (!shares_frame_) return;
     regions_.StoreLaunch();
@@ -127,7 +135,7 @@ class BodyWriter {
               plan_.arrays.size());
     for (size_t i = 0; i < plan_.arrays.size(); ++i) {
       const BoundsTests::Bounds bounds = tests_.BoundsOf(plan_.arrays[i], true, 64);
-      out_.Line("st.local.v2.u64 [$0+$1], {$2, $3}", kFrameRegister,
+      out_.Line("st.local.u64 [$0+$1], $2; st.local.u64 [$0+$1+8], $3", kFrameRegister,
                 offsetof(Frame, arrays) + i * sizeof(RootBounds), bounds.begin, bounds.end);
     }
   }
@@ -155,22 +163,27 @@ void MakeTwin(Function& function, Module& module) {
       {.text = module.Keep(absl::StrCat(".reg .b32 ", kFrameRegister))});
 }
 
-RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
-                                  size_t max_parameter_roots, bool passes_frame) {
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context, size_t room,
+                                  bool passes_frame) {
   const size_t sites_before = context.sites.size();
-  const CheckPlan plan = PlanChecks(function, context, max_parameter_roots);
+  PinContractions(function, Symbols(function, context.variables), context.module);
+  const CheckPlan plan =
+      PlanChecks(function, context, std::min(room / sizeof(RootBounds), kMaxParameterRoots));
+  const size_t bounds_bytes = plan.parameter_roots.size() * sizeof(RootBounds);
+  if (!function.is_kernel) MakeTwin(function, context.module);
+  BodyWriter writer(function, context, plan, passes_frame || !function.is_kernel,
+                    std::min((room - bounds_bytes) / sizeof(LimitValues), kMaxLimits));
+  writer.Write();
   if (function.is_kernel) {
-    const size_t bytes = sizeof(LaunchHeader) + plan.parameter_roots.size() * sizeof(RootBounds);
+    const size_t bytes =
+        sizeof(LaunchHeader) + bounds_bytes + writer.limits().size() * sizeof(LimitValues);
     function.signature.parameters.push_back(
         {.text = context.module.Keep(
              absl::StrCat(".param .align 8 .b8 ", kLaunchParameter, "[", bytes, "]"))});
-  } else {
-    MakeTwin(function, context.module);
   }
-  BodyWriter writer(function, context, plan, passes_frame || !function.is_kernel);
-  writer.Write();
   return {.ptx = writer.Text(),
           .parameter_roots = plan.parameter_roots,
+          .limits = writer.limits(),
           .unchecked_instructions = plan.unchecked_instructions,
           .looks_up = plan.looks_up,
           .has_checks = context.sites.size() != sites_before};

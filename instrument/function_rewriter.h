@@ -12,6 +12,7 @@ namespace cudaguard::instrument {
 struct RewrittenFunction {
   std::string ptx;
   std::vector<uint32_t> parameter_roots;
+  std::vector<Limit> limits;
   uint32_t unchecked_instructions = 0;
   bool looks_up = false;
   bool has_checks = false;
@@ -21,9 +22,9 @@ struct RewrittenFunction {
 void MakeTwin(Function& function, Module& module);
 std::string TwinName(absl::string_view name);
 
-// A kernel gains the launch parameter, and a device function becomes its twin. `passes_frame` says
-// that the body calls twins.
-RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
-                                  size_t max_parameter_roots, bool passes_frame);
+// A kernel gains the launch parameter, with at most `room` bytes after the header; a device
+// function becomes its twin. `passes_frame` says that the body calls twins.
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context, size_t room,
+                                  bool passes_frame);
 
 }  // namespace cudaguard::instrument

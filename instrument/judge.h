@@ -24,7 +24,6 @@ inline constexpr int kMaxTableDepth = 128;
 inline constexpr uint64_t kNeighbourDistance = 4096;
 // How far before its array a one-based pointer may point.
 inline constexpr uint64_t kLargestElement = 16;
-inline constexpr uint32_t kLostNode = ~0u;
 
 // `Memory::Read(address, coherent)` reads 64 bits of the table.
 template <typename Memory>
@@ -37,9 +36,8 @@ class Judge {
     Blame(0, 0);
     CUDAGUARD_ROLLED
     for (int i = 0; i < 4; ++i) {
-      const uint32_t node = Find(i & 2 ? in_.root : in_.address, i & 1);
-      if (node == kLostNode) return Verdict::kFine;
-      in_.found[i >> 1][i & 1] = node;
+      if (!Find(i & 2 ? in_.root : in_.address, i & 1, in_.found[i >> 1][i & 1]))
+        return Verdict::kFine;
     }
     if (!HasOwn()) LookUpOwn();
     const Verdict verdict = ByAddress();
@@ -54,30 +52,28 @@ class Judge {
   CUDAGUARD_DEVICE uint64_t Read(uint32_t node, size_t offset) const {
     return Memory::Read(in_.table + uint64_t{node} * sizeof(TableNode) + offset, in_.coherent != 0);
   }
-  CUDAGUARD_DEVICE uint64_t Begin(uint32_t n) const { return Read(n, offsetof(TableNode, begin)); }
-  CUDAGUARD_DEVICE uint64_t End(uint32_t n) const { return Read(n, offsetof(TableNode, end)); }
 
-  // What was allocated after the launch was issued says nothing about that launch.
-  CUDAGUARD_DEVICE bool IsNewer(uint32_t node, int layer) const {
-    return Read(node, offsetof(TableNode, allocated_at)) > in_.sequences[layer];
-  }
-  CUDAGUARD_DEVICE bool WasFreed(uint32_t node, int layer) const {
-    return Read(node, offsetof(TableNode, freed_at)) - 1 < in_.sequences[layer];
-  }
-
-  CUDAGUARD_DEVICE uint32_t Find(uint64_t address, int layer) const {
+  // False if the table leads astray.
+  CUDAGUARD_DEVICE bool Find(uint64_t address, int layer, volatile Found& found) const {
     uint32_t node = Read(0, offsetof(TableHeader, roots)) >> (32 * layer);
+    found.state = Found::kNothing;
     CUDAGUARD_ROLLED
-    for (int depth = 0; node != 0; ++depth) {
-      if (node >= in_.table_nodes || depth == kMaxTableDepth) return kLostNode;
+    for (int depth = 0;; ++depth) {
+      if (node == 0) return true;
+      if (node >= in_.table_nodes || depth == kMaxTableDepth) return false;
       const bool lower = address < Read(node, offsetof(TableNode, region_begin));
       if (!lower && address < Read(node, offsetof(TableNode, region_end))) break;
       node = Read(node, offsetof(TableNode, children)) >> (lower ? 0 : 32);
     }
-    return node;
+    found.bounds.begin = Read(node, offsetof(TableNode, begin));
+    found.bounds.end = Read(node, offsetof(TableNode, end));
+    found.touches_neighbours = Read(node, offsetof(TableNode, touches_neighbours));
+    const bool freed = Read(node, offsetof(TableNode, freed_at)) - 1 < in_.sequences[layer];
+    const bool newer = Read(node, offsetof(TableNode, allocated_at)) > in_.sequences[layer];
+    found.state = newer ? Found::kNewer : freed ? Found::kFreed : Found::kLive;
+    return true;
   }
 
-  CUDAGUARD_DEVICE int InnermostLayer(int which) const { return in_.found[which][kBlock] != 0; }
   CUDAGUARD_DEVICE bool HasOwn() const { return in_.own.begin < in_.own.end; }
 
   CUDAGUARD_DEVICE void Blame(uint64_t begin, uint64_t end) {
@@ -90,27 +86,25 @@ class Judge {
   }
 
   CUDAGUARD_DEVICE void LookUpOwn() {
-    const int layer = InnermostLayer(kRoot);
-    const uint32_t node = in_.found[kRoot][layer];
-    if (node == 0 || IsNewer(node, layer)) return;
-    in_.own.begin = Begin(node);
-    in_.own.end = End(node);
+    const volatile Found& found =
+        in_.found[kRoot][in_.found[kRoot][kBlock].state != Found::kNothing];
+    if (found.state <= Found::kNewer) return;
+    in_.own.begin = found.bounds.begin;
+    in_.own.end = found.bounds.end;
   }
 
   CUDAGUARD_DEVICE Verdict ByAddress() {
-    if (in_.found[kAddress][kOuter] == 0)
+    if (in_.found[kAddress][kOuter].state == Found::kNothing) {
       return IsWild() ? Verdict::kWildPointer : Verdict::kUnknownMemory;
+    }
     CUDAGUARD_ROLLED
     for (int layer = kOuter; layer <= kBlock; ++layer) {
-      const uint32_t node = in_.found[kAddress][layer];
-      if (node == 0) break;
-      if (IsNewer(node, layer)) {
-        Blame(0, 0);
-        break;
-      }
-      Blame(Begin(node), End(node));
+      const volatile Found& found = in_.found[kAddress][layer];
+      if (found.state == Found::kNewer) Blame(0, 0);
+      if (found.state <= Found::kNewer) break;
+      Blame(found.bounds.begin, found.bounds.end);
       const bool inside = in_.address >= in_.blamed.begin && in_.address < in_.blamed.end;
-      if (inside && WasFreed(node, layer)) return Verdict::kUseAfterFree;
+      if (inside && found.state == Found::kFreed) return Verdict::kUseAfterFree;
       if (!inside || in_.end > in_.blamed.end) return Verdict::kOutOfBounds;
     }
     return Verdict::kFine;
@@ -125,10 +119,10 @@ class Judge {
 
   // Whether the root's allocation lies among others with no gap, and is soon replaced by others.
   CUDAGUARD_DEVICE bool OwnIsPacked() const {
-    const uint32_t outer = in_.found[kRoot][kOuter];
-    return outer == 0 || IsNewer(outer, kOuter) || Begin(outer) != in_.own.begin ||
-           End(outer) != in_.own.end || in_.found[kRoot][kBlock] != 0 ||
-           static_cast<uint32_t>(Read(outer, offsetof(TableNode, touches_neighbours))) != 0;
+    const volatile Found& outer = in_.found[kRoot][kOuter];
+    return outer.state <= Found::kNewer || outer.touches_neighbours != 0 ||
+           outer.bounds.begin != in_.own.begin || outer.bounds.end != in_.own.end ||
+           in_.found[kRoot][kBlock].state != Found::kNothing;
   }
 
   // Whether the root may be the end pointer, or the one-based pointer, of the accessed buffer.

@@ -265,7 +265,7 @@ void LoopRanges::CountRounds(const Loop& loop) {
 std::vector<Subject> LoopRanges::Ends(const AccessGroup& group) {
   if (last_round_.empty()) return {};
   const auto& [check, statement, offset] = group.leader();
-  Subject first = {.group = &group};
+  Subject first = {.group = &group, .root = "0"};
   for (const auto& [reg, name] : {std::pair(check->shadow.root, &first.root),
                                   {check->shadow.begin, &first.begin},
                                   {check->shadow.end, &first.end},

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -134,8 +136,7 @@ class BodyParser {
     } else if (IsSpace(in_.peek()) || IsLinkage(in_.peek())) {
       ParseInnerVariable();
     } else if (in_.peek() == ".pragma") {
-      function_.body.push_back(
-          {.kind = Statement::kDirective, .opcode = ParseUpToSemicolon(in_, in_.peek())});
+      ParsePragma();
     } else if (!in_.Accept(";")) {
       ParseInstructionOrLabel();
     }
@@ -194,6 +195,18 @@ class BodyParser {
     function_.locations.push_back(location);
   }
 
+  void ParsePragma() {
+    const absl::string_view text = ParseUpToSemicolon(in_, in_.peek());
+    constexpr absl::string_view kMask = "used_bytes_mask";
+    if (const size_t at = text.find(kMask); at != text.npos) {
+      const absl::string_view mask = text.substr(at + kMask.size());
+      used_bytes_ = std::bit_width(
+          static_cast<uint64_t>(Lexer(mask.substr(0, mask.find('"'))).NextInteger()));
+    } else {
+      function_.body.push_back({.kind = Statement::kDirective, .opcode = text});
+    }
+  }
+
   void ParseRegisters() {
     in_.NextDirective();
     const absl::string_view first = in_.peek();
@@ -243,6 +256,7 @@ class BodyParser {
     while (in_.AtDirective()) {
       statement.opcode = module_.Keep(absl::StrCat(statement.opcode, in_.Next()));
     }
+    statement.used_bytes = std::exchange(used_bytes_, 0);
     in_call_ = statement.Is("call");
     statement.operands = ParseOperands(";", 0);
     function_.body.push_back(std::move(statement));
@@ -346,6 +360,7 @@ class BodyParser {
   std::map<std::array<int, 3>, int> latest_at_;
   int location_ = -1;
   int inner_names_ = 0;
+  uint8_t used_bytes_ = 0;
   bool in_call_ = false;
 };
 

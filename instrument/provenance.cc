@@ -270,11 +270,26 @@ Origin Provenance::Trace(const Operand& address) {
   return OriginOf(address);
 }
 
+int Provenance::OffsetZerosOf(const Derivation& derivation) const {
+  const Statement& statement = *derivation.statement;
+  int zeros = Node().offset_zeros;
+  for (const Operand* source : derivation.sources) {
+    if (source->IsPlainRegister()) zeros = std::min(zeros, OffsetZeros(source->reg));
+  }
+  if (derivation.sources.size() != 1 || statement.operands.size() == 2) return zeros;
+  const auto zeros_of = [&](size_t i) { return values_.TrailingZeros(statement.operands[i]); };
+  if (statement.Is("mad")) return std::min(zeros, zeros_of(1) + zeros_of(2));
+  if (!statement.Is("add") && !statement.Is("sub")) return 0;
+  return std::min(zeros, zeros_of(derivation.sources[0] == &statement.operands[1] ? 2 : 1));
+}
+
 void Provenance::Solve(const std::vector<Reg>& component) {
   Origin origin;
+  int offset_zeros = Node().offset_zeros;
   for (const Reg reg : component) {
     if (function_.registers[reg].is_parameter) origin = Join(origin, {.kind = Origin::kLookup});
     for (const Derivation& derivation : nodes_[reg].derivations) {
+      offset_zeros = std::min(offset_zeros, OffsetZerosOf(derivation));
       if (derivation.sources.empty()) origin = Join(origin, derivation.root);
       for (const Operand* source : derivation.sources) origin = Join(origin, OriginOf(*source));
     }
@@ -289,6 +304,7 @@ void Provenance::Solve(const std::vector<Reg>& component) {
   for (const Reg reg : component) {
     nodes_[reg].origin = origin;
     if (needs_owner) nodes_[reg].origin.owner = share ? component[0] : reg;
+    nodes_[reg].offset_zeros = offset_zeros;
     nodes_[reg].solved = true;
   }
 }

@@ -52,6 +52,8 @@ class Provenance {
 
   // These are for what has been traced.
   Origin OriginOf(const Operand& operand) const;
+  // The trailing zeros of the distance from its root.
+  int OffsetZeros(Reg reg) const { return nodes_[reg].offset_zeros; }
   const std::vector<Derivation>& Derivations(Reg reg) const { return nodes_[reg].derivations; }
   const std::vector<uint32_t>& parameter_roots() const { return parameter_roots_; }
 
@@ -64,6 +66,7 @@ class Provenance {
     bool from_driver = false;
     bool solved = false;
     int order = 0, lowest_reachable = 0;
+    int offset_zeros = 30;
     Origin origin;
     std::vector<Derivation> derivations;
   };
@@ -74,6 +77,7 @@ class Provenance {
   Derivation Derive(const Statement& statement, Reg result);
   const Operand* BaseOfSum(const Operand& a, const Operand& b) const;
   std::optional<uint32_t> ParameterWord(const Statement& load, Reg result) const;
+  int OffsetZerosOf(const Derivation& derivation) const;
   void Solve(const std::vector<Reg>& component);
 
   const Function& function_;

@@ -59,6 +59,7 @@ struct Statement {
   };
   Kind kind = kInstruction;
   bool guard_negated = false;
+  uint8_t used_bytes = 0;  // Of a load that the compiler widened: those up to the last it needs.
   Reg guard = kNoReg;
   int location = -1;         // Index into Function::locations.
   absl::string_view label;   // Of a label, or the name that a directive declares.

@@ -1,25 +1,34 @@
+#include "instrument/region_writer.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
 
 #include "absl/strings/str_join.h"
 #include "instrument/effects.h"
-#include "instrument/region_writer.h"
 
 namespace cudaguard::instrument {
 namespace {
 
-// A kernel with this many registers still fills a multiprocessor.
-constexpr int kFreeRegisters = 32;
-// What a call to the slow path takes, with a little for what ptxas keeps besides.
-constexpr int kSlowPathRegisters = 30;
+// With this many registers a kernel still fills a multiprocessor.
+constexpr int kFewestRegisters = 32;
+// What a call to the slow path takes.
+constexpr int kSlowPathRegisters = 24;
+
+// What ptxas keeps besides the registers of the PTX.
+constexpr int kUnseenRegisters = 4;
+
+constexpr size_t kDescriptorWords = sizeof(AccessDescriptor) / 4;
+
+bool HasSize(const Subject& subject) { return !subject.size.empty() || !subject.active.empty(); }
 
 }  // namespace
 
-RegionWriter::RegionWriter(const Function& function, const Values& values, BoundsTests& tests,
-                           CodeWriter& out, bool launch_is_in_frame)
+RegionWriter::RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
+                           BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame)
     : function_(function),
       values_(values),
+      plan_(plan),
       tests_(tests),
       out_(out),
       launch_is_in_frame_(launch_is_in_frame),
@@ -38,6 +47,11 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   const std::string fast = out_.NewLabel(), slow = out_.NewLabel(), join = out_.NewLabel();
   std::vector<Subject> subjects;
   for (const AccessGroup& group : region.groups) subjects.push_back(tests_.Describe(group));
+  // Tests of addresses from elsewhere go first, where ptxas can move them out of a loop together.
+  std::ranges::stable_partition(subjects, [&](const Subject& subject) {
+    const Statement* source = values_.OnlyDefinition(*subject.check().access.base);
+    return source != nullptr && source < &function_.body[region.block_begin];
+  });
   BranchIfFailed(tests_.Test(subjects), region.warp_wide, slow);
   out_.Label(fast);
   for (const size_t index : statements) out_.Copy(function_.body[index]);
@@ -51,23 +65,21 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
     out_.Line("bra $0", fast);
     out_.Label(ask);
   }
-  if (!launch_is_in_frame_) {
-    StoreLaunch();
-    out_.Line("st.local.u32 [$0+$1], 0", kFrameRegister, offsetof(Frame, array_count));
-  }
+  if (!launch_is_in_frame_) StoreLaunch();
   for (size_t i = 0; i < subjects.size(); ++i) StoreGroup(subjects[i], i);
-  StoreDescriptors(region);
+  StoreDescriptors(subjects);
   CallSlowPath(region);
 
   std::map<size_t, uint64_t> bits_of_statement;
   int bit = 0;
   for (size_t i = 0; i < subjects.size(); ++i) {
-    for (const auto& member : region.groups[i].members) {
+    for (const auto& member : subjects[i].group->members) {
       bits_of_statement[member.statement] |= uint64_t{1} << bit++;
     }
     if (subjects[i].check().kind != BoundsKind::kCached) continue;
     const BoundsTests::Bounds cache = tests_.BoundsOf(subjects[i]);
-    out_.Line("ld.local.v2.u64 {$0, $1}, [$2+$3]", cache.begin, cache.end, kFrameRegister,
+    out_.Line("ld.local.u64 $0, [$2+$3]; ld.local.u64 $1, [$2+$3+8]", cache.begin, cache.end,
+              kFrameRegister,
               offsetof(Frame, groups) + i * sizeof(Group) + offsetof(Group, bounds));
   }
   const std::string denied = out_.NewRegister(64);
@@ -86,10 +98,8 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
 }
 
 void RegionWriter::StoreLaunch() {
-  for (size_t offset = 0; offset < sizeof(LaunchHeader); offset += 16) {
-    out_.Line("st.local.v2.u64 [$0+$1], {$2, $3}", kFrameRegister, offsetof(Frame, launch) + offset,
-              tests_.LaunchField(offset), tests_.LaunchField(offset + 8));
-  }
+  out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, launch),
+            tests_.LaunchAddress());
 }
 
 void RegionWriter::StoreGroup(const Subject& subject, size_t index) {
@@ -97,40 +107,49 @@ void RegionWriter::StoreGroup(const Subject& subject, size_t index) {
     out_.Line("st.local.u$0 [$1+$2], $3", bits, kFrameRegister,
               offsetof(Frame, groups) + index * sizeof(Group) + field, value);
   };
-  const auto widen = [&](const std::string& value) {
-    return AddressBits(subject.check()) == 64 ? value : out_.Compute(64, "cvt.s64.s32", value);
-  };
-  const BoundsTests::Bounds bounds = tests_.BoundsOf(subject);
-  store(offsetof(Group, address), 64, widen(subject.address));
-  store(offsetof(Group, root), 64, tests_.RootOf(subject));
-  store(offsetof(Group, bounds.begin), 64, widen(bounds.begin));
-  store(offsetof(Group, bounds.end), 64, widen(bounds.end));
+  const int bits = AddressBits(subject.check());
+  const BoundsKind kind = subject.check().kind;
+  store(offsetof(Group, address), bits, subject.address);
+  if (kind > BoundsKind::kParameter) store(offsetof(Group, root), 64, subject.root);
+  if (kind != BoundsKind::kParameter) {
+    const BoundsTests::Bounds bounds = tests_.BoundsOf(subject);
+    store(offsetof(Group, bounds.begin), bits, bounds.begin);
+    store(offsetof(Group, bounds.end), bits, bounds.end);
+  }
+  if (!HasSize(subject)) return;
   const std::string size = subject.size.empty() ? "0" : subject.size;
   store(offsetof(Group, size), 32,
         subject.active.empty() ? size
                                : out_.Compute(32, "selp.b32", size, kInactive, subject.active));
 }
 
-void RegionWriter::StoreDescriptors(const Region& region) {
-  const size_t first = descriptors_.size();
-  for (size_t i = 0; i < region.groups.size(); ++i) {
-    for (const auto& [check, statement, offset] : region.groups[i].members) {
-      const int flags = (check->access.space == Space::kGeneric ? kGenericAddress : 0) |
-                        (check->word_around_byte ? kWordAroundByte : 0);
-      descriptors_.push_back({.offset = static_cast<int32_t>(offset),
-                              .size = check->access.size,
-                              .site = check->site,
-                              .group = static_cast<uint8_t>(i),
-                              .alignment = static_cast<uint8_t>(check->access.alignment),
-                              .kind = check->kind,
-                              .flags = static_cast<uint8_t>(flags)});
+void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
+  const std::string first =
+      absl::StrCat(table_name_, "+", descriptors_.size() * sizeof(AccessDescriptor));
+  out_.Line("st.local.u64 [$0+$1], $2", kFrameRegister, offsetof(Frame, descriptor),
+            out_.Compute(64, "mov.u64", first));
+  for (size_t i = 0; i < subjects.size(); ++i) {
+    for (const auto& [check, statement, offset] : subjects[i].group->members) {
+      const int flags =
+          (check->access.space == Space::kGeneric ? kGenericAddress : 0) |
+          (check->word_around_byte ? kWordAroundByte : 0) | (HasSize(subjects[i]) ? kHasSize : 0) |
+          (launch_is_in_frame_ ? kHasArrays : 0) | (AddressBits(*check) == 32 ? kNarrow : 0);
+      AccessDescriptor descriptor = {.offset = static_cast<int32_t>(offset),
+                                     .size = check->access.size,
+                                     .site = check->site,
+                                     .group = static_cast<uint8_t>(i),
+                                     .alignment = static_cast<uint8_t>(check->access.alignment),
+                                     .kind = check->kind,
+                                     .flags = static_cast<uint8_t>(flags)};
+      if (check->kind == BoundsKind::kParameter) {
+        descriptor.root_at = static_cast<int16_t>(check->origin.begin - plan_.header_offset);
+        descriptor.bounds_at =
+            static_cast<int16_t>(BoundsParameter(plan_, check->origin.begin, 0).value);
+      }
+      descriptors_.push_back(descriptor);
     }
   }
-  const std::string address = absl::StrCat(table_name_, "+", first * sizeof(AccessDescriptor));
-  out_.Line("st.local.u64 [$0+$1], $2", kFrameRegister, offsetof(Frame, descriptors),
-            out_.Compute(64, "mov.u64", address));
-  out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, access_count),
-            descriptors_.size() - first);
+  descriptors_.back().flags |= kLastAccess;
 }
 
 // ptxas gives a kernel as many registers as are live across a call plus the callee's, or else
@@ -152,8 +171,12 @@ std::vector<Reg> RegionWriter::ChooseRegistersToPark(const Region& region) const
                                                                 : 1]
         .push_back(reg);
   }
-  int wanted = std::min(
-      {live_words + kSlowPathRegisters - kFreeRegisters, kSlowPathRegisters, kMaxParkedWords - 1});
+  const auto limit = function_.directives.find(".maxnreg");
+  const bool is_limited = limit != function_.directives.end() && !limit->second.empty();
+  const int budget =
+      is_limited ? static_cast<int>(limit->second[0]) - kUnseenRegisters : kFewestRegisters;
+  int wanted =
+      std::min({live_words + kSlowPathRegisters - budget, kSlowPathRegisters, kMaxParkedWords - 1});
   std::vector<Reg> parked;
   for (const std::vector<Reg>& registers : by_cost) {
     for (const Reg reg : registers) {
@@ -192,14 +215,20 @@ void RegionWriter::WriteUnlessDenied(const Statement& statement, const std::stri
         out_.Compute(1, "and.pred", allowed,
                      absl::StrCat(statement.guard_negated ? "!" : "", out_.Name(statement.guard)));
   }
+  // Where it can, the zero goes first: a result that is only ever written under a predicate looks
+  // live from the function's entry on.
+  std::vector<Reg> zero_after;
+  ForEachDefinition(statement, [&](Reg reg) {
+    if (!HasPlainResult(statement) || out_.Bits(reg) < 16 || out_.Bits(reg) > 64) return;
+    bool is_needed = statement.guard != kNoReg;
+    ForEachUse(statement, [&](Reg used) { is_needed |= used == reg; });
+    if (is_needed) return zero_after.push_back(reg);
+    out_.Line("mov.b$0 $1, 0", out_.Bits(reg), out_.Name(reg));
+  });
   const auto text = [&](std::string* out, const Operand& operand) { *out += out_.Text(operand); };
   out_.Line("@$0 $1 $2", allowed, statement.opcode, absl::StrJoin(statement.operands, ", ", text));
-  if (HasPlainResult(statement)) {
-    ForEachDefinition(statement, [&](Reg reg) {
-      const int bits = out_.Bits(reg);
-      if (bits >= 16 && bits <= 64) out_.Line("@$0 mov.b$1 $2, 0", skip, bits, out_.Name(reg));
-    });
-  }
+  for (const Reg reg : zero_after)
+    out_.Line("@$0 mov.b$1 $2, 0", skip, out_.Bits(reg), out_.Name(reg));
   // Whoever waits for a bulk copy must not wait for ever.
   if (statement.Has("bulk") && statement.Has("mbarrier") && statement.operands.size() > 3) {
     out_.Line("@$0 mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 $1, $2", skip,
@@ -210,9 +239,10 @@ void RegionWriter::WriteUnlessDenied(const Statement& statement, const std::stri
 std::string RegionWriter::DescriptorTable() const {
   if (descriptors_.empty()) return "";
   const auto words = [](std::string* out, const AccessDescriptor& descriptor) {
-    *out += absl::StrJoin(std::bit_cast<std::array<uint32_t, 4>>(descriptor), ",");
+    *out += absl::StrJoin(std::bit_cast<std::array<uint32_t, kDescriptorWords>>(descriptor), ",");
   };
-  return absl::StrCat(".global .align 16 .u32 ", table_name_, "[", descriptors_.size() * 4, "] = {",
+  return absl::StrCat(".global .align 4 .u32 ", table_name_, "[",
+                      descriptors_.size() * kDescriptorWords, "] = {",
                       absl::StrJoin(descriptors_, ",\n", words), "};\n");
 }
 

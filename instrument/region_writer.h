@@ -12,9 +12,9 @@ namespace cudaguard::instrument {
 
 class RegionWriter {
  public:
-  // `launch_is_in_frame`: the Frame already holds the LaunchHeader and the list of arrays.
-  RegionWriter(const Function& function, const Values& values, BoundsTests& tests, CodeWriter& out,
-               bool launch_is_in_frame);
+  // `launch_is_in_frame`: the Frame already holds the launch and the arrays.
+  RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
+               BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame);
 
   void Write(const Region& region, std::span<const size_t> statements);
 
@@ -28,13 +28,14 @@ class RegionWriter {
  private:
   std::string AnyInWarp(const std::string& predicate);
   void StoreGroup(const Subject& subject, size_t index);
-  void StoreDescriptors(const Region& region);
+  void StoreDescriptors(const std::vector<Subject>& subjects);
   std::vector<Reg> ChooseRegistersToPark(const Region& region) const;
   void CallSlowPath(const Region& region);
   void WriteUnlessDenied(const Statement& statement, const std::string& denied);
 
   const Function& function_;
   const Values& values_;
+  const CheckPlan& plan_;
   BoundsTests& tests_;
   CodeWriter& out_;
   const bool launch_is_in_frame_;

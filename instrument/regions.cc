@@ -48,20 +48,8 @@ class Numbering {
  private:
   Sum Fresh() { return {--last_unknown_, 0}; }
 
-  // A copy may carry a value into the next round of a loop, so only a computed value is sure to be
-  // the one that its sums were made from.
-  bool IsComputedOnce(const Operand& operand) const {
-    const Statement* definition = values_.OnlyDefinition(operand);
-    return definition != nullptr && definition->guard == kNoReg && !definition->Is("mov");
-  }
-
   Sum AtEntry(const Operand& operand) const {
-    Displaced sum = {&operand, 0};
-    for (int step = 0; step < 16 && IsComputedOnce(*sum.operand); ++step) {
-      const auto source = values_.AsDisplacement(*values_.OnlyDefinition(*sum.operand));
-      if (!source || !IsComputedOnce(*source->operand)) break;
-      sum = {source->operand, sum.offset + source->offset};
-    }
+    const Displaced sum = values_.Undisplace(operand);
     return {sum.operand->reg, sum.offset};
   }
 
@@ -137,7 +125,7 @@ class RunScheduler {
   void FindDependences() {
     struct History {
       std::optional<size_t> writer;
-      absl::InlinedVector<size_t, 2> readers;
+      std::vector<size_t> readers;
     };
     std::unordered_map<Reg, History> registers;
     std::optional<size_t> last_store[3];  // To global, shared and local memory.
@@ -292,6 +280,7 @@ void DescribeRegions(const Function& function, const Block& block, Schedule& sch
     return warp_wide;
   };
   for (auto region = schedule.regions.rbegin(); region != schedule.regions.rend(); ++region) {
+    region->block_begin = block.begin;
     walk_back_to(region->end);
     region->live_after.assign(live.begin(), live.end());
     region->warp_wide = walk_back_to(region->begin);

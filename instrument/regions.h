@@ -34,6 +34,7 @@ struct AccessGroup {
 struct Region {
   size_t begin = 0;  // Indices into Schedule::order.
   size_t end = 0;
+  size_t block_begin = 0;  // Index into Function::body.
   std::vector<AccessGroup> groups;
   bool warp_wide = false;  // All threads of a warp must take the same branch.
   std::vector<Reg> live_before;

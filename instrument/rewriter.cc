@@ -1,3 +1,5 @@
+#include "instrument/rewriter.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -10,7 +12,7 @@
 #include "instrument/lexer.h"
 #include "instrument/parser.h"
 #include "instrument/printer.h"
-#include "instrument/rewriter.h"
+#include "instrument/register_limit.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -19,12 +21,14 @@ constexpr absl::string_view kSlowPathModule =
 #include "slow_path.ptx.inc"
     ;
 // What the slow path needs.
-constexpr int kOldestVersion = 41;
+constexpr int kOldestVersion = 83;
 constexpr int kOldestTarget = 35;
 
+// What checks typically take. ptxas uses all the registers that it is allowed, at a cost in
+// occupancy.
+constexpr int kExtraRegisters = 8;
+
 constexpr size_t kMaxSites = size_t{1} << 24;
-// Each costs the host a lookup at every launch.
-constexpr size_t kMaxParameterRoots = 64;
 
 int ArchitectureOf(const Module& module) {
   absl::string_view name = module.target[0];
@@ -74,10 +78,10 @@ class ModuleRewriter {
     for (const absl::string_view callee : calls_.ReachOf(function).functions) Twin(callee);
   }
 
-  RewrittenFunction Rewrite(Function function, size_t max_parameter_roots) {
+  RewrittenFunction Rewrite(Function function, size_t room) {
     const CallGraph::Redirected redirected = calls_.RedirectCalls(function);
-    RewrittenFunction rewritten = RewriteFunction(std::move(function), context_,
-                                                  max_parameter_roots, redirected.passes_frame);
+    RewrittenFunction rewritten =
+        RewriteFunction(std::move(function), context_, room, redirected.passes_frame);
     rewritten.unchecked_instructions += redirected.unchecked_calls;
     has_checks_ |= rewritten.has_checks;
     return rewritten;
@@ -95,9 +99,7 @@ class ModuleRewriter {
     return &it->second;
   }
 
-  size_t ParameterLimit() const {
-    return module_.version >= 81 && ArchitectureOf(module_) >= 70 ? 32764 : 4096;
-  }
+  size_t ParameterLimit() const { return ArchitectureOf(module_) >= 70 ? 32764 : 4096; }
 
   std::string WhySkip(const Function& kernel, const KernelLayout& layout) const {
     if (options_.wants_kernel && !options_.wants_kernel(layout.name))
@@ -118,7 +120,7 @@ class ModuleRewriter {
     for (size_t i = 0; i < parameters.size(); ++i) {
       layout.parameters.push_back({offsets[i], static_cast<uint32_t>(parameters[i].size)});
     }
-    layout.header_offset = (offsets.back() + 7) / 8 * 8;
+    layout.header_offset = HeaderOffset(original);
     layout.skipped_because = WhySkip(original, layout);
     const CallGraph::Reach reach = calls_.ReachOf(original);
     if (!layout.skipped_because.empty()) {
@@ -128,14 +130,14 @@ class ModuleRewriter {
 
     Function kernel = original;
     LimitRegisters(kernel, layout.name);
-    const size_t room =
-        (ParameterLimit() - layout.header_offset - sizeof(LaunchHeader)) / sizeof(RootBounds);
+    const size_t room = ParameterLimit() - layout.header_offset - sizeof(LaunchHeader);
     const size_t first_site = result_.sites.size();
     const RewrittenFunction& rewritten = rewritten_[original.name] =
-        Rewrite(std::move(kernel), std::min(room, kMaxParameterRoots));
+        Rewrite(std::move(kernel), room);
     layout.sites.resize(result_.sites.size() - first_site);
     std::iota(layout.sites.begin(), layout.sites.end(), first_site);
     layout.root_offsets = rewritten.parameter_roots;
+    layout.limits = rewritten.limits;
     layout.unchecked_instructions = rewritten.unchecked_instructions;
     layout.uses_table = rewritten.looks_up;
     layout.recursive = reach.recursive;
@@ -149,7 +151,12 @@ class ModuleRewriter {
   }
 
   void LimitRegisters(Function& kernel, const std::string& name) const {
-    const uint32_t limit = options_.register_limit ? options_.register_limit(name) : 0;
+    uint32_t limit = options_.register_limit ? options_.register_limit(name) : 0;
+    if (const uint32_t before =
+            options_.original_registers ? options_.original_registers(name) : 0) {
+      limit = std::min(limit == 0 ? UINT32_MAX : limit,
+                       RegisterLimit(before + kExtraRegisters, Keep::kOccupancy));
+    }
     // A stated number of blocks is a limit already, which ours would override.
     if (limit == 0 || kernel.directives.contains(".minnctapersm")) return;
     std::vector<int64_t>& stated = kernel.directives[".maxnreg"];
@@ -164,7 +171,7 @@ class ModuleRewriter {
       function.linkage = {};
       Print(function, text);
     }
-    if (module_.version < 77 || ArchitectureOf(module_) < 70) {
+    if (ArchitectureOf(module_) < 70) {
       absl::StrReplaceAll({{"isspacep.param", "isspacep.const"}}, &text);
     }
     out += text;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "instrument/limit.h"
 
 namespace cudaguard::instrument {
 
@@ -35,9 +36,10 @@ struct KernelLayout {
   struct Parameter {
     uint32_t offset, size;
   };
-  std::vector<Parameter> parameters;    // The original ones.
-  uint32_t header_offset = 0;           // Of the LaunchHeader, in the packed parameters.
-  std::vector<uint32_t> root_offsets;   // Where, in the packed parameters, each pointer is.
+  std::vector<Parameter> parameters;   // The original ones.
+  uint32_t header_offset = 0;          // Of the LaunchHeader, in the packed parameters.
+  std::vector<uint32_t> root_offsets;  // Where, in the packed parameters, each pointer is.
+  std::vector<Limit> limits;
   std::vector<uint32_t> sites;          // Its own, as indices into RewrittenModule::sites.
   uint32_t unchecked_instructions = 0;  // In it and in the functions it calls.
   // It follows pointers that are not parameters, so Runtime::table_copy must be brought up to date
@@ -58,6 +60,8 @@ struct RewriteOptions {
   std::function<bool(const std::string& mangled_name)> wants_kernel;  // Null selects all.
   // The most registers a thread of that kernel may use; 0 or null for no limit.
   std::function<uint32_t(const std::string& mangled_name)> register_limit;
+  // What the kernel used before; 0 or null if unknown.
+  std::function<uint32_t(const std::string& mangled_name)> original_registers;
   // The module will be linked with others (-rdc), rewritten or not, in any mix.
   bool relocatable = false;
   // Record::site is this plus the index into RewrittenModule::sites. The parts of one link need

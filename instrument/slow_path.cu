@@ -1,5 +1,5 @@
 // The device functions that failed inline checks call. Their PTX is pasted into every rewritten
-// module, however old, so they may use nothing newer than PTX 4.1 and sm_35 offer.
+// module, however old, so they may use nothing newer than sm_35 offers.
 #include "instrument/judge.h"
 
 namespace cudaguard::instrument {
@@ -16,6 +16,12 @@ struct DeviceMemory {
     return value;
   }
 };
+
+CUDAGUARD_DEVICE uint64_t Parameter(uint32_t address) {
+  uint64_t value;
+  asm volatile("ld.param::entry.u64 %0, [%1];" : "=l"(value) : "r"(address));
+  return value;
+}
 
 template <typename T>
 CUDAGUARD_DEVICE volatile T& Global(uint64_t address) {
@@ -69,30 +75,29 @@ class SlowPath {
 
   CUDAGUARD_DEVICE void Run() {
     frame_.denied = 0;
-    if (frame_.launch.runtime == 0) return;
+    if (Launch(offsetof(LaunchHeader, runtime)) == 0) return;
     ReadLaunch();
     CUDAGUARD_ROLLED
-    for (in_.access = 0; in_.access < frame_.access_count; in_.access = in_.access + 1) {
-      if (group().size == kInactive || group().size + descriptor().size == 0) continue;
-      const Verdict verdict = JudgeAccess();
-      if (verdict == Verdict::kFine) continue;
-      if (verdict < Verdict::kOtherAllocation) {
-        frame_.denied = frame_.denied | uint64_t{1} << in_.access;
+    for (in_.access = 0;; in_.access = in_.access + 1) {
+      if (GroupSize() != kInactive && Size() != 0) {
+        in_.verdict = JudgeAccess();
+        if (in_.verdict != Verdict::kFine) Report();
       }
-      Report(verdict);
+      if (descriptor().flags & kLastAccess) return;
+      frame_.descriptor = frame_.descriptor + sizeof(AccessDescriptor);
     }
   }
 
  private:
+  CUDAGUARD_DEVICE uint64_t Launch(int offset) const { return Parameter(frame_.launch + offset); }
   CUDAGUARD_DEVICE volatile Runtime& runtime() const {
-    return Global<Runtime>(frame_.launch.runtime);
+    return Global<Runtime>(Launch(offsetof(LaunchHeader, runtime)));
   }
   CUDAGUARD_DEVICE uint64_t Setting(size_t offset) const {
-    return DeviceMemory::Read(frame_.launch.runtime + offset);
+    return DeviceMemory::Read(Launch(offsetof(LaunchHeader, runtime)) + offset);
   }
   CUDAGUARD_DEVICE const AccessDescriptor& descriptor() const {
-    return static_cast<const AccessDescriptor*>(
-        __cvta_global_to_generic(frame_.descriptors))[in_.access];
+    return *static_cast<const AccessDescriptor*>(__cvta_global_to_generic(frame_.descriptor));
   }
   CUDAGUARD_DEVICE volatile Group& group() const { return frame_.groups[descriptor().group]; }
   CUDAGUARD_DEVICE volatile Mailbox& mailbox() const {
@@ -100,12 +105,12 @@ class SlowPath {
   }
 
   CUDAGUARD_DEVICE void ReadLaunch() {
-    in_.sequences[0] = frame_.launch.sequence;
-    in_.sequences[1] = frame_.launch.sequence;
-    in_.tag = frame_.launch.tag;
+    in_.sequences[0] = Launch(offsetof(LaunchHeader, sequence));
+    in_.sequences[1] = Launch(offsetof(LaunchHeader, sequence));
+    in_.tag = Launch(offsetof(LaunchHeader, tag));
     in_.stale = 0;
-    if (frame_.launch.node == 0) return;
-    volatile NodeState& node = Global<NodeState>(frame_.launch.node);
+    if (Launch(offsetof(LaunchHeader, node)) == 0) return;
+    volatile NodeState& node = Global<NodeState>(Launch(offsetof(LaunchHeader, node)));
     in_.stale = node.stale != 0;
     if (node.tag == 0) return;
     in_.sequences[0] = node.sequence;
@@ -120,11 +125,28 @@ class SlowPath {
     in_.blamed.end = end;
   }
 
+  CUDAGUARD_DEVICE uint64_t Widen(uint64_t stored) const {
+    return descriptor().flags & kNarrow ? static_cast<int32_t>(stored)
+                                        : static_cast<int64_t>(stored);
+  }
+
   CUDAGUARD_DEVICE Verdict JudgeAccess() {
-    in_.address = group().address + descriptor().offset;
+    in_.address = Widen(group().address) + descriptor().offset;
     in_.end = in_.address + (descriptor().flags & kWordAroundByte ? 1 : Size());
-    in_.root = group().root;
-    Blame(group().bounds.begin, group().bounds.end);
+    if (descriptor().kind == BoundsKind::kParameter) {
+      in_.root = Launch(descriptor().root_at);
+      in_.given.begin = Launch(descriptor().bounds_at + offsetof(RootBounds, begin));
+      in_.given.end = Launch(descriptor().bounds_at + offsetof(RootBounds, end));
+    } else {
+      in_.root = descriptor().kind > BoundsKind::kParameter ? group().root : 0;
+      in_.given.begin = Widen(group().bounds.begin);
+      in_.given.end = Widen(group().bounds.end);
+    }
+    if (descriptor().kind >= BoundsKind::kParameter && in_.stale != 0) {
+      in_.given.begin = 0;
+      in_.given.end = 0;
+    }
+    Blame(in_.given.begin, in_.given.end);
     const Verdict verdict = JudgeRange();
     const bool carried_out = verdict == Verdict::kFine || verdict >= Verdict::kOtherAllocation;
     if (carried_out && (in_.address & (descriptor().alignment - 1)) != 0)
@@ -142,11 +164,14 @@ class SlowPath {
     return verdict;
   }
 
-  CUDAGUARD_DEVICE uint32_t Size() const { return descriptor().size + group().size; }
+  CUDAGUARD_DEVICE uint32_t GroupSize() const {
+    return descriptor().flags & kHasSize ? group().size : 0;
+  }
+  CUDAGUARD_DEVICE uint32_t Size() const { return descriptor().size + GroupSize(); }
 
   CUDAGUARD_DEVICE Verdict JudgeRange() {
     const BoundsKind kind = descriptor().kind;
-    if (InBlamed() && !(kind == BoundsKind::kFromHost && in_.stale != 0)) return Verdict::kFine;
+    if (InBlamed()) return Verdict::kFine;
     if (kind == BoundsKind::kGlobalVariable) return Verdict::kOutOfBounds;
     if (kind == BoundsKind::kShared) return Verdict::kSharedOutOfBounds;
     if (kind == BoundsKind::kLocal) return Verdict::kLocalOutOfBounds;
@@ -158,6 +183,7 @@ class SlowPath {
   // array binds it only if it points at that array's first byte and the access lies beyond.
   CUDAGUARD_DEVICE Verdict JudgeOnChip() {
     const bool shared = __isShared(Pointer(in_.address));
+    if (!(descriptor().flags & kHasArrays)) frame_.array_count = 0;
     CUDAGUARD_ROLLED
     for (uint32_t i = 0; i < frame_.array_count; ++i) {
       Blame(frame_.arrays[i].begin, frame_.arrays[i].end);
@@ -186,18 +212,18 @@ class SlowPath {
     in_.table_nodes = Setting(offsetof(Runtime, table_bytes)) / sizeof(TableNode);
     CUDAGUARD_ROLLED
     for (in_.coherent = 0; in_.coherent < kAttempts; in_.coherent = in_.coherent + 1) {
-      const bool from_host = descriptor().kind == BoundsKind::kFromHost && in_.stale == 0;
-      in_.own.begin = from_host ? group().bounds.begin : 0;
-      in_.own.end = from_host ? group().bounds.end : 0;
-      const Verdict verdict = Judge<DeviceMemory>(in_).Decide();
+      const bool from_host = descriptor().kind != BoundsKind::kCached;
+      in_.own.begin = from_host ? in_.given.begin : 0;
+      in_.own.end = from_host ? in_.given.end : 0;
+      in_.verdict = Judge<DeviceMemory>(in_).Decide();
       if (in_.coherent == 0) {
-        if (verdict == Verdict::kFine || FindTally(verdict, false) != nullptr) return verdict;
+        if (in_.verdict == Verdict::kFine || FindTally(false) != nullptr) return in_.verdict;
         in_.table = runtime().table;
         in_.table_nodes = runtime().table_bytes / sizeof(TableNode);
       }
       __threadfence_system();
       const uint64_t version = Global<TableHeader>(in_.table).version;
-      if (in_.coherent != 0 && version == in_.version && version % 2 == 0) return verdict;
+      if (in_.coherent != 0 && version == in_.version && version % 2 == 0) return in_.verdict;
       in_.version = version;
       __threadfence_system();
     }
@@ -206,9 +232,9 @@ class SlowPath {
   }
 
   // Null if there is none, or no room for one.
-  CUDAGUARD_DEVICE volatile Tally* FindTally(Verdict verdict, bool create) const {
+  CUDAGUARD_DEVICE volatile Tally* FindTally(bool create) const {
     constexpr uint32_t kSlots = sizeof(Runtime::tallies) / sizeof(Tally), kProbes = 64;
-    const uint32_t low = descriptor().site << 8 | static_cast<uint32_t>(verdict);
+    const uint32_t low = descriptor().site << 8 | static_cast<uint32_t>(in_.verdict);
     const uint64_t key = uint64_t{in_.tag} << 32 | low;
     const uint32_t first = (low * 0x9E3779B1u + in_.tag * 0x85EBCA6Bu) >> 16;
     CUDAGUARD_ROLLED
@@ -222,27 +248,29 @@ class SlowPath {
     return nullptr;
   }
 
-  CUDAGUARD_DEVICE void Report(Verdict verdict) {
-    volatile Tally* tally = FindTally(verdict, true);
+  CUDAGUARD_DEVICE void Report() {
+    if (in_.verdict < Verdict::kOtherAllocation)
+      frame_.denied = frame_.denied | uint64_t{1} << in_.access;
+    volatile Tally* tally = FindTally(true);
     if (tally == nullptr) {
       mailbox().overflowed = 1;
       return;
     }
     const uint64_t count = atomicAdd(Atomic(tally->count), 1) + 1;
-    if (count == 1) return WriteRecord(verdict, *tally);
+    if (count == 1) return WriteRecord(*tally);
     if (tally->record == 0) return;
     if ((count & (count - 1)) == 0) mailbox().records[tally->record - 1].count = count;
-    if (count % 1024 == 0 && verdict < Verdict::kOtherAllocation) StopIfEndless(*tally);
+    if (count % 1024 == 0 && in_.verdict < Verdict::kOtherAllocation) StopIfEndless(*tally);
   }
 
-  CUDAGUARD_DEVICE void WriteRecord(Verdict verdict, volatile Tally& tally) {
+  CUDAGUARD_DEVICE void WriteRecord(volatile Tally& tally) {
     const uint32_t index = atomicAdd(Atomic(runtime().records_used), 1);
     if (index >= kMaxRecords) {
       mailbox().overflowed = 1;
       return;
     }
     volatile Record& record = mailbox().records[index];
-    record.verdict = verdict;
+    record.verdict = in_.verdict;
     record.tally = &tally - runtime().tallies;
     record.site = descriptor().site;
     record.tag = in_.tag;
@@ -294,13 +322,16 @@ class SlowPath {
 
 // Judges the accesses described in the Frame at that local address, and reports the bad ones.
 extern "C" __device__ __noinline__ void __cudaguard_judge(uint32_t frame) {
-  SlowPath(*static_cast<volatile Frame*>(__cvta_local_to_generic(frame))).Run();
+  // Through a generic address, as local ones cannot be volatile.
+  uint64_t generic;
+  asm("cvta.local.u64 %0, %1;" : "=l"(generic) : "l"(uint64_t{frame}));
+  SlowPath(*reinterpret_cast<volatile Frame*>(generic)).Run();
 }
 
 // The live pool block or allocation around `pointer`, from the device's copy of the table. This is
 // how each thread fills its caches, so it is quick and never reports.
-extern "C" __device__ __noinline__ RootBounds __cudaguard_probe(uint64_t runtime,
-                                                                uint64_t pointer) {
+extern "C" __device__ __noinline__ RootBounds __cudaguard_probe(uint32_t launch, uint64_t pointer) {
+  const uint64_t runtime = Parameter(launch + offsetof(LaunchHeader, runtime));
   if (runtime == 0) return {};
   const auto read = [](uint64_t address) { return DeviceMemory::Read(address); };
   const uint64_t table = read(runtime + offsetof(Runtime, table_copy));

@@ -89,6 +89,22 @@ const Statement* Values::OnlyDefinition(const Operand& operand) const {
   return definitions.size() == 1 ? definitions[0] : nullptr;
 }
 
+const Statement* Values::Computation(const Operand& operand) const {
+  const Statement* definition = OnlyDefinition(operand);
+  return definition != nullptr && definition->guard == kNoReg && !definition->Is("mov") ? definition
+                                                                                        : nullptr;
+}
+
+Displaced Values::Undisplace(const Operand& operand) const {
+  Displaced sum = {&operand, 0};
+  for (int step = 0; step < 16 && Computation(*sum.operand) != nullptr; ++step) {
+    const std::optional<Displaced> source = AsDisplacement(*Computation(*sum.operand));
+    if (!source || Computation(*source->operand) == nullptr) break;
+    sum = {source->operand, sum.offset + source->offset};
+  }
+  return sum;
+}
+
 bool Values::IsUniform(const Statement& statement) const {
   if (EffectOf(statement) != Effect::kPure) return false;
   if (statement.Is("ld") && !function_.is_kernel) return false;

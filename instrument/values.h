@@ -52,6 +52,12 @@ class Values {
   // need not keep it in one of the thread's registers.
   bool IsUniform(Reg reg) const { return facts_[reg].uniform; }
 
+  // A copy may carry a value into the next round of a loop, so only a register that is computed in
+  // one place is sure to still hold what other registers were computed from. Null for the rest.
+  const Statement* Computation(const Operand& operand) const;
+  // The operand as such a register, as far back as possible, plus a constant.
+  Displaced Undisplace(const Operand& operand) const;
+
   // Set if the instruction copies a value or adds a constant to it.
   std::optional<Displaced> AsDisplacement(const Statement& statement) const;
 
