@@ -49,7 +49,7 @@ void CountSites(MergedReport& report) {
     const Finding& finding = record.finding;
     ++(finding.severity == Severity::kError ? summary.errors : summary.warnings);
     summary.sites.push_back(
-        {record.site, finding.kind, finding.severity, LocationOf(finding), record.count});
+        {record.site, finding.kind, finding.severity, DescribeSite(finding), record.count});
   }
 }
 

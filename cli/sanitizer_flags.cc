@@ -166,7 +166,7 @@ std::string RenderSanitizerSummary(const MergedReport& report, const Options& op
     text += Defect(is_leak ? absl::StrFormat("Leaked %d bytes at %#x", finding.allocation->size,
                                              finding.allocation->address)
                            : absl::StrCat("Error: ", NameOf(finding.kind)),
-                   absl::StrCat("in ", LocationOf(finding)));
+                   absl::StrCat("in ", DescribeSite(finding)));
   }
   for (const StartRecord& start : report.unfinished)
     text += Defect("Error: process died", DescribeProcess(start.origin));

@@ -129,7 +129,7 @@ class Run {
     Finding& finding = record.finding;
     const Acceptance acceptance = known_.Judge(record);
     tallies_.push_back(
-        {{record.site, finding.kind, finding.severity, LocationOf(finding)}, acceptance});
+        {{record.site, finding.kind, finding.severity, DescribeSite(finding)}, acceptance});
     if (acceptance != Acceptance::kNew) return NoteMissingPad(finding);
     if (finding.kind == Kind::kDeviceFault && !missing_pad_.empty()) {
       finding.hints.push_back(

@@ -179,6 +179,14 @@ std::string LocationOf(const Finding& finding) {
   return absl::StrCat(is_plain ? name.substr(0, parameters) : name, " at ", PlaceOf(*frame));
 }
 
+std::string DescribeSite(const Finding& finding) {
+  std::vector<std::string> parts;
+  if (!finding.operand.empty()) parts.push_back(finding.operand);
+  if (finding.kernel && finding.kernel->line > 0)
+    parts.push_back(absl::StrCat("kernel line ", finding.kernel->line));
+  return LocationOf(finding) + (parts.empty() ? "" : " (" + absl::StrJoin(parts, ", ") + ")");
+}
+
 std::vector<Detail> RowsOf(const Finding& finding) {
   std::vector<Detail> rows;
   const auto add = [&](const char* label, std::string text) {

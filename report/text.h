@@ -33,6 +33,9 @@ std::string PlaceOf(const Frame& frame);
 // Such as "ProjectBlock at src/project.cc:58"; empty if nothing is known.
 std::string LocationOf(const Finding& finding);
 
+// The same, and where one launch can have several findings, what tells this one from the others.
+std::string DescribeSite(const Finding& finding);
+
 // The finding's details, with rows for its kernel, thread and blame.
 std::vector<Detail> RowsOf(const Finding& finding);
 

@@ -195,7 +195,7 @@ std::string RenderHtml(const MergedReport& report) {
     const Finding& finding = shown[i].finding;
     index += Wrap("tr", Wrap("td", Tag(finding), "short") +
                             Wrap("td", absl::StrCat("<a href=\"#finding-", i + 1, "\">",
-                                                    EscapeMarkup(LocationOf(finding)), "</a>")) +
+                                                    EscapeMarkup(DescribeSite(finding)), "</a>")) +
                             Element("td", Counted(shown[i].count, "time"), "dim short"));
     articles += Article(shown[i], i + 1, sources);
   }

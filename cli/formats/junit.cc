@@ -42,7 +42,7 @@ std::string RenderJunit(const MergedReport& report, FailOn fail_on) {
     const std::string text = RenderFinding(finding, false) + DescribeOccurrences(record);
     // CI systems fold cases of one name, and two sites can share a location.
     cases += TestCase(
-        NameOf(finding.kind), absl::StrCat(LocationOf(finding), " [", record.site, "]"),
+        NameOf(finding.kind), absl::StrCat(DescribeSite(finding), " [", record.site, "]"),
         FrameToAnnotate(finding),
         fails ? Problem("failure", NameOf(finding.kind), finding.message, text) : SystemOut(text));
   }
