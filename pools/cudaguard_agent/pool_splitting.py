@@ -33,14 +33,14 @@ def _split_numba(driver: Any) -> None:
 
 
 def _split_jax(xla_client: Any) -> None:
-    """JAX reads its setting when it makes a client, which may have happened already."""
+    """Not the "platform" allocator, which maps whole pages and so hides each array's size."""
     make_client = xla_client.make_c_api_client
 
     def make_split_client(plugin: str, options: Any = None, *args: Any, **keywords: Any) -> Any:
         if plugin == "cuda" and _JAX_SETTING not in os.environ:
-            os.environ[_JAX_SETTING] = "platform"
-            options = {**(options or {}), "allocator": "platform"}
-            _announce(f"set {_JAX_SETTING}=platform for JAX")
+            os.environ[_JAX_SETTING] = "cuda_async"
+            options = {**(options or {}), "allocator": "cuda_async"}
+            _announce(f"set {_JAX_SETTING}=cuda_async for JAX")
         return make_client(plugin, options, *args, **keywords)
 
     xla_client.make_c_api_client = make_split_client

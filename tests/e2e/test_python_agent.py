@@ -72,6 +72,7 @@ def test_cuda_started_by_a_thread_while_the_main_one_waits(run):
         import sys, threading, time
         from pycuda import _driver
         def work():
+            time.sleep(0.2)  # Until the main thread is waiting.
             plain = _driver.DeviceMemoryPool.allocate
             device.start()
             while sys.version_info < (3, 12) and _driver.DeviceMemoryPool.allocate is plain:
@@ -117,7 +118,7 @@ def test_split_keeps_a_setting_of_the_users(run, tmp_path, monkeypatch, users_ow
         xla_client.make_c_api_client("cuda", {"allocator": "bfc"})
     """
     result = run(script, "pools=split")
-    assert (users_own or "platform") in result.stdout
+    assert (users_own or "cuda_async") in result.stdout
     assert ("pool-setting" in reasons(result)) == (not users_own)
 
 
