@@ -285,8 +285,11 @@ std::string Obstacle(const Experiment& ordinary) {
 
 Verdict Decide(const Evidence& evidence) {
   Verdict verdict = ByExperiments(evidence.experiments);
-  if (!verdict.doubts_device) return verdict;
   std::vector<std::string> defects = evidence.health.defects;
+  if (!verdict.doubts_device) {
+    if (!defects.empty()) verdict.message += "; apart from that, " + absl::StrJoin(defects, ", ");
+    return verdict;
+  }
   if (evidence.selftest == Selftest::kFailed)
     defects.insert(defects.begin(), "the self-test failed");
   if (!defects.empty()) {

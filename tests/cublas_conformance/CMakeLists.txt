@@ -8,5 +8,6 @@ cudaguard_program(overreading_cublas overreading_cublas.cu SHARED)
 cudaguard_program(overreading_user overreading_user.cu LIBRARIES overreading_cublas)
 if(TARGET overreading_cublas)
   cudaguard_omit_ptx(overreading_cublas)
-  target_link_options(overreading_user PRIVATE "LINKER:-rpath,$ORIGIN")
+  set_target_properties(overreading_user PROPERTIES
+    SKIP_BUILD_RPATH OFF BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 endif()

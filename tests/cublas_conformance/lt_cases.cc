@@ -33,8 +33,8 @@ const std::map<std::string, Variant>& Variants() {
       {"row-major", {CUDA_R_32F, CUDA_R_32F, 1, CUBLASLT_ORDER_ROW}},
       {"pointer arrays", {.batch_mode = CUBLASLT_BATCH_MODE_POINTER_ARRAY}},
       {"device scalars", {.pointer_mode = CUBLASLT_POINTER_MODE_DEVICE}},
-      {"alpha vector", {.input = CUDA_R_32F, .output = CUDA_R_32F, .pointer_mode = CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST}},
-      {"alpha and beta vectors", {.input = CUDA_R_32F, .output = CUDA_R_32F, .pointer_mode = CUBLASLT_POINTER_MODE_DEVICE_VECTOR}},
+      {"alpha vector", {.input = CUDA_R_8I, .output = CUDA_R_8I, .multiple = 16, .pointer_mode = CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST}},
+      {"alpha and beta vectors", {.input = CUDA_R_8I, .output = CUDA_R_8I, .multiple = 16, .pointer_mode = CUBLASLT_POINTER_MODE_DEVICE_VECTOR}},
       {"relu gradient alone", {.epilogue = CUBLASLT_EPILOGUE_DRELU}},
       {"gelu gradient alone", {.epilogue = CUBLASLT_EPILOGUE_DGELU}},
       {"bias", {.epilogue = CUBLASLT_EPILOGUE_BIAS}},
@@ -44,6 +44,7 @@ const std::map<std::string, Variant>& Variants() {
       {"gelu gradient", {.epilogue = CUBLASLT_EPILOGUE_DGELU_BGRAD}},
       {"bias gradient of A", {.epilogue = CUBLASLT_EPILOGUE_BGRADA}},
       {"bias gradient of B", {.epilogue = CUBLASLT_EPILOGUE_BGRADB}},
+      {"integer bias", {.input = CUDA_R_8I, .output = CUDA_R_8I, .multiple = 16, .epilogue = CUBLASLT_EPILOGUE_BIAS}},
       {"8-bit", {CUDA_R_8F_E4M3, CUDA_R_16BF, 16}},
       {"8-bit bias", {.input = CUDA_R_8F_E4M3, .output = CUDA_R_32F, .multiple = 16, .epilogue = CUBLASLT_EPILOGUE_BIAS}},
       {"8-bit scale vectors", {.input = CUDA_R_8F_E4M3, .output = CUDA_R_16BF, .multiple = 16, .scale_mode = CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F}},
@@ -64,7 +65,9 @@ class Problem {
  public:
   Problem(const Variant& variant, Random& random)
       : variant_(variant), random_(random), batch_(Between(random, 1, 2)) {
-    const int64_t m = Size(), n = Size(), k = Size();
+    // A longer sum would saturate 8-bit integers, and hide the last element.
+    const bool integers = variant.input == CUDA_R_8I;
+    const int64_t m = Size(), n = Size(), k = integers ? 16 : Size();
     const cudaDataType scale = variant.input == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F;
     if (variant.transform) {
       cublasLtMatrixTransformDescInit(&transform_, scale);
@@ -73,9 +76,12 @@ class Problem {
       InitLayout(d_, variant.output, m, n, variant.order);
       return;
     }
-    cublasLtMatmulDescInit(&matmul_, scale == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+    cublasLtMatmulDescInit(&matmul_,
+                           scale == CUDA_R_64F ? CUBLAS_COMPUTE_64F
+                           : integers          ? CUBLAS_COMPUTE_32I
+                                               : CUBLAS_COMPUTE_32F,
                            scale);
-    const bool transa = variant.input == CUDA_R_8F_E4M3;
+    const bool transa = ElementOf(variant.input).bits == 8;
     const bool transb = variant.epilogue == CUBLASLT_EPILOGUE_BGRADB;
     InitLayout(a_, variant.input, transa ? k : m, transa ? m : k, variant.order);
     InitLayout(b_, variant.input, transb ? n : k, transb ? k : n, variant.order);

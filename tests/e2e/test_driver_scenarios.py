@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from harness import BUILD, EXIT_ON_ERROR, REPOSITORY, passes_through, run_on_stand_in
 
 SOURCES = sorted((REPOSITORY / "tests" / "driver_scenarios").glob("*.cc"))

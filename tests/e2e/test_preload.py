@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+
 from harness import BUILD, LIBRARY, REPOSITORY, run, run_on_stand_in
 
 SCENARIOS = BUILD / "programs" / "driver_scenarios"

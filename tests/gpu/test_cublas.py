@@ -9,8 +9,8 @@ import harness
 from gpu_harness import program
 
 USER = harness.REPOSITORY / "tests" / "cublas_conformance" / "overreading_user.cu"
-# The manual gives these operands an element that some calls leave alone.
 EXCUSED = [
+    r"cublasLt .*: unsupported",  # Which features exist depends on the GPU.
     r"cublas.gbmv\w*: [xy] has an unused",  # The band may end before the vector does.
     r"cublas([CZ]rotg_v2|RotgEx): b has an unused",  # The complex forms only read it.
     r"cublas([SD]rotmg_v2|RotmgEx): \w+ has an unused",  # Its flag says which entries count.

@@ -6,10 +6,10 @@ import subprocess
 import time
 
 import pytest
-from triage_harness import CUDAGUARD, triage, verdict_of
 
 import harness
 from gpu_harness import program
+from triage_harness import CUDAGUARD, triage, verdict_of
 
 SUBJECT = harness.REPOSITORY / "tests" / "triage" / "subject.cu"
 EXAMPLES = ["sliced_sgemm", "square_sgemm", "dynamic_shared", "unpack_samples", "pitched_gemv"]
