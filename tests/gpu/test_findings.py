@@ -61,7 +61,7 @@ def test_kernel_finding_names_thread_offset_and_parameter():
     assert (finding["kernel"]["block"], finding["kernel"]["thread"][::2]) == ([2, 1, 0], [5, 3])
     assert (finding["access"]["size"], finding["access"]["offset"]) == (4, 48)
     assert finding["allocation"]["size"] == 40
-    assert "parameter" in result.stderr
+    assert "argument 1" in result.stderr
 
 
 def test_a_million_failing_threads_give_one_report():

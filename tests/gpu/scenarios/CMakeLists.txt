@@ -27,4 +27,5 @@ endforeach()
 scenarios(kernel_bugs.ptx_only kernel_bugs.cu)
 set_target_properties(scenarios_kernel_bugs.ptx_only PROPERTIES CUDA_ARCHITECTURES 75-virtual)
 scenarios(guards.no_ptx guards.cu LIBRARIES cupti)
-set_target_properties(scenarios_guards.no_ptx PROPERTIES CUDA_ARCHITECTURES "80-real;90-real")
+# Without -lineinfo too, which leaves a copy of the PTX in the machine code.
+set_target_properties(scenarios_guards.no_ptx PROPERTIES CUDA_ARCHITECTURES 90-real COMPILE_OPTIONS -g)

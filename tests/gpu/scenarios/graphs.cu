@@ -230,7 +230,7 @@ CORRECT(CaptureInEveryModeWithForks) {
 
 CORRECT(CaptureWithoutInlineChecksAddsNoNodes, "inline=0") { CaptureInEveryModeWithForks(); }
 
-CORRECT(AllocationStillBreaksAGlobalCapture) {
+CORRECT(AllocationStillBreaksAGlobalCapture, ALONE) {
   const cudaStream_t stream = NewStream();
   cudaGraph_t graph;
   void* data;

@@ -160,6 +160,7 @@ SCENARIO(FaultWithSeveralStreams) {
   CHECK(cudaFuncGetAttributes(&attributes, LongIdle));
   const cudaStream_t finished = NewStream(), bystander = NewStream(), culprit = NewStream();
   Fill<<<1, 1, 0, finished>>>(data, 0);
+  CHECK(cudaStreamSynchronize(finished));
   LongIdle<<<1, 1, 0, bystander>>>();
   SlowPoke<<<1, 1, 0, culprit>>>(data, 1023 + bug);  // BUG
   CHECK(cudaDeviceSynchronize());

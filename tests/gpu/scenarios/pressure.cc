@@ -26,7 +26,7 @@ CORRECT(FillNinetyFivePercent) {
     for (; used + size <= target; used += size) CHECK(cudaMalloc(&blocks.emplace_back(), size));
   };
   fill_to(total / 100 * 2, kMiB / 2);
-  fill_to(total / 100 * 93, kGiB / 2);
+  fill_to(total / 100 * 94, kGiB / 2);
   fill_to(total / 100 * 95, kMiB / 2);
   CHECK(cudaMemset(blocks.back(), 1, kMiB / 2));
   EXPECT(ValueAt(static_cast<char*>(blocks.back())) == 1);
