@@ -17,6 +17,11 @@ foreach(part str_format_internal strings strings_internal hash city low_level_ha
   find_library(ABSL_${part} libabsl_${part}.a REQUIRED)
   target_link_libraries(abseil INTERFACE ${ABSL_${part}})
 endforeach()
+# Only newer versions have this one.
+find_library(ABSL_string_view libabsl_string_view.a)
+if(ABSL_string_view)
+  target_link_libraries(abseil INTERFACE ${ABSL_string_view})
+endif()
 
 foreach(name zstd lz4 xxhash)
   find_library(ARCHIVE_${name} lib${name}.a REQUIRED)
