@@ -25,6 +25,8 @@ using instrument::SourcePart;
 using instrument::Sources;
 
 constexpr absl::string_view kRegisterOption = "--maxrregcount=";
+// The driver's own part of shared memory, which a cubin may count in even for a kernel without any.
+constexpr uint64_t kReservedShared = 1024;
 constexpr int kMostSplits = 12;
 
 BuiltModule Unchanged(GapReason reason, std::string detail = "") {
@@ -225,7 +227,8 @@ class Builder {
       const auto found = kernels.find(name);
       if (found == kernels.end()) return Lacks(name);
       if (found->second.registers > limit.registers ||
-          found->second.static_shared_bytes > limit.static_shared_bytes) {
+          found->second.static_shared_bytes >
+              std::max(limit.static_shared_bytes, kReservedShared)) {
         left_out_.try_emplace(name, gap = {GapReason::kLaunchLimits});
       }
     }

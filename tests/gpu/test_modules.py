@@ -40,9 +40,13 @@ def cache(tmp_path):
     return f"cache_dir={tmp_path}/cache"
 
 
-def natively(command, env=None):
+def natively(command, env=None, timeout=None):
     done = subprocess.run(
-        list(map(str, command)), env=os.environ | (env or {}), capture_output=True, check=False
+        list(map(str, command)),
+        env=os.environ | (env or {}),
+        capture_output=True,
+        check=False,
+        timeout=timeout,
     )
     return done.returncode, done.stdout.decode()
 
@@ -125,6 +129,7 @@ def test_program_links(build, cache, route, form):
         "-lineinfo -arch=sm_{sm} -cudart=shared",
         "-lineinfo -arch=sm_{sm} -rdc=true -DLINKED",
         "-lineinfo -arch=sm_75 -rdc=true -DLINKED",
+        "-G -arch=sm_{sm}",
         "-G -arch=sm_{sm} -rdc=true -DLINKED",
     ],
 )
@@ -135,11 +140,9 @@ def test_runtime_build(build, cache, flags, loading_mode):
 
 def test_copy_to_a_symbol_is_range_checked(build, cache):
     binary = build("main", "-lineinfo -arch=native", "scale_main.cu")
-    command = [binary, 100, "overrun-symbol"]
-    result = harness.run(command, cache)
-    # The runtime may refuse the copy before the driver sees it.
-    assert result.findings or result.stdout == natively(command)[1]
-    assert {f["kind"] for f in result.findings} <= {"out-of-bounds-write"}
+    finding = harness.run([binary, 100, "overrun-symbol"], cache).only("out-of-bounds-write")
+    assert finding["allocation"]["size"] == 4
+    assert harness.passes_through(finding["stack"], SOURCES / "scale_main.cu", "SYMBOL")
 
 
 def test_machine_code_alone_runs_unchanged_and_says_why(build, cache):
@@ -158,7 +161,10 @@ def test_truncated_image_fails_as_it_does_natively(build, cache, tmp_path, route
     whole = build(f"a.{form}", "-lineinfo -arch=sm_{sm}").read_bytes()
     (tmp_path / "cut").write_bytes(whole[: len(whole) // 2])
     command = loading(route, "pointers", tmp_path / "cut")(100)
-    status, output = natively(command)
+    try:
+        status, output = natively(command, timeout=8)
+    except subprocess.TimeoutExpired:
+        pytest.skip("the driver itself hangs on it")
     if status < 0:
         pytest.skip("the driver itself crashes on it")
     result = harness.run(command, cache)
