@@ -218,7 +218,7 @@ class Planner {
                                 std::countr_zero(check.access.alignment);
       if (check.aligned_like_root) check.indexing = FindIndexing(*check.access.base);
     }
-    plan_.looks_up |= check.kind == BoundsKind::kCached;
+    if (check.kind == BoundsKind::kCached) plan_.cache_owners.insert(check.origin.owner);
     check.site = context_.first_site + static_cast<uint32_t>(context_.sites.size());
     AccessSite& site = context_.sites.emplace_back();
     site.locations = LocationsOf(statement);

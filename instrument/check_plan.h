@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "instrument/accesses.h"
@@ -54,7 +55,7 @@ struct CheckPlan {
   std::vector<uint32_t> parameter_roots;
   std::vector<Origin> arrays;  // The function's shared and local ones.
   uint32_t unchecked_instructions = 0;
-  bool looks_up = false;
+  std::set<Reg> cache_owners;
 };
 
 // The name of a checked kernel's last parameter.

@@ -6,7 +6,9 @@
 #include "instrument/contraction.h"
 #include "instrument/effects.h"
 #include "instrument/loop_ranges.h"
+#include "instrument/predication.h"
 #include "instrument/region_writer.h"
+#include "instrument/register_limit.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -14,6 +16,41 @@ namespace {
 // Each costs the host a little at every launch.
 constexpr size_t kMaxParameterRoots = 64;
 constexpr size_t kMaxLimits = 32;
+
+// ptxas uses all the registers that it is allowed, at a cost in occupancy, so it is allowed what
+// checks typically take.
+void LimitRegisters(Function& kernel, const Allowance& allowance, const CheckPlan& plan) {
+  constexpr uint32_t kForTests = 8, kPerCache = 8, kMostCaches = 3, kTypicalLeast = 16;
+  uint32_t limit = allowance.register_limit != 0 ? allowance.register_limit : UINT32_MAX;
+  if (allowance.original_registers != 0) {
+    const uint32_t wanted = std::max(allowance.original_registers, kTypicalLeast) + kForTests +
+                            kPerCache * std::min<uint32_t>(plan.cache_owners.size(), kMostCaches);
+    limit = std::min(limit, RegisterLimit(wanted, Keep::kOccupancy));
+  }
+  // A stated number of blocks is a limit already, which ours would override.
+  if (limit == UINT32_MAX || kernel.directives.contains(".minnctapersm")) return;
+  std::vector<int64_t>& stated = kernel.directives[".maxnreg"];
+  stated = {stated.empty() ? limit : std::min<int64_t>(stated[0], limit)};
+}
+
+// ptxas does this only in a kernel without fences, and the slow path has some.
+void DropUnusedAtomicResults(Function& kernel, Module& module) {
+  std::vector<bool> is_read(kernel.registers.size());
+  for (const Statement& statement : kernel.body) {
+    if (statement.Is("fence") || statement.Is("membar") || statement.Is("call")) return;
+    ForEachUse(statement, [&](Reg reg) { is_read[reg] = true; });
+  }
+  for (Statement& statement : kernel.body) {
+    if (!statement.Is("atom") || statement.operands.size() != 3 ||
+        !statement.operands[0].IsPlainRegister() || is_read[statement.operands[0].reg] ||
+        statement.Has("exch") || statement.Has("acquire") || statement.Has("acq_rel")) {
+      continue;
+    }
+    statement.opcode =
+        module.Keep(absl::StrCat("red", statement.opcode.substr(statement.name().size())));
+    statement.operands.erase(statement.operands.begin());
+  }
+}
 
 class BodyWriter {
  public:
@@ -163,14 +200,21 @@ void MakeTwin(Function& function, Module& module) {
       {.text = module.Keep(absl::StrCat(".reg .b32 ", kFrameRegister))});
 }
 
-RewrittenFunction RewriteFunction(Function function, ModuleContext& context, size_t room,
-                                  bool passes_frame) {
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
+                                  const Allowance& allowance, bool passes_frame) {
+  const size_t room = allowance.parameter_bytes;
   const size_t sites_before = context.sites.size();
   PinContractions(function, Symbols(function, context.variables), context.module);
+  if (function.is_kernel && !passes_frame) DropUnusedAtomicResults(function, context.module);
+  PredicateShortBranches(function);
   const CheckPlan plan =
       PlanChecks(function, context, std::min(room / sizeof(RootBounds), kMaxParameterRoots));
   const size_t bounds_bytes = plan.parameter_roots.size() * sizeof(RootBounds);
-  if (!function.is_kernel) MakeTwin(function, context.module);
+  if (function.is_kernel) {
+    LimitRegisters(function, allowance, plan);
+  } else {
+    MakeTwin(function, context.module);
+  }
   BodyWriter writer(function, context, plan, passes_frame || !function.is_kernel,
                     std::min((room - bounds_bytes) / sizeof(LimitValues), kMaxLimits));
   writer.Write();
@@ -185,7 +229,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context, siz
           .parameter_roots = plan.parameter_roots,
           .limits = writer.limits(),
           .unchecked_instructions = plan.unchecked_instructions,
-          .looks_up = plan.looks_up,
+          .looks_up = !plan.cache_owners.empty(),
           .has_checks = context.sites.size() != sites_before};
 }
 

@@ -22,9 +22,16 @@ struct RewrittenFunction {
 void MakeTwin(Function& function, Module& module);
 std::string TwinName(absl::string_view name);
 
-// A kernel gains the launch parameter, with at most `room` bytes after the header; a device
-// function becomes its twin. `passes_frame` says that the body calls twins.
-RewrittenFunction RewriteFunction(Function function, ModuleContext& context, size_t room,
-                                  bool passes_frame);
+// What a kernel may take. See RewriteOptions.
+struct Allowance {
+  size_t parameter_bytes = 0;  // After the LaunchHeader.
+  uint32_t register_limit = 0;
+  uint32_t original_registers = 0;
+};
+
+// A kernel gains the launch parameter, and a device function becomes its twin. `passes_frame` says
+// that the body calls twins.
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
+                                  const Allowance& allowance, bool passes_frame);
 
 }  // namespace cudaguard::instrument

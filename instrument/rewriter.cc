@@ -12,7 +12,6 @@
 #include "instrument/lexer.h"
 #include "instrument/parser.h"
 #include "instrument/printer.h"
-#include "instrument/register_limit.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -23,10 +22,6 @@ constexpr absl::string_view kSlowPathModule =
 // What the slow path needs.
 constexpr int kOldestVersion = 83;
 constexpr int kOldestTarget = 35;
-
-// What checks typically take. ptxas uses all the registers that it is allowed, at a cost in
-// occupancy.
-constexpr int kExtraRegisters = 8;
 
 constexpr size_t kMaxSites = size_t{1} << 24;
 
@@ -78,10 +73,10 @@ class ModuleRewriter {
     for (const absl::string_view callee : calls_.ReachOf(function).functions) Twin(callee);
   }
 
-  RewrittenFunction Rewrite(Function function, size_t room) {
+  RewrittenFunction Rewrite(Function function, const Allowance& allowance) {
     const CallGraph::Redirected redirected = calls_.RedirectCalls(function);
     RewrittenFunction rewritten =
-        RewriteFunction(std::move(function), context_, room, redirected.passes_frame);
+        RewriteFunction(std::move(function), context_, allowance, redirected.passes_frame);
     rewritten.unchecked_instructions += redirected.unchecked_calls;
     has_checks_ |= rewritten.has_checks;
     return rewritten;
@@ -94,7 +89,7 @@ class ModuleRewriter {
     if (is_new) {
       const Function* definition = calls_.Definition(name);
       it->second =
-          definition != nullptr ? Rewrite(*definition, 0) : RewrittenFunction{.looks_up = true};
+          definition != nullptr ? Rewrite(*definition, {}) : RewrittenFunction{.looks_up = true};
     }
     return &it->second;
   }
@@ -128,12 +123,13 @@ class ModuleRewriter {
       return;
     }
 
-    Function kernel = original;
-    LimitRegisters(kernel, layout.name);
-    const size_t room = ParameterLimit() - layout.header_offset - sizeof(LaunchHeader);
+    const Allowance allowance = {
+        .parameter_bytes = ParameterLimit() - layout.header_offset - sizeof(LaunchHeader),
+        .register_limit = options_.register_limit ? options_.register_limit(layout.name) : 0,
+        .original_registers =
+            options_.original_registers ? options_.original_registers(layout.name) : 0};
     const size_t first_site = result_.sites.size();
-    const RewrittenFunction& rewritten = rewritten_[original.name] =
-        Rewrite(std::move(kernel), room);
+    const RewrittenFunction& rewritten = rewritten_[original.name] = Rewrite(original, allowance);
     layout.sites.resize(result_.sites.size() - first_site);
     std::iota(layout.sites.begin(), layout.sites.end(), first_site);
     layout.root_offsets = rewritten.parameter_roots;
@@ -148,19 +144,6 @@ class ModuleRewriter {
       layout.uses_table |= twin->looks_up;
     }
     result_.kernels.push_back(std::move(layout));
-  }
-
-  void LimitRegisters(Function& kernel, const std::string& name) const {
-    uint32_t limit = options_.register_limit ? options_.register_limit(name) : 0;
-    if (const uint32_t before =
-            options_.original_registers ? options_.original_registers(name) : 0) {
-      limit = std::min(limit == 0 ? UINT32_MAX : limit,
-                       RegisterLimit(before + kExtraRegisters, Keep::kOccupancy));
-    }
-    // A stated number of blocks is a limit already, which ours would override.
-    if (limit == 0 || kernel.directives.contains(".minnctapersm")) return;
-    std::vector<int64_t>& stated = kernel.directives[".maxnreg"];
-    stated = {stated.empty() ? limit : std::min<int64_t>(stated[0], limit)};
   }
 
   void AppendSlowPath(std::string& out) const {

@@ -1,0 +1,88 @@
+#include "instrument/predication.h"
+
+#include <algorithm>
+
+#include "instrument/effects.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+constexpr size_t kMaxStatements = 12;
+
+// The index of the label that `body[branch]` skips to, if all before it can be predicated; else 0.
+size_t EndOfShortBranch(const std::vector<Statement>& body, size_t branch) {
+  const Statement& jump = body[branch];
+  if (!jump.Is("bra") || jump.guard == kNoReg || jump.operands.size() != 1) return 0;
+  int accesses = 0;
+  for (size_t i = branch + 1; i < body.size() && i <= branch + kMaxStatements + 1; ++i) {
+    const Statement& statement = body[i];
+    if (statement.kind == Statement::kLabel) {
+      return statement.label == jump.operands[0].text && accesses > 0 ? i : 0;
+    }
+    const Effect effect = EffectOf(statement);
+    bool blocks = statement.guard != kNoReg ||
+                  (effect > Effect::kStore && !statement.Is("atom") && !statement.Is("red"));
+    ForEachDefinition(statement, [&](Reg reg) { blocks |= reg == jump.guard; });
+    if (blocks) return 0;
+    accesses += effect != Effect::kPure;
+  }
+  return 0;
+}
+
+}  // namespace
+
+void PredicateShortBranches(Function& function) {
+  std::vector<Statement>& body = function.body;
+  NameMap<int> mentions;
+  std::vector<size_t> first_seen(function.registers.size(), body.size()),
+      last_seen(first_seen.size());
+  for (size_t i = 0; i < body.size(); ++i) {
+    const auto see = [&](Reg reg) {
+      first_seen[reg] = std::min(first_seen[reg], i);
+      last_seen[reg] = i;
+    };
+    ForEachUse(body[i], see);
+    ForEachDefinition(body[i], see);
+    for (const Operand& operand : body[i].operands) {
+      if (operand.kind == Operand::kSymbol) ++mentions[operand.text];
+    }
+  }
+
+  std::vector<Statement> result;
+  for (size_t i = 0; i < body.size(); ++i) {
+    const size_t end = EndOfShortBranch(body, i);
+    if (end == 0) {
+      result.push_back(std::move(body[i]));
+      continue;
+    }
+    const size_t branch = i;
+    std::vector<Reg> read;
+    for (++i; i < end; ++i) {
+      Statement& statement = body[i];
+      ForEachUse(statement, [&](Reg reg) { read.push_back(reg); });
+      // What is written first and read only in here may be written on either path.
+      bool is_temporary = true;
+      ForEachDefinition(statement, [&](Reg reg) {
+        const Register& info = function.registers[reg];
+        is_temporary &= first_seen[reg] == i && last_seen[reg] < end && !info.is_parameter &&
+                        std::ranges::count(read, reg) == 0;
+      });
+      if (!is_temporary || EffectOf(statement) != Effect::kPure) {
+        statement.guard = body[branch].guard;
+        statement.guard_negated = !body[branch].guard_negated;
+        // Only ever written under a predicate, it would look live from the function's entry on.
+        ForEachDefinition(statement, [&](Reg reg) {
+          const int bits = function.registers[reg].bits;
+          if (!is_temporary || (bits != 32 && bits != 64)) return;
+          result.push_back({.opcode = bits == 32 ? "mov.b32" : "mov.b64",
+                            .operands = {Operand::Of(reg), Operand()}});
+        });
+      }
+      result.push_back(std::move(statement));
+    }
+    if (--mentions[body[end].label] != 0) result.push_back(std::move(body[end]));
+  }
+  body = std::move(result);
+}
+
+}  // namespace cudaguard::instrument

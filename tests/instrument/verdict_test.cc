@@ -1,0 +1,192 @@
+// What the slow path makes of each kind of address, through rewritten code.
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_cat.h"
+#include "tests/instrument/checked_run.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using Report = CheckedRun::Report;
+
+constexpr uint64_t kBase = Interpreter::kDeviceBase + (uint64_t{1} << 44);
+constexpr uint64_t kBefore = CheckedRun::kLaunch - 1, kAfter = CheckedRun::kLaunch + 1;
+
+// Offsets from kBase.
+constexpr int64_t kGuarded = 0x10000, kOther = 0x20000, kFreed = 0x30000, kFreedLater = 0x40000,
+                  kNewer = 0x50000, kOrdered = 0x60000, kPool = 0x100000, kNowhere = 0x900000;
+
+void Populate(CheckedRun& run) {
+  const auto add = [&](int64_t at, uint64_t size, uint64_t margin, BoundsTable::Entry entry) {
+    entry.begin = kBase + at;
+    entry.end = entry.begin + size;
+    entry.region_begin = entry.begin - margin;
+    entry.region_end = entry.end + margin;
+    run.Add(entry);
+  };
+  add(kGuarded, 1002, 0x1000, {});
+  add(kOther, 1024, 0x1000, {});
+  add(kFreed, 1024, 0x1000, {.freed_at = kBefore});
+  add(kFreedLater, 1024, 0x1000, {.freed_at = kAfter});
+  add(kNewer, 1024, 0x1000, {.allocated_at = kAfter});
+  add(kOrdered, 1024, 0, {.touches_neighbours = true});
+  add(kOrdered + 1024, 1024, 0, {.touches_neighbours = true});
+  add(kPool, 0x100000, 0, {});
+  const Layer block = Layer::kPoolBlocks;
+  add(kPool, 512, 0, {.layer = block});
+  add(kPool + 512, 100, 0, {.layer = block});
+  add(kPool + 1024, 512, 0, {.layer = block});
+  add(kPool + 1536, 512, 0, {.layer = block, .allocated_at = kAfter});
+  add(kPool + 0x8000, 512, 0, {.layer = block});
+  add(kPool + 0x9000, 512, 0, {.layer = block, .freed_at = kBefore});
+}
+
+// Stores a word at the root plus n. The root is a, or else is loaded from c.
+std::string StoreAtOffset(bool loaded) {
+  return KernelWith(
+      absl::StrCat(loaded ? "ld.global.u64 %d0, [%c];" : "mov.u64 %d0, %a;",
+                   "cvta.to.global.u64 %d1, %d0; add.s64 %d2, %d1, %n;\nst.global.u32 [%d2], 7;"));
+}
+
+TEST(Verdict, FollowsFromRootAndAddress) {
+  const struct {
+    const char* why;
+    int64_t root, address;
+    Verdict want;
+  } kCases[] = {
+      {"last whole word", kGuarded, kGuarded + 996, Verdict::kFine},
+      {"straddles the end", kGuarded, kGuarded + 1000, Verdict::kOutOfBounds},
+      {"just before", kGuarded, kGuarded - 4, Verdict::kOutOfBounds},
+      {"far past, in nothing", kGuarded, kNowhere, Verdict::kOutOfBounds},
+      {"askew", kGuarded, kGuarded + 2, Verdict::kMisaligned},
+      {"one-based", kGuarded - 4, kGuarded, Verdict::kFine},
+      {"end pointer", kOther + 1024, kOther + 1020, Verdict::kFine},
+      {"rebased far away", kNowhere, kOther, Verdict::kFine},
+      {"rebased into another's margin", kGuarded - 64, kOther, Verdict::kFine},
+      {"in a stranger", kGuarded, kOther, Verdict::kOtherAllocation},
+      {"freed", kFreed, kFreed + 4, Verdict::kUseAfterFree},
+      {"freed after the launch was issued", kFreedLater, kFreedLater, Verdict::kFine},
+      {"reused since, so its margin says nothing", kNewer - 8, kNewer - 8, Verdict::kFine},
+      {"unknown memory", kNowhere, kNowhere + 4, Verdict::kUnknownMemory},
+      {"into the next stream-ordered one", kOrdered, kOrdered + 1024, Verdict::kOutOfBounds},
+      {"end pointer at the next one's start", kOrdered + 1024, kOrdered + 1020, Verdict::kFine},
+      {"one-based, in the last word of the one before", kOrdered + 1020, kOrdered + 1500,
+       Verdict::kFine},
+      {"into the next block", kPool, kPool + 512, Verdict::kOutOfBounds},
+      {"into the pool's gap", kPool + 512, kPool + 612, Verdict::kOutOfBounds},
+      {"before a block, in a gap", kPool + 0x8010, kPool + 0x7ff0, Verdict::kOutOfBounds},
+      {"into a neighbour that is newer than the launch", kPool + 1024, kPool + 1536,
+       Verdict::kOutOfBounds},
+      {"into a distant block", kPool, kPool + 0x8000, Verdict::kOtherAllocation},
+      {"end pointer of a block", kPool + 512, kPool, Verdict::kFine},
+      {"pool memory in no block", kPool + 0x20000, kPool + 0x20004, Verdict::kFine},
+      {"freed block", kPool + 0x9000, kPool + 0x9000, Verdict::kUseAfterFree},
+      {"null", -static_cast<int64_t>(kBase), 16 - static_cast<int64_t>(kBase),
+       Verdict::kWildPointer},
+  };
+  for (const bool loaded : {false, true}) {
+    for (const auto& c : kCases) {
+      SCOPED_TRACE(absl::StrCat(c.why, loaded ? ", loaded" : ", a parameter"));
+      CheckedRun run(StoreAtOffset(loaded));
+      const uint64_t root = kBase + c.root, holder = run.Allocate(8);
+      Populate(run);
+      for (int i = 0; i < 8; ++i) run.machine.device_memory[holder + i] = root >> 8 * i;
+      std::set<Report> want;
+      if (c.want != Verdict::kFine) want.insert({2, c.want, 1});
+      EXPECT_EQ(run.Launch({root, 0, holder, static_cast<uint64_t>(c.address - c.root)}), want);
+      EXPECT_EQ(run.machine.device_memory.contains(kBase + c.address),
+                c.want == Verdict::kFine || c.want >= Verdict::kOtherAllocation);
+    }
+  }
+}
+
+TEST(Verdict, AnOldCopyOfTheTableAccusesNobody) {
+  CheckedRun run(StoreAtOffset(true));
+  const uint64_t holder = run.Allocate(8), buffer = run.Allocate(64);
+  BoundsTable copy;
+  copy.Insert({.begin = buffer,
+               .end = buffer + 64,
+               .region_begin = buffer,
+               .region_end = buffer + 64,
+               .freed_at = 2});
+  run.runtime->table_copy = reinterpret_cast<uint64_t>(copy.data());
+  for (int i = 0; i < 8; ++i) run.machine.device_memory[holder + i] = buffer >> 8 * i;
+  EXPECT_THAT(run.Launch({0, 0, holder, 0}), IsEmpty());
+}
+
+TEST(Verdict, AHalfWrittenTableAccusesNobody) {
+  CheckedRun run(StoreAtOffset(false));
+  const uint64_t buffer = run.Allocate(64);
+  ++reinterpret_cast<TableHeader*>(run.table.data())->version;
+  EXPECT_THAT(run.Launch({buffer, 0, 0, 64}), ElementsAre(Report{2, Verdict::kUnknownMemory, 1}));
+}
+
+TEST(Verdict, AReplayIsJudgedAtItsOwnSequence) {
+  CheckedRun run(StoreAtOffset(false));
+  const uint64_t buffer = run.Allocate(64);
+  NodeState node = {.stale = 1, .sequence = kAfter + 1, .tag = 9};
+  run.node = &node;
+  EXPECT_THAT(run.Launch({buffer, 0, 0, 0}), IsEmpty());
+  run.table.MarkFreed(Layer::kAllocations, buffer - (1 << 30), kAfter);
+  EXPECT_THAT(run.Launch({buffer, 0, 0, 0}), ElementsAre(Report{2, Verdict::kUseAfterFree, 1}));
+  EXPECT_EQ(run.mailbox->records[0].tag, 9);
+}
+
+TEST(Verdict, ADistanceBetweenBuffersLeadsToTheOther) {
+  CheckedRun run(
+      KernelWith("cvta.to.global.u64 %d0, %a; sub.s64 %d1, %b, %a; add.s64 %d2, %d0, %d1; "
+                 "st.global.u32 [%d2], 1;"));
+  EXPECT_THAT(run.Launch({run.Allocate(4), run.Allocate(4), 0, 0}), IsEmpty());
+}
+
+TEST(Verdict, TheCompilersWiderAccessesAreLegal) {
+  CheckedRun run(
+      KernelWith(R"(add.s64 %d0, %a, 12; and.b64 %d1, %d0, -4; atom.global.cas.b32 %r0, [%d1], 0, 1;
+      .pragma "used_bytes_mask 0xfff"; ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%a];
+      ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%a];)"));
+  EXPECT_THAT(run.Launch({run.Allocate(13), 0, 0, 0}),
+              ElementsAre(Report{3, Verdict::kOutOfBounds, 1}));
+}
+
+TEST(Verdict, AnIndexThatWrapsInsideALoopIsSeen) {
+  // The index is 0 in the first and last rounds, and INT32_MIN between them.
+  CheckedRun run(KernelWith(R"(mov.u32 %r0, 0; mov.u32 %r1, 0;
+      again: mul.wide.s32 %d0, %r1, 4; add.s64 %d1, %a, %d0; st.global.u32 [%d1], 1;
+      add.s32 %r1, %r1, 0x80000000; add.s32 %r0, %r0, 1; setp.lt.s32 %p0, %r0, 3; @%p0 bra again;)"));
+  EXPECT_THAT(run.Launch({run.Allocate(4), 0, 0, 0}),
+              ElementsAre(Report{2, Verdict::kOutOfBounds, 1}));
+}
+
+TEST(Verdict, EachLocalArrayHasItsOwnBounds) {
+  CheckedRun run(KernelWith(R"(.local .align 4 .b8 __local_depot0[32]; mov.u64 %d0, __local_depot0;
+      add.u64 %d1, %d0, 0; add.u64 %d2, %d0, 16; add.s64 %d3, %d1, %n; st.local.u32 [%d3], 1;
+      sub.s64 %d4, %d2, %n; st.local.u32 [%d4+28], 1;)"));
+  EXPECT_THAT(run.Launch({0, 0, 0, 16}), ElementsAre(Report{2, Verdict::kLocalOutOfBounds, 1}));
+}
+
+TEST(Verdict, DynamicSharedMemoryEndsWhereTheLaunchSays) {
+  CheckedRun run(
+      KernelWith("mov.u32 %r0, rest; st.shared.u32 [%r0+60], 1;\nst.shared.u32 [rest+64], 1;",
+                 ".extern .shared .align 4 .b8 rest[];"));
+  run.machine.dynamic_shared_bytes = 66;
+  EXPECT_THAT(run.Launch({}), ElementsAre(Report{2, Verdict::kSharedOutOfBounds, 1}));
+}
+
+TEST(Verdict, ADeviceFunctionIsCheckedInEverySpace) {
+  const std::string callee = R"(.shared .align 4 .b8 tile[16];
+      .func poke(.param .b64 where) { .reg .b64 %x; ld.param.u64 %x, [where];
+      .loc 1 77 0
+      st.u32 [%x+16], 1; ret; })";
+  CheckedRun run(KernelWith(R"({ .param .b64 p; st.param.b64 [p], %a; call poke, (p); }
+      { .param .b64 p; st.param.b64 [p], %b; call poke, (p); }
+      cvta.shared.u64 %d0, tile; { .param .b64 p; st.param.b64 [p], %d0; call poke, (p); })",
+                            callee));
+  EXPECT_THAT(run.Launch({run.Allocate(20), run.Allocate(19), 0, 0}),
+              ElementsAre(Report{77, Verdict::kOutOfBounds, 1},
+                          Report{77, Verdict::kSharedOutOfBounds, 1}));
+}
+
+}  // namespace
+}  // namespace cudaguard::instrument
