@@ -52,7 +52,8 @@ Wording WordingOf(GapReason reason) {
     case GapReason::kNotSeenLoading:
       break;
   }
-  return {"not-seen-loading", "the module was loaded by a private route"};
+  return {"not-seen-loading", "their module was loaded by a private route",
+          "; a CUDA runtime before 12 does that"};
 }
 
 // Whether `kernel` is among the first few in `group`.
