@@ -204,6 +204,7 @@ class Allocator {
   bool Empty() {
     const std::vector<Allocation> all = held_.Shrink(0, 0);
     ReleaseAll(all);
+    emptied_gap_ += all.size();
     return !all.empty();
   }
 
@@ -238,6 +239,10 @@ class Allocator {
       "packed-allocations",
       "small allocations past guard_budget share pages, so kernels without inline checks meet "
       "canaries there but no guard");
+  std::atomic<uint64_t>& emptied_gap_ =
+      CoverageGap("quarantine-emptied",
+                  "freed allocations left the quarantine early because memory ran short, so a late "
+                  "use of them would be missed");
   std::atomic<uint64_t>& mapped_gap_ = CoverageGap(
       "freed-but-mapped",
       "freed allocations stayed mapped to save time, so a late use by a kernel without inline "

@@ -64,6 +64,7 @@ bool IsHeldBack(const FreeCall& call, const Allocation& allocation) {
 }
 
 CUresult WaitAndQuarantine(const FreeCall& call, StackId stack, const Allocation& allocation) {
+  if (const CUresult refusal = CheckCaptureAllowsAllocation()) return refusal;
   // Programs free right after an asynchronous call and rely on the free to wait for it.
   for (CUcontext context : ContextsThatReach(allocation)) {
     if (const CUresult result = WaitForContext(context); result != CUDA_SUCCESS) return result;

@@ -37,7 +37,9 @@ KernelRun DescribeRun(const LaunchRequest& request, const CheckedLaunch* checked
                 .stack = request.stack,
                 .exact = exact};
   run.arguments = ScanArguments(*run.kernel, request.parameters, request.extra);
-  if (const LibraryCall* call = LibraryCallScope::Current()) run.library_call = *call;
+  if (const LibraryCall* call = LibraryCallScope::Current()) {
+    run.library_call = std::make_shared<const LibraryCall>(*call);
+  }
   return run;
 }
 

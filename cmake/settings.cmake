@@ -15,7 +15,7 @@ target_compile_options(cudaguard_settings INTERFACE -Wall -Wextra -Wno-missing-f
 target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_VERSION="${PROJECT_VERSION}")
 if(CUDAGUARD_SANITIZE)
   set(sanitize -fsanitize=${CUDAGUARD_SANITIZE} -fno-sanitize-recover=all)
-  target_compile_options(cudaguard_settings INTERFACE ${sanitize} -O1)
+  target_compile_options(cudaguard_settings INTERFACE ${sanitize} -O0)
   target_link_options(cudaguard_settings INTERFACE ${sanitize})
 endif()
 

@@ -47,6 +47,15 @@ bool AnyCaptureInProgress() { return open_captures > 0; }
 
 bool IsCapturing(CUstream stream) { return AnyCaptureInProgress() && AskDriver(stream); }
 
+CUresult CheckCaptureAllowsAllocation() {
+  if (!AnyCaptureInProgress()) return CUDA_SUCCESS;
+  // More than any device has, so that where it is allowed there is nothing to free.
+  constexpr size_t kTooMuch = size_t{1} << 45;
+  CUdeviceptr unused = 0;
+  const CUresult result = CUDAGUARD_DRIVER(cuMemAlloc)(&unused, kTooMuch);
+  return result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED ? result : CUDA_SUCCESS;
+}
+
 std::optional<CUresult> UnlessCapturing(absl::FunctionRef<CUresult()> wait) {
   const std::shared_lock lock(Immortal<Gate>().mutex);
   if (AnyCaptureInProgress()) return std::nullopt;

@@ -19,6 +19,9 @@ bool AnyCaptureInProgress();
 // One memory read while nothing is being captured.
 bool IsCapturing(CUstream stream);
 
+// The error that the driver gives an allocation or a free which a capture forbids, or success.
+CUresult CheckCaptureAllowsAllocation();
+
 // Runs `wait` while no capture can begin; nullopt if one is under way.
 std::optional<CUresult> UnlessCapturing(absl::FunctionRef<CUresult()> wait);
 

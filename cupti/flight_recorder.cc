@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kMostDestroyedStreams = 256;
 constexpr uint64_t kLaunchesOfHistory = 4;
+// A second stream may yet appear, and this many breadcrumbs cost only milliseconds.
+constexpr uint64_t kEagerLaunches = 1000;
 
 }  // namespace
 
@@ -92,7 +94,8 @@ StreamPoint FlightRecorder::AfterLaunch(LaunchRecord launch) {
   if (ring_.size() < kRecords) ring_.emplace_back();
   ring_[launches_++ % kRecords] = {std::move(launch), point.stream, signature, after_breadcrumb};
   // Or it would stay a candidate for faults in the other streams.
-  if (several_streams_ && !exact) MarkAndUnlock(trail, stream, std::move(lock));
+  if (!exact && (several_streams_ || launches_ <= kEagerLaunches))
+    MarkAndUnlock(trail, stream, std::move(lock));
   return point;
 }
 

@@ -26,7 +26,7 @@ struct KernelRun {
   ArgumentScan arguments;
   StackId stack = kNoStack;
   bool exact = false;  // It carries inline checks.
-  std::optional<LibraryCall> library_call;
+  std::shared_ptr<const LibraryCall> library_call;
 };
 
 struct LaunchRecord {

@@ -28,6 +28,7 @@ bool CanAllocate(const void* result, uint64_t size) {
 }
 
 CUresult AllocateGuarded(const Call& call, CUdeviceptr* address, uint64_t size) {
+  if (const CUresult refusal = CheckCaptureAllowsAllocation()) return refusal;
   Allocation allocation = NewAllocation(0, size, MemoryKind::kDevice, call.api);
   const CUresult result = AllocateDevice(allocation);
   if (result != CUDA_SUCCESS) return result;

@@ -12,6 +12,8 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 # A build tree or an install tree: both hold lib/libcudaguard.so and bin/cudaguard.
 BUILD = Path(os.environ.get("CUDAGUARD_BUILD", REPOSITORY / "build")).resolve()
 LIBRARY = BUILD / "lib" / "libcudaguard.so"
+# A sanitizer's runtime must come first.
+PRELOAD = f"{os.environ.get('CUDAGUARD_TEST_PRELOAD', '')} {LIBRARY}".strip()
 STAND_IN = BUILD / "stand_in"
 EXIT_ON_ERROR = 86
 
@@ -51,9 +53,8 @@ class Result:
 
 def run(command, options="", env=None, timeout=120, **keywords):
     with tempfile.TemporaryDirectory() as folder:
-        preload = f"{os.environ.get('CUDAGUARD_TEST_PRELOAD', '')} {LIBRARY}".strip()
         settings = {
-            "LD_PRELOAD": preload,
+            "LD_PRELOAD": PRELOAD,
             "CUDAGUARD_OPTIONS": f"json={folder}/%p.jsonl:{options}".rstrip(":"),
         }
         done = subprocess.run(

@@ -1,10 +1,11 @@
 """The allocator, call checks, launch tracing and exit paths, over the stand-in driver."""
 
 import signal
+import subprocess
 
 import pytest
 
-from harness import BUILD, EXIT_ON_ERROR, REPOSITORY, passes_through, run_on_stand_in
+from harness import BUILD, EXIT_ON_ERROR, PRELOAD, REPOSITORY, passes_through, run_on_stand_in
 
 SOURCES = sorted((REPOSITORY / "tests" / "driver_scenarios").glob("*.cc"))
 TIERS = {"guarded": "", "packed": "guard_budget=0", "native": "allocator=native"}
@@ -145,7 +146,17 @@ def test_leaks_are_grouped_by_stack():
 
 
 def test_quarantine_never_takes_memory_from_the_program():
-    run("AllOfMemoryCanBeHad", STAND_IN_MEMORY=str(512 << 20)).assert_clean()
+    result = run("AllOfMemoryCanBeHad", STAND_IN_MEMORY=str(512 << 20))
+    result.assert_clean()
+    assert "quarantine-emptied" in reasons(result)
+
+
+def test_ucx_gets_the_drivers_own_memory(tmp_path):
+    transport = tmp_path / "libuct_cuda.so.0"
+    subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-o", transport], check=True)
+    result = run("Leak", LD_PRELOAD=f"{PRELOAD} {transport}")
+    result.assert_clean()
+    assert "UCX" in result.stderr
 
 
 def test_lower_tiers_are_counted():
