@@ -156,13 +156,25 @@ CUresult IpcOpenMemHandle(const Call& call, CUdeviceptr* address, CUipcMemHandle
                           unsigned flags) {
   const std::optional<CUresult> result =
       address != nullptr ? OpenGuarded(handle, call.api, address) : std::nullopt;
-  return result ? *result : call.Forward(address, handle, flags);
+  if (result) return *result;
+  const CUresult opened = call.Forward(address, handle, flags);
+  CUdeviceptr base = 0;
+  size_t size = 0;
+  // The driver may round the size up, so a small overrun goes unseen.
+  if (opened == CUDA_SUCCESS &&
+      CUDAGUARD_DRIVER(cuMemGetAddressRange)(&base, &size, *address) == CUDA_SUCCESS) {
+    Shadow().Insert(NewAllocation(base, size, MemoryKind::kImported, call.api));
+  }
+  return opened;
 }
 
 CUresult IpcCloseMemHandle(const Call& call, CUdeviceptr address) {
   const std::optional<CUresult> result =
       CloseGuarded(address, [] { return WaitForContext(CurrentContext()); });
-  return result ? *result : call.Forward(address);
+  if (result) return *result;
+  const std::optional<Allocation> found = Shadow().FindOuter(address);
+  if (found && found->kind == MemoryKind::kImported) Shadow().Erase(*found);
+  return call.Forward(address);
 }
 
 }  // namespace cudaguard
