@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "instrument/branches.h"
 #include "instrument/contraction.h"
 #include "instrument/effects.h"
 #include "instrument/loop_ranges.h"
-#include "instrument/predication.h"
 #include "instrument/region_writer.h"
 #include "instrument/register_limit.h"
 
@@ -204,6 +204,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {
   const size_t room = allowance.parameter_bytes;
   const size_t sites_before = context.sites.size();
+  DropNeedlessLabels(function);
   PinContractions(function, Symbols(function, context.variables), context.module);
   if (function.is_kernel && !passes_frame) DropUnusedAtomicResults(function, context.module);
   PredicateShortBranches(function);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/immortal.h"
 #include "instrument/call_graph.h"
 #include "instrument/function_rewriter.h"
 #include "instrument/lexer.h"
@@ -33,18 +35,50 @@ int ArchitectureOf(const Module& module) {
                                                                                          : 0;
 }
 
+// Raises the version and target to what the slow path needs, keeping the module's meaning.
+Module Modernised(Module module) {
+  if (module.address_size != 64 || ArchitectureOf(module) < 20) {
+    throw Unsupported("its PTX is for 32-bit addresses or for sm_1x");
+  }
+  if (ArchitectureOf(module) < kOldestTarget)
+    module.target[0] = module.Keep(absl::StrCat("sm_", kOldestTarget));
+  const int version = std::exchange(module.version, std::max(module.version, kOldestVersion));
+  for (auto& item : module.items) {
+    Function* function = std::get_if<Function>(&item);
+    if (function == nullptr || version >= 32) continue;
+    // Until then, mad could leave its rounding unsaid.
+    for (Statement& statement : function->body) {
+      if (!statement.Is("mad") || !absl::StartsWith(statement.type(), "f") ||
+          absl::StrContains(statement.opcode, ".r"))
+        continue;
+      statement.opcode = module.Keep(absl::StrCat("mad.rn", statement.opcode.substr(3)));
+    }
+  }
+  return module;
+}
+
+// Its functions, made private so that each part of a link can have its own.
+struct SlowPathText {
+  SlowPathText() {
+    Module module = Parse(kSlowPathModule);
+    for (auto& item : module.items) {
+      Function& function = std::get<Function>(item);
+      function.linkage = {};
+      Print(function, text);
+    }
+  }
+  std::string text;
+};
+
 class ModuleRewriter {
  public:
   ModuleRewriter(absl::string_view ptx, const RewriteOptions& options)
       : options_(options),
-        module_(Parse(ptx)),
+        module_(Modernised(Parse(ptx))),
         calls_(module_, options.relocatable),
         context_{.module = module_, .sites = result_.sites, .first_site = options.first_site} {}
 
   RewrittenModule Run() {
-    if (module_.address_size != 64 || ArchitectureOf(module_) < 20) {
-      throw Unsupported("its PTX is for 32-bit addresses or for sm_1x");
-    }
     for (const auto& item : module_.items) {
       if (const Variable* variable = std::get_if<Variable>(&item)) NoteVariable(*variable);
     }
@@ -147,17 +181,10 @@ class ModuleRewriter {
   }
 
   void AppendSlowPath(std::string& out) const {
-    std::string text;
-    Module slow_path = Parse(kSlowPathModule);
-    for (auto& item : slow_path.items) {
-      Function& function = std::get<Function>(item);
-      function.linkage = {};
-      Print(function, text);
-    }
-    if (ArchitectureOf(module_) < 70) {
-      absl::StrReplaceAll({{"isspacep.param", "isspacep.const"}}, &text);
-    }
-    out += text;
+    const std::string& text = Immortal<SlowPathText>().text;
+    out += ArchitectureOf(module_) >= 70
+               ? text
+               : absl::StrReplaceAll(text, {{"isspacep.param", "isspacep.const"}});
   }
 
   void AppendFunction(const Function& function, std::string& out) {
@@ -181,9 +208,6 @@ class ModuleRewriter {
 
   void Assemble() {
     std::string& out = result_.ptx;
-    module_.version = std::max(module_.version, kOldestVersion);
-    if (ArchitectureOf(module_) < kOldestTarget)
-      module_.target[0] = module_.Keep(absl::StrCat("sm_", kOldestTarget));
     PrintHeader(module_, out);
     if (has_checks_) AppendSlowPath(out);
     out += calls_.dispatcher_declarations();

@@ -58,7 +58,7 @@ CUDAGUARD_DEVICE const void* Pointer(uint64_t address) {
 
 CUDAGUARD_DEVICE bool IsGlobal(uint64_t address) {
   uint32_t is_parameter;
-  // The rewriter turns the second test into the first for modules that predate it.
+  // The rewriter turns the second test into the first for targets that predate it.
   asm("{ .reg .pred a, b; isspacep.const a, %1; isspacep.param b, %1; or.pred a, a, b;"
       "selp.u32 %0, 1, 0, a; }"
       : "=r"(is_parameter)

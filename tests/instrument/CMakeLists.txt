@@ -1,1 +1,5 @@
 cudaguard_unit_tests(instrument cudaguard_instrument)
+
+add_executable(rewrite_ptx assembly/rewrite_ptx.cc)
+target_link_libraries(rewrite_ptx PRIVATE cudaguard_instrument)
+set_target_properties(rewrite_ptx PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)

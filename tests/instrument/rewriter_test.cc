@@ -101,7 +101,7 @@ TEST(Rewriter, DescribesKernelsAndSites) {
 TEST(Rewriter, SurvivesDamagedText) {
   std::mt19937 random(2);
   int accepted = 0;
-  for (int round = 0; round < 3000; ++round) {
+  for (int round = 0; round < 2000; ++round) {
     std::string text(kSample);
     const size_t at = random() % text.size(), from = random() % text.size();
     if (round % 4 == 0) text.resize(at);

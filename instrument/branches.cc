@@ -1,4 +1,4 @@
-#include "instrument/predication.h"
+#include "instrument/branches.h"
 
 #include <algorithm>
 
@@ -31,9 +31,33 @@ size_t EndOfShortBranch(const std::vector<Statement>& body, size_t branch) {
 
 }  // namespace
 
+void DropNeedlessLabels(Function& function) {
+  std::vector<Statement>& body = function.body;
+  const auto jumps_to_next = [&](size_t i) {
+    if (!body[i].Is("bra") || body[i].operands.size() != 1) return false;
+    for (size_t next = i + 1; next < body.size() && body[next].kind == Statement::kLabel; ++next) {
+      if (body[next].label == body[i].operands[0].text) return true;
+    }
+    return false;
+  };
+  NameMap<bool> mentioned;
+  std::vector<Statement> result;
+  for (size_t i = 0; i < body.size(); ++i) {
+    if (jumps_to_next(i)) continue;
+    for (const Operand& operand : body[i].operands) {
+      if (operand.kind == Operand::kSymbol) mentioned[operand.text] = true;
+    }
+    result.push_back(std::move(body[i]));
+  }
+  std::erase_if(result, [&](const Statement& statement) {
+    return statement.kind == Statement::kLabel && !mentioned.contains(statement.label);
+  });
+  body = std::move(result);
+}
+
 void PredicateShortBranches(Function& function) {
   std::vector<Statement>& body = function.body;
-  NameMap<int> mentions;
+
   std::vector<size_t> first_seen(function.registers.size(), body.size()),
       last_seen(first_seen.size());
   for (size_t i = 0; i < body.size(); ++i) {
@@ -43,9 +67,6 @@ void PredicateShortBranches(Function& function) {
     };
     ForEachUse(body[i], see);
     ForEachDefinition(body[i], see);
-    for (const Operand& operand : body[i].operands) {
-      if (operand.kind == Operand::kSymbol) ++mentions[operand.text];
-    }
   }
 
   std::vector<Statement> result;
@@ -67,7 +88,7 @@ void PredicateShortBranches(Function& function) {
         is_temporary &= first_seen[reg] == i && last_seen[reg] < end && !info.is_parameter &&
                         std::ranges::count(read, reg) == 0;
       });
-      if (!is_temporary || EffectOf(statement) != Effect::kPure) {
+      if (!is_temporary || EffectOf(statement) != Effect::kPure || statement.Is("ld")) {
         statement.guard = body[branch].guard;
         statement.guard_negated = !body[branch].guard_negated;
         // Only ever written under a predicate, it would look live from the function's entry on.
@@ -80,9 +101,10 @@ void PredicateShortBranches(Function& function) {
       }
       result.push_back(std::move(statement));
     }
-    if (--mentions[body[end].label] != 0) result.push_back(std::move(body[end]));
+    result.push_back(std::move(body[end]));
   }
   body = std::move(result);
+  DropNeedlessLabels(function);
 }
 
 }  // namespace cudaguard::instrument
