@@ -32,6 +32,18 @@ struct OperandRule {
   bool shorter_first = false;
   bool real = false;
 
+  template <typename T>
+  constexpr OperandRule Set(T OperandRule::*field, T value) const {
+    OperandRule rule = *this;
+    rule.*field = value;
+    return rule;
+  }
+  constexpr OperandRule Shaped(Layout shape, Parameter one, Parameter other) const {
+    return Set(&OperandRule::layout, shape)
+        .Set(&OperandRule::first, one)
+        .Set(&OperandRule::second, other);
+  }
+
   constexpr OperandRule Matrix(Parameter height, Parameter width) const {
     return Shaped(Layout::kMatrix, height, width);
   }
@@ -63,19 +75,6 @@ struct OperandRule {
   constexpr OperandRule Real() const { return Set(&OperandRule::real, true); }
   constexpr OperandRule With(Trait trait) const {
     return Set(&OperandRule::traits, static_cast<uint16_t>(traits | trait));
-  }
-
- private:
-  template <typename T>
-  constexpr OperandRule Set(T OperandRule::*field, T value) const {
-    OperandRule rule = *this;
-    rule.*field = value;
-    return rule;
-  }
-  constexpr OperandRule Shaped(Layout shape, Parameter one, Parameter other) const {
-    return Set(&OperandRule::layout, shape)
-        .Set(&OperandRule::first, one)
-        .Set(&OperandRule::second, other);
   }
 };
 

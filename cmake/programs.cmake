@@ -50,5 +50,8 @@ endfunction()
 # Leaves a program machine code only, so that its kernels get no inline checks.
 function(cudaguard_omit_ptx name)
   list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^([0-9]+)$" "\\1-real" OUTPUT_VARIABLE real)
-  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${real}")
+  # Line information carries a copy of the PTX.
+  get_target_property(options ${name} COMPILE_OPTIONS)
+  list(FILTER options EXCLUDE REGEX lineinfo)
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${real}" COMPILE_OPTIONS "${options}")
 endfunction()

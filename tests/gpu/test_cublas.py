@@ -10,6 +10,7 @@ from gpu_harness import program
 
 USER = harness.REPOSITORY / "tests" / "cublas_conformance" / "overreading_user.cu"
 EXCUSED = [
+    r"cublasLt relu gradient.*: [ABC] has an unused",  # The mask may hide it.
     r"cublasLt .*: unsupported",  # Which features exist depends on the GPU.
     r"cublas.gbmv\w*: [xy] has an unused",  # The band may end before the vector does.
     r"cublas([CZ]rotg_v2|RotgEx): b has an unused",  # The complex forms only read it.
