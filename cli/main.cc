@@ -17,12 +17,8 @@ namespace cudaguard {
 
 std::vector<Command> AllCommands() {
   return {
-      RunCommand(),
-      ReportCommand(),
-      DoctorCommand(),
-      TriageCommand(),
-      SelftestCommand(),
-      ManualCommand(),
+      RunCommand(),    ReportCommand(),   DoctorCommand(),
+      TriageCommand(), SelftestCommand(), ManualCommand(),
   };
 }
 
