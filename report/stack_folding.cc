@@ -53,6 +53,12 @@ bool IsPoolFrame(const Frame& frame) {
                         "__pyx_pf_4cupy_4cuda_6memory_"});
 }
 
+// It calls main, or a test or fixture of pytest's.
+bool StartsTheProgram(const Frame& frame) {
+  return frame.function == "__libc_start_main" || frame.function == "pytest_pyfunc_call" ||
+         frame.function == "call_fixture_func";
+}
+
 bool IsInToolkitSource(const Frame& frame) {
   const absl::string_view file = FileName(frame.file);
   return absl::EndsWith(file, ".cudafe1.stub.c") ||
@@ -176,8 +182,7 @@ bool IsOwnFrame(const Frame& frame) {
 }
 
 CallSite FoldStack(Stack stack) {
-  const auto is_start = [](const Frame& frame) { return frame.function == "__libc_start_main"; };
-  stack.erase(std::ranges::find_if(stack, is_start), stack.end());
+  stack.erase(std::ranges::find_if(stack, StartsTheProgram), stack.end());
   while (!stack.empty() && (IsSystemFrame(stack.back()) || IsOwnFrame(stack.back())))
     stack.pop_back();
 

@@ -16,7 +16,7 @@ bool IsOwnFrame(const Frame& frame);
 Stack WeavePythonFrames(Stack native, std::span<const PythonFrame> python);
 
 // Folds the CUDA runtime, nvcc's launch stubs and NVIDIA's libraries at the top into the name of
-// the call, and drops the C library's start-up frames at the bottom.
+// the call, and drops the frames below main or a test.
 CallSite FoldStack(Stack stack);
 
 }  // namespace cudaguard

@@ -91,6 +91,7 @@ def test_finding_fails_exactly_its_test(python, tmp_path, flags):
         *("test_expected_to_fail_otherwise", "test_child"),
     }
     assert all("error[out-of-bounds-write]" in text for text in failures.values())
+    assert not any("pluggy" in text for text in failures.values())
 
 
 def test_plugin_is_idle_without_its_flag(python, tmp_path):
