@@ -64,20 +64,20 @@ BUGGY(DriverCopies, "out-of-bounds-write") {
   NewContext();
   const CUdeviceptr data = Allocate(1000), roomy = Allocate(4096);
   const size_t n = 1000 + bug;
-  CHECK(cuMemcpyHtoD(data, host, n));                       // BUG
-  CHECK(cuMemcpyHtoDAsync(data, host, n, nullptr));         // BUG
-  CHECK(cuMemcpyDtoD(data, roomy, n));                      // BUG
-  CHECK(cuMemcpyDtoDAsync(data, roomy, n, nullptr));        // BUG
-  CHECK(cuMemcpy(data, roomy, n));                          // BUG
-  CHECK(cuMemcpyAsync(data, roomy, n, nullptr));            // BUG
-  CHECK(cuMemsetD8(data, 0, n));                            // BUG
-  CHECK(cuMemsetD16(data, 0, 500 + bug));                   // BUG
-  CHECK(cuMemsetD32(data, 0, 250 + bug));                   // BUG
-  CHECK(cuMemsetD16Async(data, 0, 500 + bug, nullptr));     // BUG
-  CHECK(cuMemsetD32Async(data, 0, 250 + bug, nullptr));     // BUG
-  CHECK(cuMemsetD2D8(data, 128, 0, 104 + bug, 8));          // BUG
-  CHECK(cuMemsetD2D16(data, 128, 0, 52 + bug, 8));          // BUG
-  CHECK(cuMemsetD2D32Async(data, 128, 0, 26 + bug, 8, 0));  // BUG
+  CHECK(cuMemcpyHtoD(data, host, n));                             // BUG
+  CHECK(cuMemcpyHtoDAsync(data, host, n, nullptr));               // BUG
+  CHECK(cuMemcpyDtoD(data, roomy, n));                            // BUG
+  CHECK(cuMemcpyDtoDAsync(data, roomy, n, nullptr));              // BUG
+  CHECK(cuMemcpy(data, roomy, n));                                // BUG
+  CHECK(cuMemcpyAsync(data, roomy, n, nullptr));                  // BUG
+  CHECK(cuMemsetD8(data, 0, n));                                  // BUG
+  CHECK(cuMemsetD16(data, 0, 500 + bug));                         // BUG
+  CHECK(cuMemsetD32(data, 0, 250 + bug));                         // BUG
+  CHECK(cuMemsetD16Async(data, 0, 500 + bug, nullptr));           // BUG
+  CHECK(cuMemsetD32Async(data, 0, 250 + bug, nullptr));           // BUG
+  CHECK(cuMemsetD2D8(data, 128, 0, 104 + bug, 8));                // BUG
+  CHECK(cuMemsetD2D16(data, 128, 0, 52 + bug, 8));                // BUG
+  CHECK(cuMemsetD2D32Async(data, 128, 0, 26 + bug, 8, nullptr));  // BUG
   const CUDA_MEMCPY2D rows = {.srcMemoryType = CU_MEMORYTYPE_HOST,
                               .srcHost = host,
                               .srcPitch = 128,
@@ -121,7 +121,8 @@ BUGGY(EveryWayToLoadAKernel, "out-of-bounds-write") {
   void* linked;
   size_t size;
   CHECK(cuLinkCreate(0, nullptr, nullptr, &link));
-  CHECK(cuLinkAddData(link, CU_JIT_INPUT_PTX, const_cast<char*>(kPtx), sizeof kPtx, "", 0, 0, 0));
+  char* text = const_cast<char*>(kPtx);
+  CHECK(cuLinkAddData(link, CU_JIT_INPUT_PTX, text, sizeof kPtx, "", 0, nullptr, nullptr));
   CHECK(cuLinkComplete(link, &linked, &size));
   Launch(LoadIota(linked), out, 100 + bug);  // BUG
   CHECK(cuLinkDestroy(link));
