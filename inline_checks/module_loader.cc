@@ -1,5 +1,6 @@
 #include "inline_checks/module_loader.h"
 
+#include <dlfcn.h>
 #include <sys/stat.h>
 
 #include <cstdlib>
@@ -52,13 +53,23 @@ Gap ChooseGpu(const LoadRequest& request, instrument::Gpu& gpu) {
   return {};
 }
 
+// Under whatever name: its overruns are not the program's, and `pad` has to cure them.
+bool IsCublas(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  const void* sgemm = library != nullptr ? RealDlsym(library, "cublasSgemm_v2") : nullptr;
+  if (library != nullptr) dlclose(library);
+  dlerror();
+  return sgemm != nullptr && ModulePathOf(sgemm) == path;
+}
+
 // Fills in `module`: its checked form, or why there is none.
 Gap Prepare(const LoadRequest& request, LoadedModule& module) {
   if (!GetOptions().inline_checks) return {GapReason::kSwitchedOff};
   module.origin = request.path != nullptr ? request.path : ModulePathOf(request.image);
   // Code outside any binary may be what a library has just unpacked or generated.
   const bool in_binary = request.path == nullptr && !module.origin.empty();
-  if (in_binary ? IsNvidiaLibrary(module.origin) : PassesThroughNvidiaLibrary(CaptureStack())) {
+  if (in_binary ? IsNvidiaLibrary(module.origin) || IsCublas(module.origin)
+                : PassesThroughNvidiaLibrary(CaptureStack())) {
     return {GapReason::kNvidiaLibrary};
   }
 

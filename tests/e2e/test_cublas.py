@@ -116,6 +116,26 @@ def test_a_caller_that_names_no_version_is_checked(tmp_path):
     assert result.status == harness.EXIT_ON_ERROR
 
 
+@pytest.mark.parametrize(
+    ("function", "reason"), [("cublasSgemm_v2", "nvidia-library"), ("other", "unreadable-image")]
+)
+def test_a_cublas_under_any_name_keeps_its_kernels_as_they_are(function, reason, tmp_path):
+    library = f"""void {function}(void) {{}}
+                  const char* image(void) {{ static char code[64] = "SASS"; return code; }}"""
+    build(tmp_path / "libown.so", library, "-shared", "-fPIC")
+    main = """const char* image(void);
+              int cuModuleLoadData(), cuModuleGetFunction(), cuLaunchKernel(), cuMemAlloc_v2();
+              int main(void) {
+                void *module, *load, *base, *offset = 0, *parameters[] = {&base, &offset};
+                start(), cuMemAlloc_v2(&base, 16L), cuModuleLoadData(&module, image());
+                cuModuleGetFunction(&load, module, "load");
+                return cuLaunchKernel(load, 1, 1, 1, 1, 1, 1, 0, 0L, parameters, 0L);
+              }"""
+    build(tmp_path / "app", START + main, tmp_path / "libown.so", "-l:libcuda.so.1")
+    result = harness.run_on_stand_in([tmp_path / "app"])
+    assert reason in [gap["id"] for gap in result.coverage["reasons"]]
+
+
 def test_a_statically_linked_cublas_is_a_gap_in_the_coverage(tmp_path):
     main = """__attribute__((section(".nv_fatbin"))) const char kernels[] = "x";
               const char variable[] = "CUBLAS_LOGDEST_DBG";
