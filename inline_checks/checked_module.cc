@@ -67,14 +67,14 @@ std::string Serialize(const BuiltModule& built) {
   return bytes += built.cubin;
 }
 
-std::optional<BuiltModule> Deserialize(absl::string_view bytes) {
+std::optional<BuiltModule> Deserialize(std::string bytes) {
   const auto size = instrument::ReadAt<uint64_t>(bytes, 0);
   const auto description = size ? instrument::Slice(bytes, sizeof(*size), *size) : std::nullopt;
   if (!description) return std::nullopt;
   try {
     const std::vector<uint8_t> cbor(description->begin(), description->end());
     return BuiltModule{json::from_cbor(cbor).get<CheckedModule>(),
-                       std::string(bytes.substr(sizeof(*size) + *size))};
+                       std::move(bytes.erase(0, sizeof(*size) + *size))};
   } catch (const json::exception&) {
     return std::nullopt;
   }

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/string_view.h"
 #include "inline_checks/gaps.h"
 #include "instrument/cubin.h"
 #include "instrument/rewriter.h"
@@ -42,6 +41,6 @@ std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites)
 const std::vector<instrument::AccessSite>& SitesOf(const CheckedModule& module);
 
 std::string Serialize(const BuiltModule& built);
-std::optional<BuiltModule> Deserialize(absl::string_view bytes);
+std::optional<BuiltModule> Deserialize(std::string bytes);
 
 }  // namespace cudaguard

@@ -44,6 +44,7 @@ std::string ReadFile(const std::string& path, uint64_t limit) {
   struct stat status = {};
   fstat(file, &status);
   std::string text;
+  if (static_cast<uint64_t>(status.st_size) <= limit) text.reserve(status.st_size);
   for (ssize_t got = -1; got != 0;) {
     if (static_cast<uint64_t>(status.st_size) > limit || text.size() > limit) {
       throw InputError(

@@ -191,4 +191,5 @@ def test_warm_start_is_quick(build, cache):
         return time.perf_counter() - start
 
     seconds(cache)
-    assert min(seconds(cache) - seconds("inline=0") for _ in range(3)) < 0.1
+    warm, off = zip(*[(seconds(cache), seconds("inline=0")) for _ in range(3)], strict=True)
+    assert min(warm) - min(off) < 0.1
