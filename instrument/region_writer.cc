@@ -48,7 +48,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   std::vector<Subject> subjects;
   for (const AccessGroup& group : region.groups) subjects.push_back(tests_.Describe(group));
   // Tests of addresses from elsewhere go first, where ptxas can move them out of a loop together.
-  std::ranges::stable_partition(subjects, [&](const Subject& subject) {
+  std::stable_partition(subjects.begin(), subjects.end(), [&](const Subject& subject) {
     const Statement* source = values_.OnlyDefinition(*subject.check().access.base);
     return source != nullptr && source < &function_.body[region.block_begin];
   });
