@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "instrument/abi.h"
@@ -30,7 +31,10 @@ class CheckedRun {
     int line;
     Verdict verdict;
     uint64_t count;
-    auto operator<=>(const Report&) const = default;
+    bool operator==(const Report&) const = default;
+    bool operator<(const Report& other) const {
+      return std::tie(line, verdict) < std::tie(other.line, other.verdict);
+    }
   };
 
   explicit CheckedRun(const std::string& ptx);
