@@ -170,9 +170,9 @@ __global__ void ThreeSharedArrays(int i, int* out) {
   extern __shared__ int dynamic[];
   first[threadIdx.x] = second[threadIdx.x] = dynamic[threadIdx.x] = 0;
   __syncthreads();
-  first[i] = 1;                   // ACCESS
-  atomicAdd(second + 31 - i, 1);  // ACCESS
-  dynamic[31 - i] = 1;            // ACCESS
+  first[i] = 1;         // ACCESS
+  second[31 - i] = 32;  // ACCESS
+  dynamic[31 - i] = 1;  // ACCESS
   __syncthreads();
   out[threadIdx.x] = first[threadIdx.x] + second[threadIdx.x] + dynamic[threadIdx.x];
 }
@@ -190,6 +190,7 @@ __device__ __noinline__ void Clear(int* to, int count) {
 __global__ void ClearShared(int count, int* out) {
   extern __shared__ int dynamic[];
   Clear(dynamic, count);
+  atomicAdd(dynamic + count - 1, 1);  // ACCESS
   Clear(out, 1);
 }
 

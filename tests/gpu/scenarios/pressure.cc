@@ -16,23 +16,23 @@ size_t FreeBytes() {
 }  // namespace
 
 // Pages of its own would make each small allocation four times its size.
-CORRECT(FillNinetyFivePercent) {
+CORRECT(FillNinetyFivePercent, ALONE) {
   size_t free, total;
   CHECK(cudaMemGetInfo(&free, &total));
   CHECK(cudaFree(Zeroed<char>(200 * kMiB)));
   std::vector<void*> blocks;
-  size_t used = 0;
+  size_t used = total - free;
   const auto fill_to = [&](size_t target, size_t size) {
     for (; used + size <= target; used += size) CHECK(cudaMalloc(&blocks.emplace_back(), size));
   };
-  fill_to(total / 100 * 2, kMiB / 2);
+  fill_to(used + kGiB, kMiB / 2);
   fill_to(total / 100 * 94, kGiB / 2);
   fill_to(total / 100 * 95, kMiB / 2);
   CHECK(cudaMemset(blocks.back(), 1, kMiB / 2));
   EXPECT(ValueAt(static_cast<char*>(blocks.back())) == 1);
 }
 
-CORRECT(ARealOutOfMemory) {
+CORRECT(ARealOutOfMemory, ALONE) {
   const size_t free = FreeBytes();
   std::vector<void*> blocks;
   void* block;
@@ -46,13 +46,13 @@ CORRECT(ARealOutOfMemory) {
   CHECK(cudaFree(block));
 }
 
-CORRECT(AllThatIsReportedFreeCanBeHad) {
+CORRECT(AllThatIsReportedFreeCanBeHad, ALONE) {
   for (int i = 0; i < 100; ++i) CHECK(cudaFree(Zeroed<char>(3 * kMiB)));
   void* block;
   CHECK(cudaMalloc(&block, FreeBytes() - 16 * kMiB));
 }
 
-CORRECT(FreesAndResetsGiveMemoryBack) {
+CORRECT(FreesAndResetsGiveMemoryBack, ALONE) {
   CHECK(cudaFree(Zeroed<char>(1)));
   const size_t before = FreeBytes();
   char* data = Zeroed<char>(100 * kMiB);
