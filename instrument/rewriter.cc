@@ -11,6 +11,7 @@
 #include "base/immortal.h"
 #include "instrument/call_graph.h"
 #include "instrument/function_rewriter.h"
+#include "instrument/inliner.h"
 #include "instrument/lexer.h"
 #include "instrument/parser.h"
 #include "instrument/printer.h"
@@ -57,6 +58,12 @@ Module Modernised(Module module) {
   return module;
 }
 
+Module Prepared(absl::string_view ptx) {
+  Module module = Modernised(Parse(ptx));
+  if (module.debug) InlineSmallFunctions(module);
+  return module;
+}
+
 // Its functions, made private so that each part of a link can have its own.
 struct SlowPathText {
   SlowPathText() {
@@ -74,7 +81,7 @@ class ModuleRewriter {
  public:
   ModuleRewriter(absl::string_view ptx, const RewriteOptions& options)
       : options_(options),
-        module_(Modernised(Parse(ptx))),
+        module_(Prepared(ptx)),
         calls_(module_, options.relocatable),
         context_{.module = module_, .sites = result_.sites, .first_site = options.first_site} {}
 

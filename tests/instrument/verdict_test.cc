@@ -174,6 +174,29 @@ TEST(Verdict, DynamicSharedMemoryEndsWhereTheLaunchSays) {
   EXPECT_THAT(run.Launch({}), ElementsAre(Report{2, Verdict::kSharedOutOfBounds, 1}));
 }
 
+TEST(Verdict, ADebugBuildsWrapperGetsItsCallersLineAndBounds) {
+  const std::string wrappers = R"(.shared .align 4 .b8 first[16]; .shared .align 4 .b8 second[16];
+      .func (.param .b32 old) inner(.param .b64 where, .param .b32 by) { .reg .b64 %x; .reg .b32 %y<2>;
+      ld.param.u64 %x, [where]; ld.param.u32 %y0, [by]; atom.add.u32 %y1, [%x], %y0;
+      st.param.b32 [old], %y1; ret; }
+      .func (.param .b32 old) outer(.param .b64 where) { .reg .b64 %x; .reg .b32 %y<2>;
+      ld.param.u64 %x, [where];
+      { .param .b64 p; st.param.b64 [p], %x; .param .b32 q; st.param.b32 [q], 1; .param .b32 r;
+      call (r), inner, (p, q); ld.param.b32 %y1, [r]; } st.param.b32 [old], %y1; ret; })";
+  std::string ptx =
+      KernelWith(R"(cvta.shared.u64 %d0, second; add.s64 %d1, %d0, %n; st.shared.u32 [second], 41;
+      { .param .b64 p; st.param.b64 [p], %d1; .param .b32 r; call (r), outer, (p); ld.param.b32 %r0, [r]; }
+      st.global.u32 [%a], %r0;)",
+                 wrappers);
+  ptx.insert(ptx.find("\n.address_size"), ", debug");
+  CheckedRun run(ptx);
+  const uint64_t out = run.Allocate(4);
+  EXPECT_THAT(run.Launch({out, 0, 0, 0}), IsEmpty());
+  EXPECT_EQ(run.machine.device_memory[out], 41);
+  EXPECT_THAT(run.Launch({out, 0, 0, static_cast<uint64_t>(-4)}),
+              ElementsAre(Report{2, Verdict::kSharedOutOfBounds, 1}));
+}
+
 TEST(Verdict, ADeviceFunctionIsCheckedInEverySpace) {
   const std::string callee = R"(.shared .align 4 .b8 tile[16];
       .func poke(.param .b64 where) { .reg .b64 %x; ld.param.u64 %x, [where];
