@@ -11,9 +11,7 @@ target_link_libraries(cudaguard_core PRIVATE cudaguard_checker cudaguard_blas cu
 target_link_options(cudaguard_core PRIVATE
   LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete,--wrap=stderr
   LINKER:-soname,libcudaguard-core.so)
-if(NOT CUDAGUARD_SANITIZE)
-  target_link_options(cudaguard_core PRIVATE -static-libstdc++ -static-libgcc)
-endif()
+target_link_options(cudaguard_core PRIVATE -static-libstdc++ -static-libgcc)
 install(TARGETS cudaguard_core LIBRARY DESTINATION ${CUDAGUARD_PRIVATE_DIR})
 
 add_subdirectory(preload)

@@ -1,12 +1,16 @@
 cudaguard_unit_tests(modules cudaguard_inline_checks)
 target_compile_definitions(modules_test PRIVATE IMAGE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
+add_custom_target(images)
+add_dependencies(modules_test images)
+add_dependencies(programs images)
+
 # image(FILE SOURCE flag...): real output of nvcc, for the tests to read.
 function(image file source)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${source})
   add_custom_command(OUTPUT ${file} DEPENDS ${source}
                      COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${ARGN} ${source} -o ${file})
-  target_sources(modules_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${file})
+  target_sources(images PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${file})
 endfunction()
 
 image(kernels.ptx kernels.cu -ptx -lineinfo -arch=sm_90)
