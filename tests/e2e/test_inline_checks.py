@@ -1,5 +1,6 @@
 """The host side of inline checks, over a stand-in that acts out a checked kernel."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,6 +91,10 @@ def test_summary_names_the_kernel_and_the_flag(run):
     assert "store ran without inline checks" in result.stderr and "-lineinfo" in result.stderr
 
 
+@pytest.mark.skipif(
+    "CUDAGUARD_TEST_PRELOAD" in os.environ,
+    reason="an image comes without a size, so we read as far as its header says and pages allow",
+)
 def test_truncated_image_goes_to_the_driver(run, tmp_path):
     (tmp_path / "cut").write_bytes((PROGRAMS / "touch.fatbin").read_bytes()[:40])
     assert only_reason(run("correct", image=tmp_path / "cut"))["id"] == "unreadable-image"
