@@ -144,6 +144,8 @@ class CallInliner {
   void AppendBody(const Function& callee, const NameMap<Reg>& holders, int call_location) {
     const auto first_register = static_cast<Reg>(caller_.registers.size());
     for (const Register& reg : callee.registers) caller_.AddRegister(reg.type);
+    // These have no source, and in PTX taken from a cubin they carry the lines of other functions.
+    const bool is_builtin = absl::StartsWith(callee.name, "__");
     const int first_location = static_cast<int>(caller_.locations.size());
     for (Location location : callee.locations) {
       if (location.inlined_at < 0) location.function_label = callee.name;
@@ -156,8 +158,9 @@ class CallInliner {
       Renumber(statement.operands, first_register);
       if (holder != holders.end()) UseRegister(statement, holder->second);
       if (statement.guard != kNoReg) statement.guard += first_register;
-      statement.location =
-          statement.location < 0 ? call_location : statement.location + first_location;
+      statement.location = statement.location < 0 || is_builtin
+                               ? call_location
+                               : statement.location + first_location;
       body_.push_back(std::move(statement));
     }
   }

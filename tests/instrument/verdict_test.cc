@@ -176,13 +176,14 @@ TEST(Verdict, DynamicSharedMemoryEndsWhereTheLaunchSays) {
 
 TEST(Verdict, ADebugBuildsWrapperGetsItsCallersLineAndBounds) {
   const std::string wrappers = R"(.shared .align 4 .b8 first[16]; .shared .align 4 .b8 second[16];
-      .func (.param .b32 old) inner(.param .b64 where, .param .b32 by) { .reg .b64 %x; .reg .b32 %y<2>;
+      .func (.param .b32 old) __inner(.param .b64 where, .param .b32 by) { .reg .b64 %x; .reg .b32 %y<2>;
+      .loc 1 99 0
       ld.param.u64 %x, [where]; ld.param.u32 %y0, [by]; atom.add.u32 %y1, [%x], %y0;
       st.param.b32 [old], %y1; ret; }
       .func (.param .b32 old) outer(.param .b64 where) { .reg .b64 %x; .reg .b32 %y<2>;
       ld.param.u64 %x, [where];
       { .param .b64 p; st.param.b64 [p], %x; .param .b32 q; st.param.b32 [q], 1; .param .b32 r;
-      call (r), inner, (p, q); ld.param.b32 %y1, [r]; } st.param.b32 [old], %y1; ret; })";
+      call (r), __inner, (p, q); ld.param.b32 %y1, [r]; } st.param.b32 [old], %y1; ret; })";
   std::string ptx =
       KernelWith(R"(cvta.shared.u64 %d0, second; add.s64 %d1, %d0, %n; st.shared.u32 [second], 41;
       { .param .b64 p; st.param.b64 [p], %d1; .param .b32 r; call (r), outer, (p); ld.param.b32 %r0, [r]; }
