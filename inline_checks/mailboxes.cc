@@ -145,7 +145,7 @@ void ForEachReader(absl::FunctionRef<void(MailboxReader&)> visit) {
   if (!any_mailbox) return;
   auto& readers = Immortal<Readers>();
   std::unique_lock lock(readers.mutex, std::try_to_lock);
-  if (!lock && !lock.try_lock_for(kLongestLockWait)) return;
+  if (!lock && !lock.try_lock_until(std::chrono::system_clock::now() + kLongestLockWait)) return;
   for (auto& [context, reader] : readers.by_context) visit(reader);
 }
 

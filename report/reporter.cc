@@ -106,7 +106,8 @@ class Run {
   int Finish(int program_status) {
     // A child of vfork shares this object, and runs no fork handler.
     if (!started_ || getpid() != origin_.pid) return program_status;
-    if (const std::unique_lock lock(mutex_, kExitLockWait); lock) {
+    if (const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + kExitLockWait);
+        lock) {
       const SummaryRecord summary = Summary();
       const std::string line = ToJsonLine(summary);
       if (std::exchange(last_summary_, line) != line) outputs_.Write(summary);
