@@ -18,7 +18,7 @@ struct RunCoverage {
   bool uses_unguarded_memory = false;
 
   void Count(uint64_t runs = 1) const;
-  auto operator<=>(const RunCoverage&) const = default;
+  auto operator<=>(const RunCoverage&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 LaunchRequest RequestFor(const LaunchCall& call, CUcontext context, bool in_graph);

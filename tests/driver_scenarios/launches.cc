@@ -1,6 +1,8 @@
 // Guards, canaries, streams and graphs.
+#include <unistd.h>
+
+#include <latch>
 #include <thread>
-#include <vector>
 
 #include "tests/driver_scenarios/scenario.h"
 
@@ -124,9 +126,10 @@ SCENARIO(ReplayedMemsetAfterFree) {
 }
 
 SCENARIO(ManyThreads) {
-  std::vector<std::jthread> threads(8);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([] {
+  constexpr int kThreads = 8;
+  static std::latch done(kThreads);
+  for (int count = 0; count < kThreads; ++count) {
+    std::thread([] {
       UseDevice(0);
       CUstream stream = NewStream();
       for (int round = 0; round < 200; ++round) {
@@ -137,6 +140,10 @@ SCENARIO(ManyThreads) {
         CHECK(cuMemFree(buffer));
       }
       CHECK(cuStreamDestroy(stream));
-    });
+      done.count_down();
+      // libunwind cleans up after a thread so late that ThreadSanitizer has already let it go.
+      if (std::getenv("CUDAGUARD_TEST_PRELOAD") != nullptr) pause();
+    }).detach();
   }
+  done.wait();
 }
