@@ -13,6 +13,7 @@ EXCUSED = [
     r"cublasLt relu gradient.*: [ABC] has an unused",  # The mask may hide it.
     r"cublasLt .*: unsupported",  # Which features exist depends on the GPU.
     r"cublas.gbmv\w*: [xy] has an unused",  # The band may end before the vector does.
+    r"cublas.getriBatched: pivots has an unused",  # The last row can only swap with itself.
     r"cublas([CZ]rotg_v2|RotgEx): b has an unused",  # The complex forms only read it.
     r"cublas([SD]rotmg_v2|RotmgEx): \w+ has an unused",  # Its flag says which entries count.
 ]
