@@ -51,7 +51,7 @@ def test_overrun_is_reported_once_with_an_exact_count(run):
     assert not finding["allocation"].get("freed")
     assert "grid (2, 1, 1), block (3, 1, 1)" in result.stderr
     assert result.summary["sites"][0]["count"] == 7
-    assert result.status == harness.EXIT_ON_ERROR
+    assert result.status == harness.EXIT_ON_ERROR, result.stderr
 
 
 def test_host_pointer(run):
