@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <cstddef>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -39,6 +41,14 @@ std::atomic<bool> any_failure{false};
 template <typename T>
 T Load(const T& word) {
   return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
+
+// The device goes on writing `count` and `stopped` in a record that is ready; the rest stays.
+Record Snapshot(const Record& live) {
+  Record record{.ready = 1, .count = Load(live.count), .stopped = Load(live.stopped)};
+  std::memcpy(&record.verdict, &live.verdict, offsetof(Record, count) - offsetof(Record, verdict));
+  std::memcpy(&record.tally, &live.tally, offsetof(Record, stopped) - offsetof(Record, tally));
+  return record;
 }
 
 void ReportRecord(const Record& record, uint64_t count) {
@@ -100,7 +110,7 @@ class MailboxReader {
     Collect();
     bool explained = false;
     for (size_t index = 0; index < counted_.size(); ++index) {
-      Record record = mailbox_.records[index];
+      Record record = Snapshot(mailbox_.records[index]);
       const std::optional<FailedAccess> access = Interpret(record);
       if (access && record.stopped != 0) {
         if (!fault_explained_) Notice(DescribeStop(*access));
@@ -118,7 +128,7 @@ class MailboxReader {
  private:
   void RaiseCount(size_t index, uint64_t count) {
     if (count <= counted_[index]) return;
-    ReportRecord(mailbox_.records[index], count - std::exchange(counted_[index], count));
+    ReportRecord(Snapshot(mailbox_.records[index]), count - std::exchange(counted_[index], count));
   }
 
   bool MustHaveFaulted(uint64_t address) const {

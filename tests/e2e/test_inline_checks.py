@@ -54,6 +54,13 @@ def test_overrun_is_reported_once_with_an_exact_count(run):
     assert result.status == harness.EXIT_ON_ERROR, result.stderr
 
 
+def test_count_stays_exact_while_the_watcher_reads_it(run):
+    result = run("while-watched")
+    result.only("out-of-bounds-write")
+    assert result.summary["sites"][0]["count"] == 4
+    assert result.status == harness.EXIT_ON_ERROR, result.stderr
+
+
 def test_host_pointer(run):
     assert "host memory" in run("host-pointer").only("wild-pointer")["message"]
 

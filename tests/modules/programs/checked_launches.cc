@@ -1,12 +1,14 @@
 // checked_launches IMAGE SCENARIO: launches the `store` kernel of touch.cu, rightly or wrongly.
 #include <cuda.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
 #include <map>
 #include <string>
+#include <thread>
 
 namespace {
 
@@ -51,6 +53,16 @@ void Overrun() {
   cuMemFree(data);
 }
 
+// The watcher thread finds each record while the kernel is still counting in it.
+void OverrunWhileWatched() {
+  constexpr int kLaunches = 4;
+  const CUdeviceptr data = Allocate();
+  for (int repeat = 0; repeat < kLaunches; ++repeat) {
+    Store(data, kBytes);
+    std::this_thread::sleep_for(std::chrono::milliseconds(80));
+  }
+}
+
 void HostPointer() {
   static char host[kBytes];
   Store(reinterpret_cast<CUdeviceptr>(host), 0);
@@ -90,6 +102,7 @@ void FreedAmongMany() {
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios = {{"correct", Correct},
                                                        {"overrun", Overrun},
+                                                       {"while-watched", OverrunWhileWatched},
                                                        {"host-pointer", HostPointer},
                                                        {"replay-after-free", ReplayAfterFree},
                                                        {"around-reset", OverrunAroundReset},
