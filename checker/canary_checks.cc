@@ -93,6 +93,9 @@ void Check(std::span<const Allocation> allocations, Sequence suspect) {
 }  // namespace
 
 void FinishAndCheckCanaries(const StreamClock& finished) {
+  // No canary has been at risk yet.
+  if (Recorder().LastUnchecked() == 0)
+    return Recorder().Finish(finished, [](const LaunchRecord&) {});
   auto& schedule = Immortal<Schedule>();
   std::unique_lock lock(schedule.mutex);
   bool new_site = false;

@@ -29,18 +29,17 @@ LaunchRequest RequestFor(const LaunchCall& call, CUcontext context, bool in_grap
 
 KernelRun DescribeRun(const LaunchRequest& request, const CheckedLaunch* checked) {
   const bool exact = checked != nullptr && checked->gap() == nullptr;
-  KernelRun run{.kernel = LookUpKernel(request.function, exact),
-                .function = request.function,
-                .grid = request.grid,
-                .block = request.block,
-                .shared_bytes = request.shared_bytes,
-                .stack = request.stack,
-                .exact = exact};
-  run.arguments = ScanArguments(*run.kernel, request.parameters, request.extra);
-  if (const LibraryCall* call = LibraryCallScope::Current()) {
-    run.library_call = std::make_shared<const LibraryCall>(*call);
-  }
-  return run;
+  const Kernel& kernel = LookUpKernel(request.function, exact);
+  const LibraryCall* call = LibraryCallScope::Current();
+  return {.kernel = &kernel,
+          .function = request.function,
+          .grid = request.grid,
+          .block = request.block,
+          .shared_bytes = request.shared_bytes,
+          .arguments = ScanArguments(kernel, request.parameters, request.extra),
+          .stack = request.stack,
+          .exact = exact,
+          .library_call = call != nullptr ? std::make_shared<const LibraryCall>(*call) : nullptr};
 }
 
 RunCoverage CoverageOf(const KernelRun& run, const CheckedLaunch* checked) {

@@ -41,7 +41,7 @@ void Begin(const LaunchRecord& launch, bool may_overlap) {
 }
 
 // Returns whether the launch ran or will.
-bool End(LaunchRecord launch, bool may_signal, CUresult result) {
+bool End(LaunchRecord&& launch, bool may_signal, CUresult result) {
   // A blocking launch returns its own fault.
   if (result != CUDA_SUCCESS && !(LaunchesBlock() && IsDeviceFault(result))) return false;
   CUstream stream = launch.stream;
@@ -55,10 +55,11 @@ bool End(LaunchRecord launch, bool may_signal, CUresult result) {
   return true;
 }
 
-LaunchRecord RecordOf(const LaunchCall& call, CUcontext context, KernelRun run) {
-  return {.run = std::move(run),
+LaunchRecord RecordOf(const LaunchCall& call, const LaunchRequest& request,
+                      const CheckedLaunch* checked) {
+  return {.run = DescribeRun(request, checked),
           .api = call.api,
-          .context = context,
+          .context = request.context,
           .stream = call.stream,
           .thread = ThreadId()};
 }
@@ -69,7 +70,7 @@ void BeforeUnhookedLaunch(const LaunchCall& call) {
   unhooked_launch.reset();
   if (call.function == nullptr || IsCapturing(call.stream)) return;
   const LaunchRequest request = RequestFor(call, CurrentContext(), false);
-  unhooked_launch = RecordOf(call, request.context, DescribeRun(request, nullptr));
+  unhooked_launch = RecordOf(call, request, nullptr);
   Begin(*unhooked_launch, call.may_overlap);
 }
 
@@ -91,7 +92,7 @@ CUresult Launch(const LaunchCall& call, ForwardLaunch forward) {
   }
   const LaunchRequest request = RequestFor(call, CurrentContext(), false);
   const CheckedLaunch checked(request);
-  LaunchRecord launch = RecordOf(call, request.context, DescribeRun(request, &checked));
+  LaunchRecord launch = RecordOf(call, request, &checked);
   const RunCoverage coverage = CoverageOf(launch.run, &checked);
   Begin(launch, call.may_overlap);
   const CUresult result = forward(checked.parameters(), checked.extra());

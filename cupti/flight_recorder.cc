@@ -17,14 +17,14 @@ constexpr uint64_t kEagerLaunches = 1000;
 
 }  // namespace
 
-FlightRecorder::StreamKey FlightRecorder::KeyOf(CUstream stream) {
-  if (stream == CU_STREAM_LEGACY) return {stream, CurrentContext(), 0};
-  if (stream == CU_STREAM_PER_THREAD) return {stream, CurrentContext(), ThreadId()};
-  return {stream, nullptr, 0};
+FlightRecorder::StreamKey FlightRecorder::KeyOf(CUstream stream, CUcontext current) {
+  if (stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) return {stream, nullptr, 0};
+  return {stream, current != nullptr ? current : CurrentContext(),
+          stream == CU_STREAM_PER_THREAD ? ThreadId() : 0};
 }
 
-StreamId FlightRecorder::IdOf(CUstream stream) {
-  const auto [entry, added] = ids_.try_emplace(KeyOf(stream));
+StreamId FlightRecorder::IdOf(CUstream stream, CUcontext current) {
+  const auto [entry, added] = ids_.try_emplace(KeyOf(stream, current));
   if (!added) return entry->second;
   CUcontext context = std::get<CUcontext>(entry->first);
   unsigned flags = 0;
@@ -40,8 +40,8 @@ StreamId FlightRecorder::IdOf(CUstream stream) {
   return entry->second;
 }
 
-StreamPoint FlightRecorder::Append(CUstream stream) {
-  const StreamPoint point{IdOf(stream), NextSequence()};
+StreamPoint FlightRecorder::Append(CUstream stream, CUcontext current) {
+  const StreamPoint point{IdOf(stream, current), NextSequence()};
   order_.Issue(point.stream, point.sequence);
   return point;
 }
@@ -59,9 +59,9 @@ void FlightRecorder::MarkAndUnlock(Trail& trail, CUstream stream,
 // A breadcrumb costs about half a launch, so there is one only where it can change the blame:
 // between unlike launches with no wait in between, unless both have inline checks.
 void FlightRecorder::BeforeLaunch(const LaunchRecord& launch, bool may_overlap) {
-  if (may_overlap) return;
+  if (may_overlap || (launch.run.exact && last_unchecked_ == 0)) return;
   std::unique_lock lock(mutex_);
-  const StreamId id = IdOf(launch.stream);
+  const StreamId id = IdOf(launch.stream, launch.context);
   Trail& trail = trails_[id];
   if (trail.last_marked == trail.last_launch || (trail.last_exact && launch.run.exact)) return;
   if (order_.IsFinished({id, trail.last_launch}) || trail.last_signature == launch.Signature())
@@ -69,12 +69,12 @@ void FlightRecorder::BeforeLaunch(const LaunchRecord& launch, bool may_overlap) 
   MarkAndUnlock(trail, launch.stream, std::move(lock));
 }
 
-StreamPoint FlightRecorder::AfterLaunch(LaunchRecord launch) {
+StreamPoint FlightRecorder::AfterLaunch(LaunchRecord&& launch) {
   const uint64_t signature = launch.Signature();
   const bool exact = launch.run.exact;
   CUstream stream = launch.stream;
   std::unique_lock lock(mutex_);
-  const StreamPoint point = Append(launch.stream);
+  const StreamPoint point = Append(stream, launch.context);
   launch.sequence = point.sequence;
   Trail& trail = trails_[point.stream];
   const bool after_breadcrumb = trail.last_marked == trail.last_launch;
@@ -92,7 +92,11 @@ StreamPoint FlightRecorder::AfterLaunch(LaunchRecord launch) {
   Repeats& repeats = repeats_[signature % kRecords];
   repeats = {signature, repeats.signature == signature ? repeats.count + 1 : 1};
   if (ring_.size() < kRecords) ring_.emplace_back();
-  ring_[launches_++ % kRecords] = {std::move(launch), point.stream, signature, after_breadcrumb};
+  Slot& slot = ring_[launches_++ % kRecords];
+  slot.launch = std::move(launch);
+  slot.stream = point.stream;
+  slot.signature = signature;
+  slot.after_breadcrumb = after_breadcrumb;
   // Or it would stay a candidate for faults in the other streams.
   if (!exact && (several_streams_ || launches_ <= kEagerLaunches))
     MarkAndUnlock(trail, stream, std::move(lock));
@@ -197,11 +201,6 @@ void FlightRecorder::Finish(const StreamClock& clock,
 bool FlightRecorder::MayOverlap(StreamPoint earlier, StreamPoint later) {
   const std::lock_guard lock(mutex_);
   return order_.MayOverlap(earlier, later.stream);
-}
-
-Sequence FlightRecorder::LastUnchecked() {
-  const std::lock_guard lock(mutex_);
-  return last_unchecked_;
 }
 
 Sequence FlightRecorder::UncheckedFinishedUpTo() {

@@ -8,6 +8,7 @@
 #include <cuda.h>
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -37,7 +38,7 @@ class FlightRecorder {
   // Before and after the driver accepts a launch. `may_overlap` is set for one that may start
   // before its predecessor ends, which a breadcrumb would prevent.
   void BeforeLaunch(const LaunchRecord& launch, bool may_overlap);
-  StreamPoint AfterLaunch(LaunchRecord launch);
+  StreamPoint AfterLaunch(LaunchRecord&& launch);
 
   // Work other than a launch.
   StreamPoint Issue(CUstream stream);
@@ -58,7 +59,7 @@ class FlightRecorder {
   bool MayOverlap(StreamPoint earlier, StreamPoint later);
 
   // The newest launch without inline checks, and the point up to which all of those have finished.
-  Sequence LastUnchecked();
+  Sequence LastUnchecked() const { return last_unchecked_; }
   Sequence UncheckedFinishedUpTo();
   std::vector<LaunchRecord> UncheckedSince(Sequence sequence);
 
@@ -90,9 +91,10 @@ class FlightRecorder {
   // Handle, and for the default streams the context and thread that tell them apart.
   using StreamKey = std::tuple<CUstream, CUcontext, uint32_t>;
 
-  static StreamKey KeyOf(CUstream stream);
-  StreamId IdOf(CUstream stream);
-  StreamPoint Append(CUstream stream);
+  // `current` spares these a driver call, if the caller knows its context.
+  static StreamKey KeyOf(CUstream stream, CUcontext current = nullptr);
+  StreamId IdOf(CUstream stream, CUcontext current = nullptr);
+  StreamPoint Append(CUstream stream, CUcontext current = nullptr);
   void MarkAndUnlock(Trail& trail, CUstream stream, std::unique_lock<std::mutex> lock);
   void Drop(StreamId stream);
   uint64_t Oldest() const { return launches_ > kRecords ? launches_ - kRecords : 0; }
@@ -101,13 +103,13 @@ class FlightRecorder {
   StreamOrder order_;
   Breadcrumbs breadcrumbs_;
   std::map<StreamKey, StreamId> ids_;
-  std::unordered_map<StreamId, Trail> trails_;
+  std::map<StreamId, Trail> trails_;
   std::deque<StreamId> destroyed_;  // Their work may still be running.
   std::unordered_map<CUevent, StreamClock> events_;
   std::vector<Slot> ring_;
   std::array<Repeats, kRecords> repeats_{};
   uint64_t launches_ = 0;
-  Sequence last_unchecked_ = 0;
+  std::atomic<Sequence> last_unchecked_ = 0;  // Changed under the lock.
   StreamId first_stream_ = 0;
   bool several_streams_ = false;
 };

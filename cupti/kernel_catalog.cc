@@ -1,14 +1,17 @@
 #include "cupti/kernel_catalog.h"
 
+#include <array>
+#include <atomic>
 #include <cstring>
 #include <mutex>
-#include <span>
+#include <set>
 #include <unordered_map>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/string_view.h"
 #include "base/driver.h"
 #include "base/immortal.h"
+#include "base/packed_parameters.h"
 
 namespace cudaguard {
 namespace {
@@ -18,8 +21,12 @@ constexpr uint64_t kHighestAddress = uint64_t{1} << 47;
 
 struct Catalog {
   std::mutex mutex;
-  std::unordered_map<CUfunction, std::shared_ptr<const Kernel>> kernels;
+  std::unordered_map<CUfunction, const Kernel*> by_handle;
+  std::set<Kernel> distinct;  // So that loading a module again takes no more memory.
 };
+
+// Changes whenever a handle may have come to mean another kernel.
+std::atomic<uint64_t> generation{1};
 
 Kernel Query(CUfunction function, bool has_inline_checks) {
   const char* name = nullptr;
@@ -40,38 +47,43 @@ Kernel Query(CUfunction function, bool has_inline_checks) {
   return kernel;
 }
 
-std::span<const char> PackedArguments(void** extra) {
-  const char* buffer = nullptr;
-  size_t size = 0;
-  for (; extra != nullptr && *extra != CU_LAUNCH_PARAM_END; extra += 2) {
-    if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = static_cast<const char*>(extra[1]);
-    if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<size_t*>(extra[1]);
-  }
-  return {buffer, buffer != nullptr ? size : 0};
+const Kernel& FindOrQuery(CUfunction function, bool has_inline_checks) {
+  auto& catalog = Immortal<Catalog>();
+  std::unique_lock lock(catalog.mutex);
+  if (const auto known = catalog.by_handle.find(function); known != catalog.by_handle.end())
+    return *known->second;
+  lock.unlock();
+  Kernel kernel = Query(function, has_inline_checks);
+  lock.lock();
+  return *(catalog.by_handle[function] = &*catalog.distinct.insert(std::move(kernel)).first);
 }
 
 }  // namespace
 
-std::shared_ptr<const Kernel> LookUpKernel(CUfunction function, bool has_inline_checks) {
-  auto& catalog = Immortal<Catalog>();
-  {
-    const std::lock_guard lock(catalog.mutex);
-    if (const auto known = catalog.kernels.find(function); known != catalog.kernels.end())
-      return known->second;
+const Kernel& LookUpKernel(CUfunction function, bool has_inline_checks) {
+  struct Recent {
+    CUfunction function;
+    uint64_t generation;
+    const Kernel* kernel;
+  };
+  static thread_local std::array<Recent, 256> recents{};
+  Recent& recent = recents[absl::HashOf(function) % recents.size()];
+  const uint64_t now = generation.load(std::memory_order_acquire);
+  if (recent.function != function || recent.generation != now) {
+    recent = {function, now, &FindOrQuery(function, has_inline_checks)};
   }
-  auto kernel = std::make_shared<const Kernel>(Query(function, has_inline_checks));
-  const std::lock_guard lock(catalog.mutex);
-  return catalog.kernels[function] = kernel;
+  return *recent.kernel;
 }
 
 void ForgetKernels() {
   auto& catalog = Immortal<Catalog>();
   const std::lock_guard lock(catalog.mutex);
-  catalog.kernels.clear();
+  catalog.by_handle.clear();
+  ++generation;
 }
 
 ArgumentScan ScanArguments(const Kernel& kernel, void** parameters, void** extra) {
-  const std::span<const char> packed = PackedArguments(extra);
+  const absl::string_view packed = PackedParameters(extra).value_or("");
   ArgumentScan scan;
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     const auto [offset, size] = kernel.parameters[index];

@@ -4,7 +4,6 @@
 #include <cuda.h>
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -15,13 +14,15 @@ namespace cudaguard {
 struct Kernel {
   struct Parameter {
     uint32_t offset, size;
+    auto operator<=>(const Parameter&) const = default;  // NOLINT(modernize-use-nullptr)
   };
-  std::string name;                   // Mangled.
-  std::vector<Parameter> parameters;  // Without the one that inline checks add.
+  std::string name;                                 // Mangled.
+  std::vector<Parameter> parameters;                // Without the one that inline checks add.
+  auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-// `function` may be a CUkernel. Never null.
-std::shared_ptr<const Kernel> LookUpKernel(CUfunction function, bool has_inline_checks);
+// `function` may be a CUkernel. The result is never destroyed, as records outlive an unload.
+const Kernel& LookUpKernel(CUfunction function, bool has_inline_checks);
 
 // Call when code is unloaded, as its handles may be used again.
 void ForgetKernels();

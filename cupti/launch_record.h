@@ -18,7 +18,7 @@ namespace cudaguard {
 
 // A kernel with its shape and arguments, launched directly or as a node of a graph.
 struct KernelRun {
-  std::shared_ptr<const Kernel> kernel;
+  const Kernel* kernel = nullptr;
   CUfunction function = nullptr;
   Dim3 grid{};
   Dim3 block{};

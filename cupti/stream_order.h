@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -64,7 +63,7 @@ class StreamOrder {
     std::vector<StreamId> unfinished;
   };
 
-  std::unordered_map<StreamId, Stream> streams_;
+  std::map<StreamId, Stream> streams_;
   std::map<CUcontext, Context> contexts_;
   StreamId last_id_ = 0;
 };

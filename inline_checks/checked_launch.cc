@@ -1,11 +1,12 @@
 // Appends the checks' parameter to a launch. This runs for every launch, so in the steady state it
-// takes no lock but the shadow table's and makes no driver call.
+// takes no lock and makes no driver call.
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "absl/hash/hash.h"
 #include "base/driver.h"
+#include "base/packed_parameters.h"
 #include "base/thread_id.h"
 #include "inline_checks/context_runtime.h"
 #include "inline_checks/inline_checks.h"
@@ -79,22 +80,30 @@ RootBounds BoundsOf(uint64_t root, NodeChecks* node) {
                                        : instrument::kUnknownBounds;
 }
 
+// Loops pass the same pointers again and again, and threads need not meet at the table's lock.
+RootBounds RecentBoundsOf(uint64_t root) {
+  struct Recent {
+    uint64_t root;
+    uint64_t version;
+    RootBounds bounds;
+  };
+  static thread_local std::array<Recent, 64> recents{};
+  Recent& recent = recents[absl::HashOf(root) % recents.size()];
+  const uint64_t version = Shadow().version();
+  if (recent.root == root && recent.version == version) return recent.bounds;
+  const RootBounds bounds = BoundsOf(root, nullptr);
+  // Only the table's own answers, since the driver's depend on the device.
+  if (bounds.begin != bounds.end) recent = {root, version, bounds};
+  return bounds;
+}
+
 // The program's own parameters, in either of the two ways that the driver takes them.
 class Arguments {
  public:
   Arguments(const LaunchRequest& request, const KernelLayout& layout)
-      : layout_(layout), pointers_(request.parameters) {
-    const char* buffer = nullptr;
-    const size_t* size = nullptr;
-    for (void** item = request.extra; item != nullptr && *item != CU_LAUNCH_PARAM_END; item += 2) {
-      if (item[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = static_cast<const char*>(item[1]);
-      if (item[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<const size_t*>(item[1]);
-    }
+      : layout_(layout), pointers_(request.parameters), packed_(PackedParameters(request.extra)) {
     // Past the parameters there may be padding, or our own from a graph node that was read back.
-    is_packed_ = buffer != nullptr && size != nullptr;
-    if (is_packed_) {
-      packed_ = {buffer, std::min<size_t>(*size, layout.header_offset)};
-    }
+    if (packed_) packed_ = packed_->substr(0, layout.header_offset);
   }
 
   // If not, the driver is left to refuse the launch.
@@ -105,11 +114,11 @@ class Arguments {
            !is_packed();
   }
 
-  bool is_packed() const { return is_packed_; }
-  absl::string_view packed() const { return packed_; }
+  bool is_packed() const { return packed_.has_value(); }
+  absl::string_view packed() const { return packed_.value_or(""); }
 
   uint64_t WordAt(uint32_t offset) const {
-    absl::string_view bytes = absl::ClippedSubstr(packed_, offset);
+    absl::string_view bytes = absl::ClippedSubstr(packed(), offset);
     if (!is_packed()) {
       const size_t index = ParameterIndex(layout_, offset);
       const auto [start, size] = layout_.parameters[index];
@@ -124,8 +133,7 @@ class Arguments {
  private:
   const KernelLayout& layout_;
   void** pointers_;
-  bool is_packed_ = false;
-  absl::string_view packed_;
+  std::optional<absl::string_view> packed_;
 };
 
 std::atomic<uint64_t>& NoMemoryGap() {
@@ -157,13 +165,17 @@ CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
     NoteLaunch(request.sequence, {request.grid, request.block, ThreadId()});
   }
 
-  if (arguments.is_packed()) {
-    storage_.resize(layout.header_offset / kWord);
-    std::ranges::copy(arguments.packed(), reinterpret_cast<char*>(storage_.data()));
-  }
+  const size_t own_bytes = arguments.is_packed() ? layout.header_offset : 0;
+  storage_.resize((own_bytes + sizeof(LaunchHeader) +
+                   layout.root_offsets.size() * sizeof(RootBounds) +
+                   layout.limits.size() * sizeof(instrument::LimitValues)) /
+                  kWord);
+  char* const start = reinterpret_cast<char*>(storage_.data());
+  std::ranges::copy(arguments.packed(), start);
+  char* next = start + own_bytes;
   const auto append = [&](const auto& value) {
-    storage_.resize(storage_.size() + sizeof(value) / kWord);
-    std::memcpy(&*(storage_.end() - sizeof(value) / kWord), &value, sizeof(value));
+    std::memcpy(next, &value, sizeof(value));
+    next += sizeof(value);
   };
   append(LaunchHeader{.runtime = plan.runtime->address(),
                       .node = node_checks_ != nullptr ? node_checks_->address() : 0,
@@ -172,7 +184,10 @@ CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
   absl::InlinedVector<std::pair<uint64_t, RootBounds>, 16> roots;
   for (const uint32_t offset : layout.root_offsets) {
     const uint64_t root = arguments.WordAt(offset);
-    append(roots.emplace_back(root, BoundsOf(root, node_checks_.get())).second);
+    const RootBounds bounds =
+        request.in_graph ? BoundsOf(root, node_checks_.get()) : RecentBoundsOf(root);
+    append(bounds);
+    if (!layout.limits.empty()) roots.emplace_back(root, bounds);
   }
   for (const instrument::Limit& limit : layout.limits) {
     append(Resolve(limit, roots[limit.root].first, roots[limit.root].second));

@@ -94,12 +94,11 @@ const Interpreter* LookForInterpreter() {
 }
 
 // A program may load an interpreter at any time.
-const Interpreter* RunningInterpreter() {
+const Interpreter* RunningInterpreter(uint64_t loads) {
   static constinit std::atomic<const Interpreter*> known{nullptr};
   static constinit std::atomic<uint64_t> searched_at{0};
   const Interpreter* interpreter = known.load();
   if (interpreter == nullptr) {
-    const uint64_t loads = CountModules().loaded;
     if (searched_at.load() >= loads) return known.load();
     interpreter = LookForInterpreter();
     if (interpreter != nullptr) known.store(interpreter);
@@ -184,8 +183,9 @@ const std::string* Keep(const Text& text) {
 
 }  // namespace
 
-uint64_t HashPythonStack(uint64_t seed) {
-  const Interpreter* interpreter = RunningInterpreter();
+uint64_t HashPythonStack(ModuleCounts modules) {
+  uint64_t seed = modules.unloaded;
+  const Interpreter* interpreter = RunningInterpreter(modules.loaded);
   if (interpreter == nullptr) return seed;
   const Layout& at = *interpreter->layout;
   // By content, since a code object's address is soon reused when it is freed.
@@ -204,7 +204,7 @@ uint64_t HashPythonStack(uint64_t seed) {
 
 std::vector<PythonFrame> CopyPythonStack() {
   std::vector<PythonFrame> frames;
-  const Interpreter* interpreter = RunningInterpreter();
+  const Interpreter* interpreter = RunningInterpreter(CountModules().loaded);
   if (interpreter == nullptr) return frames;
   const Layout& at = *interpreter->layout;
   const auto visit = [&](Object code, int offset) {

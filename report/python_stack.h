@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "report/module_map.h"
+
 namespace cudaguard {
 
 struct PythonFrame {
@@ -18,8 +20,8 @@ struct PythonFrame {
   int32_t called_natively;
 };
 
-// Differs between different Python stacks, and is `seed` for an empty one. Copies nothing.
-uint64_t HashPythonStack(uint64_t seed);
+// Differs between different Python stacks, and once another module is unloaded. Copies nothing.
+uint64_t HashPythonStack(ModuleCounts modules);
 
 // Innermost first.
 std::vector<PythonFrame> CopyPythonStack();

@@ -108,7 +108,7 @@ Stack NameFrames(std::span<const CodePlace> places) {
   const int depth = unw_backtrace(buffer.data(), buffer.size());
   const auto callers = std::span(buffer).subspan(1, std::max(depth, 1) - 1);
 
-  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules().unloaded));
+  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules()));
   std::atomic<uint64_t>& recent = recent_stacks[hash % recent_stacks.size()];
   uint64_t entry = recent.load(std::memory_order_acquire);
   if (entry >> kIdBits != hash >> kIdBits) {

@@ -27,6 +27,7 @@ void ShadowTable::EraseOverlapping(Layer& layer, uint64_t begin, uint64_t end) {
     if (&layer == &allocations_) EraseOverlapping(blocks_, old.address, old.end());
     if (observer_ != nullptr) observer_->OnErase(old);
     entry = layer.erase(entry);
+    ++version_;
   }
 }
 
@@ -39,6 +40,7 @@ void ShadowTable::Insert(const Allocation& allocation) {
 
 void ShadowTable::Add(const Allocation& allocation) {
   LayerOf(allocation).emplace(allocation.region_begin(), allocation);
+  ++version_;
   Announce(allocation);
 }
 
@@ -57,6 +59,7 @@ std::optional<Allocation> ShadowTable::MarkFreedIn(Layer& layer, uint64_t addres
   if (&layer == &allocations_) EraseOverlapping(blocks_, address, allocation.end());
   allocation.freed_at = NextSequence();
   allocation.free_stack = stack;
+  ++version_;
   if (observer_ != nullptr) observer_->OnFree(allocation);
   return allocation;
 }

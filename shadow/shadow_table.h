@@ -5,6 +5,7 @@
 // Locking: thread-safe. The lock is never held across a CUDA call or an unwind.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -52,6 +53,9 @@ class ShadowTable {
   // Replaces what overlaps [begin, end) with `pieces`, keeping the pool blocks that lie in them.
   void Reshape(uint64_t begin, uint64_t end, std::span<const Allocation> pieces);
 
+  // Changes with every change to the table, and is never 0. Takes no lock.
+  uint64_t version() const { return version_.load(std::memory_order_acquire); }
+
   // First tells `observer` of everything present. There is one observer at most.
   void Observe(ShadowObserver* observer);
 
@@ -68,6 +72,7 @@ class ShadowTable {
   Layer allocations_;
   Layer blocks_;
   ShadowObserver* observer_ = nullptr;
+  std::atomic<uint64_t> version_ = 1;
 };
 
 ShadowTable& Shadow();
