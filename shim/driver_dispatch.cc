@@ -11,6 +11,7 @@
 #include "shim/driver_types.h"
 #include "shim/graph_hooks.h"
 #include "shim/launch_hooks.h"
+#include "shim/legacy_launch_hooks.h"
 #include "shim/lifecycle.h"
 #include "shim/memory_hooks.h"
 #include "shim/module_hooks.h"

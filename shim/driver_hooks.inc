@@ -109,6 +109,16 @@ CUDAGUARD_STREAM_HOOK(cuLaunchKernelEx, ptsz, cuLaunchKernelEx, 11060, LaunchKer
 CUDAGUARD_STREAM_HOOK(cuLaunchCooperativeKernel, ptsz, cuLaunchCooperativeKernel, 9000, LaunchCooperativeKernel)
 CUDAGUARD_STREAM_HOOK(cuGraphLaunch, ptsz, cuGraphLaunch, 10000, GraphLaunch)
 
+// legacy_launch_hooks.h
+CUDAGUARD_DRIVER_HOOK(cuFuncSetBlockShape, cuFuncSetBlockShape, 2000, FuncSetBlockShape)
+CUDAGUARD_DRIVER_HOOK(cuFuncSetSharedSize, cuFuncSetSharedSize, 2000, FuncSetSharedSize)
+CUDAGUARD_DRIVER_HOOK(cuParamSeti, cuParamSeti, 2000, ParamSetInteger)
+CUDAGUARD_DRIVER_HOOK(cuParamSetv, cuParamSetv, 2000, ParamSetBytes)
+CUDAGUARD_DRIVER_HOOK(cuLaunch, cuLaunch, 2000, LaunchOneBlock)
+CUDAGUARD_DRIVER_HOOK(cuLaunchGrid, cuLaunchGrid, 2000, LaunchGrid)
+CUDAGUARD_DRIVER_HOOK(cuLaunchGridAsync, cuLaunchGridAsync, 2000, LaunchGridAsync)
+CUDAGUARD_DRIVER_HOOK(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000, LaunchOnSeveralDevices)
+
 // stream_hooks.h
 CUDAGUARD_DRIVER_HOOK(cuCtxSynchronize, cuCtxSynchronize, 2000, CurrentCtxSynchronize)
 CUDAGUARD_DRIVER_HOOK(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, CtxSynchronize)

@@ -1,118 +1,148 @@
-// The deprecated ways to launch a kernel.
+#include "shim/legacy_launch_hooks.h"
+
+#include <algorithm>
 #include <cstring>
-#include <deque>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/driver.h"
 #include "base/immortal.h"
-#include "inline_checks/inline_checks.h"
+#include "base/packed_parameters.h"
+#include "checker/launches.h"
 #include "inline_checks/kernel_registry.h"
-#include "report/coverage.h"
-#include "shim/module_hooks.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace cudaguard {
 namespace {
 
-// Most take their parameters from the function, where earlier calls put them. We keep a copy, to
-// find the pointers, and set our own parameter in the same way.
-struct Parameters {
-  std::mutex mutex;
-  std::map<CUfunction, std::string> by_function;
+// Most take their shape and parameters from the function, where earlier calls put them. We keep a
+// copy, and set our own parameter in the same way.
+struct Setup {
+  Dim3 block{};
+  uint32_t shared_bytes = 0;
+  std::string parameters;
 };
 
-CUresult Remember(CUresult result, CUfunction function, int offset, const void* bytes,
-                  size_t size) {
-  if (result != CUDA_SUCCESS) return result;
-  auto& parameters = Immortal<Parameters>();
-  const std::lock_guard lock(parameters.mutex);
-  std::string& packed = parameters.by_function[function];
-  packed.resize(std::max(packed.size(), offset + size));
-  std::memcpy(&packed[offset], bytes, size);
-  return result;
+struct Setups {
+  std::mutex mutex;
+  std::map<CUfunction, Setup> by_function;
+};
+
+template <typename Action>
+auto WithSetup(CUfunction function, Action action) {
+  auto& setups = Immortal<Setups>();
+  const std::lock_guard lock(setups.mutex);
+  return action(setups.by_function[function]);
 }
 
-std::string PackedParameters(CUfunction function) {
-  auto& parameters = Immortal<Parameters>();
-  const std::lock_guard lock(parameters.mutex);
-  return parameters.by_function[function];
+void RememberParameter(CUfunction function, int offset, const void* bytes, size_t size) {
+  WithSetup(function, [&](Setup& setup) {
+    setup.parameters.resize(std::max(setup.parameters.size(), offset + size));
+    std::memcpy(&setup.parameters[offset], bytes, size);
+  });
 }
 
-void Count(std::atomic<uint64_t>* gap) {
-  CountLaunches(gap == nullptr ? Coverage::kExact : Coverage::kGuarded);
-  if (gap != nullptr) ++*gap;
-}
-
-void AddChecks(CUfunction function) {
-  const KernelChecks kernel = FindKernel(function);
-  Count(kernel.layout == nullptr ? kernel.gap : nullptr);
-  if (kernel.layout == nullptr) return;
-  const uint32_t offset = kernel.layout->header_offset;
-  std::string packed = PackedParameters(function);
-  size_t size = packed.size();
-  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, packed.data(), CU_LAUNCH_PARAM_BUFFER_SIZE,
-                   &size, CU_LAUNCH_PARAM_END};
-  const CheckedLaunch launch({.function = function,
-                              .context = CurrentContext(),
-                              .extra = extra,
-                              .sequence = NextSequence(),
-                              .stack = CaptureStack()});
-  const auto total = static_cast<unsigned>(*static_cast<size_t*>(launch.extra()[3]));
+// `all` holds the program's parameters, which the function has already, and then ours.
+void SetOwnParameter(CUfunction function, absl::string_view all) {
+  const uint32_t offset = FindKernel(function).layout->header_offset;
   CUDAGUARD_DRIVER(cuParamSetv)
-  (function, static_cast<int>(offset), static_cast<char*>(launch.extra()[1]) + offset,
-   total - offset);
-  CUDAGUARD_DRIVER(cuParamSetSize)(function, total);
+  (function, static_cast<int>(offset), const_cast<char*>(all.data()) + offset, all.size() - offset);
+  CUDAGUARD_DRIVER(cuParamSetSize)(function, all.size());
+}
+
+CUresult LaunchAsSetUp(const Call& call, CUfunction function, int width, int height,
+                       CUstream stream, absl::FunctionRef<CUresult()> forward) {
+  Setup setup = WithSetup(function, [](const Setup& setup) { return setup; });
+  size_t size = setup.parameters.size();
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, setup.parameters.data(),
+                   CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+  return Launch({.api = call.api,
+                 .function = function,
+                 .grid = {static_cast<uint32_t>(width), static_cast<uint32_t>(height), 1},
+                 .block = setup.block,
+                 .shared_bytes = setup.shared_bytes,
+                 .stream = call.Resolve(stream),
+                 .extra = extra},
+                [&](void** /*parameters*/, void** new_extra) {
+                  if (new_extra != extra) SetOwnParameter(function, *PackedParameters(new_extra));
+                  return forward();
+                });
+}
+
+// The launches nest, each in its own context, so that one call forwards them all.
+CUresult LaunchEach(const Call& call, std::span<CUDA_LAUNCH_PARAMS> rest,
+                    absl::FunctionRef<CUresult()> forward) {
+  if (rest.empty()) return forward();
+  CUDA_LAUNCH_PARAMS& launch = rest.front();
+  CUcontext context = nullptr;
+  CUDAGUARD_DRIVER(cuStreamGetCtx)(launch.hStream, &context);
+  const OwnCallScope scope(context);
+  return Launch({.api = call.api,
+                 .function = launch.function,
+                 .grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ},
+                 .block = {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
+                 .shared_bytes = launch.sharedMemBytes,
+                 .stream = call.Resolve(launch.hStream),
+                 .parameters = launch.kernelParams},
+                [&](void** parameters, void** /*extra*/) {
+                  launch.kernelParams = parameters;
+                  return LaunchEach(call, rest.subspan(1), forward);
+                });
 }
 
 }  // namespace
 
+CUresult FuncSetBlockShape(const Call& call, CUfunction function, int x, int y, int z) {
+  const CUresult result = call.Forward(function, x, y, z);
+  const Dim3 block{static_cast<uint32_t>(x), static_cast<uint32_t>(y), static_cast<uint32_t>(z)};
+  if (result == CUDA_SUCCESS) WithSetup(function, [&](Setup& setup) { setup.block = block; });
+  return result;
+}
+
+CUresult FuncSetSharedSize(const Call& call, CUfunction function, unsigned bytes) {
+  const CUresult result = call.Forward(function, bytes);
+  if (result == CUDA_SUCCESS)
+    WithSetup(function, [&](Setup& setup) { setup.shared_bytes = bytes; });
+  return result;
+}
+
 CUresult ParamSetInteger(const Call& call, CUfunction function, int offset, unsigned value) {
-  return Remember(call.Forward(function, offset, value), function, offset, &value, sizeof(value));
+  const CUresult result = call.Forward(function, offset, value);
+  if (result == CUDA_SUCCESS) RememberParameter(function, offset, &value, sizeof value);
+  return result;
 }
 
 CUresult ParamSetBytes(const Call& call, CUfunction function, int offset, void* bytes,
                        unsigned size) {
-  return Remember(call.Forward(function, offset, bytes, size), function, offset, bytes, size);
+  const CUresult result = call.Forward(function, offset, bytes, size);
+  if (result == CUDA_SUCCESS) RememberParameter(function, offset, bytes, size);
+  return result;
 }
 
 CUresult LaunchOneBlock(const Call& call, CUfunction function) {
-  AddChecks(function);
-  return call.Forward(function);
+  return LaunchAsSetUp(call, function, 1, 1, nullptr, [&] { return call.Forward(function); });
 }
 
 CUresult LaunchGrid(const Call& call, CUfunction function, int width, int height) {
-  AddChecks(function);
-  return call.Forward(function, width, height);
+  return LaunchAsSetUp(call, function, width, height, nullptr,
+                       [&] { return call.Forward(function, width, height); });
 }
 
 CUresult LaunchGridAsync(const Call& call, CUfunction function, int width, int height,
                          CUstream stream) {
-  AddChecks(function);
-  return call.Forward(function, width, height, stream);
+  return LaunchAsSetUp(call, function, width, height, stream,
+                       [&] { return call.Forward(function, width, height, stream); });
 }
 
 CUresult LaunchOnSeveralDevices(const Call& call, CUDA_LAUNCH_PARAMS* launches, unsigned count,
                                 unsigned flags) {
   if (launches == nullptr) return call.Forward(launches, count, flags);
   std::vector<CUDA_LAUNCH_PARAMS> copies(launches, launches + count);
-  std::deque<CheckedLaunch> checked;
-  for (CUDA_LAUNCH_PARAMS& launch : copies) {
-    CUcontext context = nullptr;
-    CUDAGUARD_DRIVER(cuStreamGetCtx)(launch.hStream, &context);
-    const OwnCallScope scope(context);
-    checked.emplace_back(LaunchRequest{.function = launch.function,
-                                       .context = context,
-                                       .parameters = launch.kernelParams,
-                                       .sequence = NextSequence(),
-                                       .stack = CaptureStack()});
-    launch.kernelParams = checked.back().parameters();
-    Count(checked.back().gap());
-  }
-  return call.Forward(copies.data(), count, flags);
+  return LaunchEach(call, copies, [&] { return call.Forward(copies.data(), count, flags); });
 }
 
 }  // namespace cudaguard

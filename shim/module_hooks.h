@@ -49,15 +49,4 @@ CUresult LinkAddFile(const Call& call, CUlinkState link, CUjitInputType type, co
 CUresult LinkComplete(const Call& call, CUlinkState link, void** cubin, size_t* size);
 CUresult LinkDestroy(const Call& call, CUlinkState link);
 
-// In legacy_launch_hooks.cc.
-CUresult ParamSetInteger(const Call& call, CUfunction function, int offset, unsigned value);
-CUresult ParamSetBytes(const Call& call, CUfunction function, int offset, void* bytes,
-                       unsigned size);
-CUresult LaunchOneBlock(const Call& call, CUfunction function);
-CUresult LaunchGrid(const Call& call, CUfunction function, int width, int height);
-CUresult LaunchGridAsync(const Call& call, CUfunction function, int width, int height,
-                         CUstream stream);
-CUresult LaunchOnSeveralDevices(const Call& call, CUDA_LAUNCH_PARAMS* launches, unsigned count,
-                                unsigned flags);
-
 }  // namespace cudaguard

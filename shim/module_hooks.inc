@@ -24,11 +24,4 @@ CUDAGUARD_DRIVER_HOOK(cuLinkAddData_v2, cuLinkAddData, 6050, LinkAddData)
 CUDAGUARD_DRIVER_HOOK(cuLinkAddFile_v2, cuLinkAddFile, 6050, LinkAddFile)
 CUDAGUARD_DRIVER_HOOK(cuLinkComplete, cuLinkComplete, 5050, LinkComplete)
 CUDAGUARD_DRIVER_HOOK(cuLinkDestroy, cuLinkDestroy, 5050, LinkDestroy)
-// Deprecated launches, which would crash a checked kernel if they lacked its parameter.
-CUDAGUARD_DRIVER_HOOK(cuParamSeti, cuParamSeti, 2000, ParamSetInteger)
-CUDAGUARD_DRIVER_HOOK(cuParamSetv, cuParamSetv, 2000, ParamSetBytes)
-CUDAGUARD_DRIVER_HOOK(cuLaunch, cuLaunch, 2000, LaunchOneBlock)
-CUDAGUARD_DRIVER_HOOK(cuLaunchGrid, cuLaunchGrid, 2000, LaunchGrid)
-CUDAGUARD_DRIVER_HOOK(cuLaunchGridAsync, cuLaunchGridAsync, 2000, LaunchGridAsync)
-CUDAGUARD_DRIVER_HOOK(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000, LaunchOnSeveralDevices)
 // clang-format on

@@ -28,6 +28,7 @@ struct CUfunc_st {
   std::string name;
   std::vector<size_t> parameter_sizes;
   std::function<void(void** parameters)> run;
+  std::vector<char> set_parameters;  // For the deprecated launches.
 };
 
 struct CUgraphNode_st {
