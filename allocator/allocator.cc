@@ -77,7 +77,16 @@ class Allocator {
     } else {
       held_.Push(freed, bytes);
     }
-    ReleaseAll(held_.Shrink(policy_.Capacity(Clock::now()), kMostHeldEntries));
+    const auto now = Clock::now();
+    while (policy_.IsChurning(now) && held_.bytes() > policy_.Capacity(now)) {
+      const Allocation spare = held_.TakeSpare();
+      if (spare.tier == Tier::kGuarded) {
+        Unmap(spare);
+      } else {
+        Release(spare);
+      }
+    }
+    ReleaseAll(held_.Shrink(policy_.Capacity(now), kMostHeldEntries));
   }
 
   // Only guarded slots, whose release never waits for the device.

@@ -4,14 +4,14 @@ namespace cudaguard {
 
 void QuarantineQueue::Push(const Allocation& freed, uint64_t bytes) {
   entries_.emplace(++last_ticket_, Entry{freed, bytes});
-  if (freed.tier == Tier::kGuarded) slots_.emplace(freed.device, bytes, last_ticket_);
+  if (freed.tier == Tier::kGuarded) slots_.emplace(bytes, freed.device, last_ticket_);
   if (freed.kind == MemoryKind::kDevice) device_bytes_[freed.device] += bytes;
   bytes_ += bytes;
 }
 
 Allocation QuarantineQueue::Take(uint64_t ticket) {
   const auto [allocation, bytes] = entries_.extract(ticket).mapped();
-  slots_.erase({allocation.device, bytes, ticket});
+  slots_.erase({bytes, allocation.device, ticket});
   if (allocation.kind == MemoryKind::kDevice) device_bytes_[allocation.device] -= bytes;
   bytes_ -= bytes;
   return allocation;
@@ -25,9 +25,17 @@ std::vector<Allocation> QuarantineQueue::Shrink(uint64_t most_bytes, uint64_t mo
 }
 
 std::optional<Allocation> QuarantineQueue::TakeSlot(int device, uint64_t bytes) {
-  const auto slot = slots_.lower_bound({device, bytes, 0});
-  if (slot == slots_.lower_bound({device, bytes + 1, 0})) return std::nullopt;
+  const auto slot = slots_.lower_bound({bytes, device, 0});
+  if (slot == slots_.lower_bound({bytes, device + 1, 0})) return std::nullopt;
   return Take(std::get<2>(*slot));
+}
+
+Allocation QuarantineQueue::TakeSpare() {
+  constexpr uint64_t kFreesUntilUnused = 8192;
+  const auto& [oldest, entry] = *entries_.begin();
+  const bool reusable =
+      entry.allocation.tier == Tier::kGuarded && last_ticket_ - oldest < kFreesUntilUnused;
+  return Take(reusable ? std::get<2>(*slots_.rbegin()) : oldest);
 }
 
 std::vector<Allocation> QuarantineQueue::TakeIf(absl::FunctionRef<bool(const Allocation&)> wanted) {

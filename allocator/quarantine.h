@@ -24,6 +24,9 @@ class QuarantineQueue {
   std::vector<Allocation> Shrink(uint64_t most_bytes, uint64_t most_entries);
   // The oldest guarded slot of exactly `bytes`.
   std::optional<Allocation> TakeSlot(int device, uint64_t bytes);
+  // What a program that repeats itself will miss least. The oldest slot is often the one that it
+  // needs next, so unless that is long unused the largest goes. There must be an entry.
+  Allocation TakeSpare();
   std::vector<Allocation> TakeIf(absl::FunctionRef<bool(const Allocation&)> wanted);
 
   uint64_t bytes() const { return bytes_; }
@@ -39,7 +42,7 @@ class QuarantineQueue {
 
   uint64_t last_ticket_ = 0;
   absl::btree_map<uint64_t, Entry> entries_;                    // By ticket.
-  absl::btree_set<std::tuple<int, uint64_t, uint64_t>> slots_;  // Device, bytes and ticket.
+  absl::btree_set<std::tuple<uint64_t, int, uint64_t>> slots_;  // Bytes, device and ticket.
   uint64_t bytes_ = 0;
   std::map<int, uint64_t> device_bytes_;
 };

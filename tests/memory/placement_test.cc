@@ -90,6 +90,39 @@ TEST(QuarantineQueue, GivesUpTheOldestFirst) {
   EXPECT_EQ(queue.Shrink(100, 1).at(0).address, 2);
 }
 
+// How many of `sizes` find no slot in the last of some rounds, each of which holds all at once.
+int MissesInSteadyState(QuarantineQueue& queue, const std::vector<uint64_t>& sizes,
+                        uint64_t capacity, int rounds) {
+  int misses = 0;
+  for (int round = 0; round < rounds; ++round) {
+    misses = 0;
+    for (const uint64_t bytes : sizes) misses += queue.TakeSlot(0, bytes) ? 0 : 1;
+    for (const uint64_t bytes : sizes) {
+      queue.Push(Slot(bytes), bytes);
+      while (queue.bytes() > capacity) queue.TakeSpare();
+    }
+  }
+  return misses;
+}
+
+TEST(QuarantineQueue, LoopThatOutgrowsItMissesOnlyItsLargestSlot) {
+  QuarantineQueue queue;
+  EXPECT_EQ(MissesInSteadyState(queue, {1, 2, 3, 4, 5, 6, 100}, 105, 3), 1);
+}
+
+TEST(QuarantineQueue, SlotsOfAnEarlierLoopMakeRoomInTheEnd) {
+  QuarantineQueue queue;
+  MissesInSteadyState(queue, {1, 2, 3, 4, 5, 6}, 105, 1);
+  EXPECT_EQ(MissesInSteadyState(queue, {100}, 105, 10000), 0);
+}
+
+TEST(QuarantineQueue, MemoryThatIsNeverReusedGoesBeforeAnySlot) {
+  QuarantineQueue queue;
+  queue.Push({.address = 1, .size = 1, .kind = MemoryKind::kPinned}, 1);
+  queue.Push(Slot(2), 100);
+  EXPECT_EQ(queue.TakeSpare().address, 1);
+}
+
 TEST(HoldingPolicy, KeepsMoreOnlyWhileTheProgramChurns) {
   using std::chrono::seconds;
   HoldingPolicy policy(10);
