@@ -28,8 +28,8 @@ LaunchRequest RequestFor(const LaunchCall& call, CUcontext context, bool in_grap
 }
 
 KernelRun DescribeRun(const LaunchRequest& request, const CheckedLaunch* checked) {
-  const bool exact = checked != nullptr && checked->gap() == nullptr;
-  const Kernel& kernel = LookUpKernel(request.function, exact);
+  const Kernel& kernel =
+      LookUpKernel(request.function, checked != nullptr && checked->is_rewritten());
   const LibraryCall* call = LibraryCallScope::Current();
   return {.kernel = &kernel,
           .function = request.function,
@@ -38,7 +38,7 @@ KernelRun DescribeRun(const LaunchRequest& request, const CheckedLaunch* checked
           .shared_bytes = request.shared_bytes,
           .arguments = ScanArguments(kernel, request.parameters, request.extra),
           .stack = request.stack,
-          .exact = exact,
+          .exact = checked != nullptr && checked->gap() == nullptr,
           .library_call = call != nullptr ? std::make_shared<const LibraryCall>(*call) : nullptr};
 }
 

@@ -151,11 +151,12 @@ CheckedLaunch::CheckedLaunch(const LaunchRequest& request)
     gap_ = plan.kernel.gap;
     return;
   }
+  is_rewritten_ = true;
   const KernelLayout& layout = *plan.kernel.layout;
   const Arguments arguments(request, layout);
   if (!arguments.IsWellFormed()) return;
   if (plan.kernel.gap != nullptr) plan.kernel.gap->fetch_add(1, std::memory_order_relaxed);
-  if (plan.runtime->address() == 0) ++NoMemoryGap();
+  if (plan.runtime->address() == 0) gap_ = &NoMemoryGap();
   plan.runtime->PrepareForLaunch(layout.uses_table);
   if (request.in_graph) {
     node_checks_ = std::make_shared<NodeChecks>(

@@ -42,6 +42,8 @@ class CheckedLaunch {
 
   void** parameters() const { return parameters_; }
   void** extra() const { return extra_; }
+  // Whether the kernel was rewritten, and so takes one more parameter than the program knows of.
+  bool is_rewritten() const { return is_rewritten_; }
   // Null if the kernel carries inline checks; else the counter of why not, for the caller to raise
   // at each run.
   std::atomic<uint64_t>* gap() const { return gap_; }
@@ -51,6 +53,7 @@ class CheckedLaunch {
  private:
   void** parameters_ = nullptr;
   void** extra_ = nullptr;
+  bool is_rewritten_ = false;
   std::atomic<uint64_t>* gap_ = nullptr;
   std::shared_ptr<NodeChecks> node_checks_;
   size_t packed_size_ = 0;

@@ -61,6 +61,40 @@ def test_count_stays_exact_while_the_watcher_reads_it(run):
     assert result.status == harness.EXIT_ON_ERROR, result.stderr
 
 
+@pytest.mark.parametrize("options", ["", "inline=0"])
+@pytest.mark.parametrize("scenario", ["launch-grid", "multi-device"])
+def test_deprecated_launch_is_checked_and_blamed(run, scenario, options):
+    result = run(scenario, options)
+    assert harness.passes_through(result.only("out-of-bounds-write")["stack"], HOST, scenario)
+    assert "grid (2, 1, 1), block (3, 1, 1)" in result.stderr
+
+
+def test_repeated_launch_sees_a_free_in_between(run):
+    result = run("repeat-after-free")
+    result.only("use-after-free")
+    assert result.summary["sites"][0]["count"] == 1
+
+
+def test_kernel_without_memory_for_its_checks_falls_back_to_canaries(run):
+    result = run("overrun", STAND_IN_FAIL="cuMemHostRegister_v2:1")
+    assert harness.passes_through(result.only("out-of-bounds-write")["stack"], HOST, "OVERRUN")
+    assert (result.coverage["launches_exact"], result.coverage["launches_guarded"]) == (0, 7)
+    assert "no-memory-for-checks: 7" in result.stderr
+
+
+def test_any_one_driver_call_may_fail(run):
+    for call in range(1, 1000):
+        result = run("everything", STAND_IN_FAIL=f"*:{call}")
+        if "stand-in driver: failing" not in result.stderr:
+            break
+        # The program gives up, with status 1, only when it cannot load its kernel.
+        assert result.status == 0 or (result.status, result.coverage["launches_exact"]) == (1, 0)
+        assert not result.findings, result.stderr
+        assert result.of("summary"), result.stderr
+    assert 30 < call < 999
+    assert result.coverage["launches_exact"] == 3
+
+
 def test_host_pointer(run):
     assert "host memory" in run("host-pointer").only("wild-pointer")["message"]
 

@@ -10,6 +10,8 @@
 #include <string>
 #include <thread>
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 namespace {
 
 constexpr int64_t kBytes = 100;
@@ -63,6 +65,40 @@ void OverrunWhileWatched() {
   }
 }
 
+void OverrunByLaunchGrid() {
+  CUdeviceptr arguments[] = {Allocate(), kBytes};
+  cuFuncSetBlockShape(store, 3, 1, 1);
+  cuParamSetv(store, 0, arguments, sizeof arguments);
+  cuParamSetSize(store, sizeof arguments);
+  cuLaunchGrid(store, 2, 1);  // launch-grid
+}
+
+void OverrunByMultiDeviceLaunch() {
+  CUdeviceptr innocent = Allocate(), overrun = Allocate();
+  int64_t inside = 0, outside = kBytes;
+  void* arguments[][2] = {{&innocent, &inside}, {&overrun, &outside}};
+  CUDA_LAUNCH_PARAMS launches[] = {{store, 2, 1, 1, 3, 1, 1, 0, stream, arguments[0]},
+                                   {store, 2, 1, 1, 3, 1, 1, 0, stream, arguments[1]}};
+  cuLaunchCooperativeKernelMultiDevice(launches, 2, 0);  // multi-device
+}
+
+// Correct, and goes on as far as it can when a driver call fails.
+void ABitOfEverything() {
+  const CUdeviceptr data = Allocate();
+  if (data == 0 || stream == nullptr) return;
+  Store(data, kBytes - 1);
+  CUgraph graph = nullptr;
+  CUgraphExec replay = nullptr;
+  if (cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL)) return;
+  Store(data, 0);
+  if (cuStreamEndCapture(stream, &graph) || cuGraphInstantiate(&replay, graph, 0)) return;
+  cuGraphLaunch(replay, stream);
+  cuMemFree(Allocate());
+  cuGraphLaunch(replay, stream);
+  cuMemFree(data);
+  cuDevicePrimaryCtxReset(0);
+}
+
 void HostPointer() {
   static char host[kBytes];
   Store(reinterpret_cast<CUdeviceptr>(host), 0);
@@ -79,6 +115,15 @@ void ReplayAfterFree() {
   cuGraphLaunch(replay, stream);
   cuMemFree(data);                // FREE
   cuGraphLaunch(replay, stream);  // REPLAY
+}
+
+// The same pointer and call site as a launch that was fine.
+void RepeatAfterFree() {
+  const CUdeviceptr data = Allocate();
+  for (int repeat = 0; repeat < 3; ++repeat) {
+    if (repeat == 2) cuMemFree(data);
+    Store(data, 0);
+  }
 }
 
 void OverrunAroundReset() {
@@ -103,8 +148,12 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios = {{"correct", Correct},
                                                        {"overrun", Overrun},
                                                        {"while-watched", OverrunWhileWatched},
+                                                       {"launch-grid", OverrunByLaunchGrid},
+                                                       {"multi-device", OverrunByMultiDeviceLaunch},
+                                                       {"everything", ABitOfEverything},
                                                        {"host-pointer", HostPointer},
                                                        {"replay-after-free", ReplayAfterFree},
+                                                       {"repeat-after-free", RepeatAfterFree},
                                                        {"around-reset", OverrunAroundReset},
                                                        {"among-many", FreedAmongMany}};
   if (argc != 3) return 2;
