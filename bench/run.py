@@ -9,14 +9,15 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from limited_run import run_limited
 from table import CUDAGUARD, NATIVE, SANITIZER, Measurement, format_suite
 
 SUITES = ("kernels", "launches", "cublas", "allocation", "python", "startup")
@@ -39,25 +40,20 @@ def command_of(suite: str, build: Path) -> list[str]:
     return [str(build / "programs" / f"bench_{suite}")]
 
 
-def run_once(suite: str, command: list[str], tool: Tool, limit: float) -> list[Measurement]:
-    start = time.perf_counter()
-    done = subprocess.run(
-        tool.prefix + command,
-        env=os.environ | tool.environment,
-        capture_output=True,
-        text=True,
-        timeout=limit,
-        check=False,
-    )
-    seconds = time.perf_counter() - start
-    if done.returncode != 0:
+def run_once(
+    suite: str, command: list[str], tool: Tool, limit: float
+) -> tuple[list[Measurement], bool]:
+    """Returns what was measured, and whether the run ended within the limit."""
+    done = run_limited(tool.prefix + command, os.environ | tool.environment, limit)
+    if done.status not in (0, None):
         output = (done.stdout + done.stderr)[-2000:]
-        raise BenchmarkError(f"status {done.returncode} under {tool.name}\n{output}")
-    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+        raise BenchmarkError(f"status {done.status} under {tool.name}\n{output}")
+    *whole_lines, _ = done.stdout.split("\n")
+    rows = [json.loads(line) for line in whole_lines if line.startswith("{")]
     measurements = [Measurement(r["name"], r["value"], r["unit"], r["result"]) for r in rows]
-    if suite == "startup":
-        measurements.append(Measurement("whole process, warm cache", seconds, "s", ""))
-    return measurements
+    if suite == "startup" and done.status == 0:
+        measurements.append(Measurement("whole process, warm cache", done.seconds, "s", ""))
+    return measurements, done.status == 0
 
 
 def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> None:
@@ -68,26 +64,31 @@ def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> Non
     if options.soak and suite == "launches":
         size = ["--soak"]
     rows: dict[str, dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    overdue: dict[str, float] = {}
     for repeat in range(options.repeats):
         for tool in tools:
             slow = tool.name == SANITIZER
-            if slow and repeat > 0:
+            if tool.name in overdue or (slow and repeat > 0):
                 continue
             arguments = ["--quick"] if slow else size
             try:
-                measurements = run_once(suite, command + arguments, tool, options.limit)
-            except (BenchmarkError, subprocess.TimeoutExpired) as error:
+                measurements, finished = run_once(suite, command + arguments, tool, options.limit)
+            except BenchmarkError as error:
                 if not slow:
                     raise
                 print(f"{suite}: no figures for {SANITIZER}: {error}", file=sys.stderr)
                 continue
+            if not finished:
+                overdue[tool.name] = options.limit
             for measurement in measurements:
                 rows[measurement.name][tool.name].append(measurement)
-    print(format_suite(suite, rows, with_mean=suite in ("kernels", "python")), flush=True)
+    print(format_suite(suite, rows, overdue, with_mean=suite in ("kernels", "python")), flush=True)
     for name, by_tool in rows.items():
         results = {tool: {m.result for m in runs} for tool, runs in by_tool.items()}
         if len(set().union(*results.values())) > 1:
             raise BenchmarkError(f"results of {name} differ: {results}")
+    if late := [name for name in overdue if name != SANITIZER]:
+        raise BenchmarkError(f"the {' and '.join(late)} run took over {options.limit:g} s")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -113,6 +114,11 @@ def main() -> int:
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", "--id=0"]
     print(subprocess.check_output(query, text=True), flush=True)
 
+    # A run has a process group of its own, which a signal to ours would leave alive.
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+
     status = 0
     with tempfile.TemporaryDirectory() as cache:
         # A warning fails the run too: every benchmark is a correct program.
@@ -124,7 +130,7 @@ def main() -> int:
         for suite in options.suite or SUITES:
             try:
                 run_suite(suite, tools, options)
-            except (BenchmarkError, OSError, subprocess.TimeoutExpired) as error:
+            except (BenchmarkError, OSError) as error:
                 print(f"{suite}: {error}", file=sys.stderr)
                 status = 1
     return status

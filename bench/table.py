@@ -30,7 +30,7 @@ def quantity(value: float, unit: str, sign: str = "") -> str:
 
 def ratios(row: ByTool, tool: str) -> list[float]:
     """Each run of `tool` against the native run just before it."""
-    pairs = zip(row[NATIVE], row.get(tool, ()))
+    pairs = zip(row.get(NATIVE, ()), row.get(tool, ()))
     return [run.value / native.value for native, run in pairs if native.value > 0]
 
 
@@ -41,21 +41,47 @@ def spread(values: Sequence[float]) -> str:
     return f"{median(values):.2f}x{extremes}"
 
 
-def format_suite(suite: str, rows: Mapping[str, ByTool], with_mean: bool) -> str:
+def unit_of(row: ByTool) -> str:
+    return next(run.unit for runs in row.values() for run in runs)
+
+
+def missing(tool: str, overdue: Mapping[str, float]) -> str:
+    return f"over {overdue[tool]:g} s" if tool in overdue else "-"
+
+
+def format_row(row: ByTool, overdue: Mapping[str, float]) -> list[str]:
+    unit = unit_of(row)
+    medians = {tool: median(run.value for run in runs) for tool, runs in row.items() if runs}
+
+    def cell(tool: str) -> str:
+        if tool not in medians:
+            return missing(tool, overdue)
+        if tool == NATIVE or NATIVE not in medians:
+            return quantity(medians[tool], unit)
+        return spread(ratios(row, tool))
+
+    difference = "-"
+    if NATIVE in medians and CUDAGUARD in medians:
+        difference = quantity(medians[CUDAGUARD] - medians[NATIVE], unit, "+")
+    return [cell(NATIVE), cell(CUDAGUARD), difference, cell(SANITIZER)]
+
+
+def format_mean(timed: Sequence[ByTool], tool: str, overdue: Mapping[str, float]) -> str:
+    """Over all of the rows or none: a mean of some would not compare with the next column's."""
+    if not all(row.get(tool) for row in timed):
+        return missing(tool, overdue)
+    return spread([geometric_mean(run) for run in zip(*(ratios(row, tool) for row in timed))])
+
+
+def format_suite(
+    suite: str, rows: Mapping[str, ByTool], overdue: Mapping[str, float], with_mean: bool
+) -> str:
+    """`overdue` has the limit, in seconds, of each tool whose run was cut short."""
     lines = [[suite, NATIVE, CUDAGUARD, "difference", SANITIZER], ["---"] * 5]
-    for name, row in rows.items():
-        unit = row[NATIVE][0].unit
-        native, guarded = (median(m.value for m in row[tool]) for tool in (NATIVE, CUDAGUARD))
-        ours, theirs = (spread(ratios(row, tool)) for tool in (CUDAGUARD, SANITIZER))
-        lines.append(
-            [name, quantity(native, unit), ours, quantity(guarded - native, unit, "+"), theirs]
-        )
+    lines += [[name, *format_row(row, overdue)] for name, row in rows.items()]
     if with_mean:
-        timed = [row for row in rows.values() if row[NATIVE][0].unit == "s"]
-        ours, theirs = (
-            spread([geometric_mean(run) for run in zip(*(ratios(row, tool) for row in timed))])
-            for tool in (CUDAGUARD, SANITIZER)
-        )
+        timed = [row for row in rows.values() if unit_of(row) == "s"]
+        ours, theirs = (format_mean(timed, tool, overdue) for tool in (CUDAGUARD, SANITIZER))
         lines.append(["geometric mean", "", ours, "", theirs])
     widths = [max(map(len, column)) for column in zip(*lines)]
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)

@@ -63,7 +63,7 @@ def measure(name: str, rounds: int) -> None:
     times = [seconds_per_step(workload, workload.steps_per_round) for _ in range(rounds)]
     seconds = statistics.median(times)
     print(json.dumps({"name": name, "value": seconds, "unit": "s", "result": result}))
-    print(json.dumps({"name": f"{name}_memory", "value": memory, "unit": "B", "result": ""}))
+    print(json.dumps({"name": f"{name}_memory", "value": memory, "unit": "bytes", "result": ""}))
 
 
 def main() -> None:
