@@ -26,11 +26,11 @@ void Require(CUresult result) {
 bool IsNamed(const Operand& operand, absl::string_view name) { return operand.name == name; }
 
 // Positive and near 1, so that every element shows in the result.
-void Fill(const Operand& operand, Random& random, Bytes& bytes) {
+void Fill(const Operand& operand, int64_t largest_integer, Random& random, Bytes& bytes) {
   const absl::string_view type = operand.element.plural;
   const size_t size = std::clamp<size_t>(operand.element.part_bytes(), 1, 8);
   for (size_t i = 0; i < bytes.size() / size; ++i) {
-    uint64_t bits = Between(random, 1, 3);
+    uint64_t bits = std::min(Between(random, 1, 3), largest_integer);
     const auto near_one = [&](uint64_t half, int mantissa_bits) {
       bits = half + Between(random, 0, (int64_t{2} << mantissa_bits) - 1);
     };
@@ -90,7 +90,7 @@ class Experiment {
   Experiment(const Case& test, Random& random, size_t tail) : test_(test) {
     const auto add = [&](const Operand& operand) {
       Bytes bytes(ExtentOf(operand).bytes + tail);
-      Fill(operand, random, bytes);
+      Fill(operand, test.largest_integer, random, bytes);
       return buffers.emplace_back(operand, std::move(bytes)).address;
     };
     for (Operand operand : test.operands) {

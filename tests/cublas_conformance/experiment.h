@@ -31,6 +31,7 @@ struct Case {
   std::string text;
   Operands operands;
   std::function<Returned(const Addresses&)> call;
+  int64_t largest_integer = 3;  // In an input; the least is 1.
 };
 
 // Each check returns what is wrong. Nullopt means that the library does not support the call.

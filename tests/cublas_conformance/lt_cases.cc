@@ -12,6 +12,10 @@ namespace {
 
 using P = Parameter;
 
+// An 8-bit result that saturates hides its inputs. With inputs of 1, this k and floats below 2,
+// alpha * k + beta * C + bias is at most 36: short of 127, and of the 90 that D holds beforehand.
+constexpr int64_t kIntegerDepth = 16;
+
 struct Variant {
   cudaDataType input = CUDA_R_16F, output = CUDA_R_16F;
   int multiple = 8;  // Of every size.
@@ -65,9 +69,8 @@ class Problem {
  public:
   Problem(const Variant& variant, Random& random)
       : variant_(variant), random_(random), batch_(Between(random, 1, 2)) {
-    // A longer sum would saturate 8-bit integers, and hide the last element.
     const bool integers = variant.input == CUDA_R_8I;
-    const int64_t m = Size(), n = Size(), k = integers ? 16 : Size();
+    const int64_t m = Size(), n = Size(), k = integers ? kIntegerDepth : Size();
     const cudaDataType scale = variant.input == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F;
     if (variant.transform) {
       cublasLtMatrixTransformDescInit(&transform_, scale);
@@ -200,6 +203,9 @@ Case LtCase(const std::string& variant, Random& random) {
   const auto problem = std::make_shared<Problem>(Variants().at(variant), random);
   Case test{"cublasLt " + variant, problem->Describe(),
             [problem](const Addresses& addresses) { return problem->Call(addresses); }};
+  if (const Variant& v = Variants().at(variant); v.input == CUDA_R_8I && !v.transform) {
+    test.largest_integer = 1;
+  }
   for (const Operand& operand : test.operands) {
     if (operand.layout != Layout::kVector) test.text += "; " + DescribeExtent(operand);
   }

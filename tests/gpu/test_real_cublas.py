@@ -11,7 +11,6 @@ from gpu_harness import program
 USER = harness.REPOSITORY / "tests" / "cublas_conformance" / "overreading_user.cu"
 EXCUSED = [
     r"cublasLt relu gradient.*: [ABC] has an unused",  # The mask may hide it.
-    r"cublasLt alpha vector: C has an unused",  # An 8-bit result may saturate whatever C is.
     r"cublasLt .*: unsupported",  # Which features exist depends on the GPU.
     r"cublas.gbmv\w*: [xy] has an unused",  # The band may end before the vector does.
     r"cublas.getriBatched: pivots has an unused",  # The last row can only swap with itself.
