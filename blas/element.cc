@@ -33,6 +33,8 @@ Element RealPart(const Element& element) {
 }
 
 Element ScaleElement(int64_t compute_type, bool complex) {
+  // CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT, which the headers of cuBLAS 13.0 lack.
+  constexpr int64_t kEmulatedDouble = 79;
   switch (compute_type) {
     case CUBLAS_COMPUTE_16F:
     case CUBLAS_COMPUTE_16F_PEDANTIC:
@@ -49,7 +51,7 @@ Element ScaleElement(int64_t compute_type, bool complex) {
       return ElementOf(complex ? CUDA_C_32F : CUDA_R_32F);
     case CUBLAS_COMPUTE_64F:
     case CUBLAS_COMPUTE_64F_PEDANTIC:
-    case CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT:
+    case kEmulatedDouble:
       return ElementOf(complex ? CUDA_C_64F : CUDA_R_64F);
     default:
       return {};
