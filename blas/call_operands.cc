@@ -132,7 +132,8 @@ std::optional<Operands> OperandsOf(const Arguments& arguments, bool scalars_on_d
   return operands;
 }
 
-std::vector<Arguments> SplitGroups(const Arguments& arguments) {
+std::optional<std::vector<Arguments>> SplitGroups(const Arguments& arguments) {
+  if (arguments[P::group_count] < 0) return std::nullopt;
   const Signature& signature = *arguments.signature;
   const uint64_t scalar_bytes = ElementFor(arguments, {.pointer = P::alpha}).bits / 8;
   std::vector<Arguments> groups;
@@ -143,13 +144,15 @@ std::vector<Arguments> SplitGroups(const Arguments& arguments) {
     for (const Parameter parameter : signature.words()) {
       uint64_t& word = group.Word(parameter);
       const Role role = kParameters[parameter].role;
+      const bool per_group = signature.IsPerGroup(parameter);
+      if (word == 0 && (per_group || role == Role::kScalar)) return std::nullopt;
       if (role == Role::kArray) word += members_before * sizeof(void*);
       if (role == Role::kScalar) word += index * scalar_bytes;
-      if (!signature.IsPerGroup(parameter)) continue;
-      if (word == 0) return {};
+      if (!per_group) continue;
       const size_t bytes = signature.BytesOf(parameter);
       std::memcpy(&word, reinterpret_cast<const char*>(word) + index * bytes, bytes);
     }
+    if (group[P::group_size] < 0) return std::nullopt;
     members_before += group[P::group_size];
   }
   return groups;

@@ -14,6 +14,7 @@ namespace cudaguard::blas {
 std::optional<Operands> OperandsOf(const Arguments& arguments, bool scalars_on_device);
 
 // The groups of a grouped call, each as a batched call. Reads the host arrays, as cuBLAS will.
-std::vector<Arguments> SplitGroups(const Arguments& arguments);
+// Nullopt if it will reject the call for a missing array or a negative count.
+std::optional<std::vector<Arguments>> SplitGroups(const Arguments& arguments);
 
 }  // namespace cudaguard::blas

@@ -86,7 +86,8 @@ class Collector {
                            mode == CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST;
       const Factor beta = AddScalar(P::beta, scale, on_host);
       if (mode == CUBLASLT_POINTER_MODE_DEVICE_VECTOR) operands_.back().columns = {"m", d.rows};
-      if (arguments_[P::Cdesc] != 0) Add(Read(P::C, P::Cdesc, kMayBeOutput | kOptional), beta);
+      const Parameter layout = arguments_[P::Cdesc] != 0 ? P::Cdesc : P::Ddesc;
+      Add(Read(P::C, layout, kMayBeOutput | kOptional), beta);
     }
     Add(a, alpha);
     Add(b, alpha);
@@ -229,7 +230,9 @@ class Collector {
     if (has(CUBLASLT_EPILOGUE_BIAS | kBiasGradient)) {
       Element usual = d.operand.element;
       if (a.operand.element.bits <= 8 && usual.bits != 16) {
-        const bool integers = matmul.Int(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) == CUBLAS_COMPUTE_32I;
+        const int32_t compute = matmul.Int(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
+        const bool integers =
+            compute == CUBLAS_COMPUTE_32I || compute == CUBLAS_COMPUTE_32I_PEDANTIC;
         usual = integers ? scale : ElementOf(CUDA_R_16BF);
       }
       AddVector("bias", matmul.Address(CUBLASLT_MATMUL_DESC_BIAS_POINTER),

@@ -98,7 +98,7 @@ CUDAGUARD_ROUTINE(SDCZ(V2, trmm), (handle, side, uplo, trans, diag, m, n, alpha,
 
 // Extensions.
 CUDAGUARD_ROUTINE(SDCZ(WIDE, geam), (handle, transa, transb, m, n, alpha, A, lda, beta, B, ldb, C, ldc), In(A).Matrix(m, n).By(transa).Times(alpha).With(kMayBeOutput), In(B).Matrix(m, n).By(transb).Times(beta).With(kMayBeOutput), kProductC)
-CUDAGUARD_ROUTINE(SDCZ(WIDE, dgmm), (handle, side, m, n, A, lda, x, incx, C, ldc), In(A).Matrix(m, n).With(kMayBeOutput), In(x).AnyStep(m, n).By(side), kProductC)
+CUDAGUARD_ROUTINE(SDCZ(WIDE, dgmm), (handle, side, m, n, A, lda, x, incx, C, ldc), In(A).Matrix(m, n).With(kMayBeOutput), In(x).AnyStep(m, n).By(side).With(kMayBeOutput), kProductC)
 CUDAGUARD_ROUTINE(SDCZ(ONLY, tpttr), (handle, uplo, n, AP, A, lda), In(AP).Packed(n), Out(A).Triangle(n))
 CUDAGUARD_ROUTINE(SDCZ(ONLY, trttp), (handle, uplo, n, A, lda, AP), In(A).Triangle(n), Out(AP).Packed(n))
 CUDAGUARD_ROUTINE(SDCZ(ONLY, getrfBatched), (handle, n, A, lda, pivots, info, batchCount), Out(A).Matrix(n, n), kPivots.With(kWritten), kInfo)

@@ -4,7 +4,9 @@
 #include <exception>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "allocator/allocator.h"
@@ -77,20 +79,22 @@ void PadForDefect(const blas::KnownDefect& defect, const Operands& operands) {
   }
 }
 
+Judgement PassOnInvalidCall() {
+  static auto& count = CoverageGap(
+      "cublas-invalid-arguments",
+      "cuBLAS calls were passed on unchecked: a size, leading dimension, flag or layout is "
+      "invalid, so look at the status they return");
+  ++count;
+  return Judgement::kUnverified;
+}
+
 Judgement JudgeUngrouped(const Binding& binding, const Arguments& arguments, StackId stack,
                          KeptCall& kept) {
   const bool on_device = ScalarsOnDevice(binding, arguments);
   const std::optional<Operands> operands = binding.signature.symbol().form == blas::Form::kLt
                                                ? LtOperandsOf(arguments, binding.library)
                                                : OperandsOf(arguments, on_device);
-  if (!operands) {
-    static auto& count = CoverageGap(
-        "cublas-invalid-arguments",
-        "cuBLAS calls were passed on unchecked: a size, leading dimension, flag or layout is "
-        "invalid, so look at the status they return");
-    ++count;
-    return Judgement::kUnverified;
-  }
+  if (!operands) return PassOnInvalidCall();
   kept.defect = FindKnownDefect(binding.library.version, *operands, ComputeCapability);
   if (kept.defect != nullptr) PadForDefect(*kept.defect, *operands);
   const Judgement judgement =
@@ -105,7 +109,9 @@ Judgement Judge(const Binding& binding, const Arguments& arguments, StackId stac
   if (!arguments.Has(P::group_count)) {
     return std::max(judgement, JudgeUngrouped(binding, arguments, stack, kept));
   }
-  for (const Arguments& group : SplitGroups(arguments)) {
+  const std::optional<std::vector<Arguments>> groups = SplitGroups(arguments);
+  if (!groups) return PassOnInvalidCall();
+  for (const Arguments& group : *groups) {
     judgement = std::max(judgement, JudgeUngrouped(binding, group, stack, kept));
   }
   return judgement;

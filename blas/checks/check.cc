@@ -87,6 +87,14 @@ Operand MemberAt(Operand array, uint64_t address) {
   return array;
 }
 
+bool IsInPlace(const Operand& output, const Operand& input) {
+  if (!input.Is(kMayBeOutput) || input.address != output.address) return false;
+  if (input.layout != Layout::kVector) return true;
+  // Each element of a vector must feed only the result that replaces it.
+  return std::min(output.rows.value, output.columns.value) == 1 &&
+         ExtentOf(input).bytes == ExtentOf(output).bytes;
+}
+
 class Checker {
  public:
   Checker(const Arguments& arguments, std::span<const Operand> operands, StackId stack)
@@ -104,7 +112,7 @@ class Checker {
     std::vector<Operand> arrays;
     for (const Operand& operand : operands_) {
       if (operand.Is(kOnHost) && !operand.Is(kCopied)) continue;
-      if (!operand.Is(kPointerArray)) {
+      if (!operand.Is(kPointerArray) || operand.element.bits == 0) {
         CheckMemory(operand);
       } else if (ExtentOf(operand).bytes > 0 && CheckMemory(PointersOf(operand))) {
         arrays.push_back(operand);
@@ -141,8 +149,9 @@ class Checker {
 
   void CheckHostScalar(const Operand& scalar) {
     if (scalar.address == 0) return Lower(Judgement::kUnverified);  // cuBLAS rejects it.
+    if (scalar.element.bits == 0) return CountUntrackedOperand();
     const RangeVerdict verdict = CheckRange(scalar.address, ExtentOf(scalar).bytes);
-    if (verdict.status == RangeStatus::kUnknown || scalar.element.bits == 0) return;
+    if (verdict.status == RangeStatus::kUnknown) return;
     if (verdict.status != RangeStatus::kInside) return Raise({What::kOutOfRange, scalar, verdict});
     // A result is delivered by a copy, which also reaches device memory.
     if (!scalar.Is(kWritten) && IsDeviceOnly(verdict.allocation)) {
@@ -186,10 +195,7 @@ class Checker {
   // Scalars are left out: they are read before anything is written.
   static bool Collide(const Operand& output, const Operand& input) {
     if (input.Is(kWritten) || input.columns.name == nullptr) return false;
-    if (input.address == 0 || (input.Is(kMayBeOutput) && input.address == output.address)) {
-      return false;
-    }
-    return Overlap(output, input);
+    return input.address != 0 && !IsInPlace(output, input) && Overlap(output, input);
   }
 
   void CheckOverlap(const Operand& output) {

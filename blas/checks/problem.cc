@@ -17,6 +17,14 @@ Direction DirectionOf(const Operand& operand) {
   return operand.Is(kWritten) ? Direction::kWrite : Direction::kRead;
 }
 
+// Whether the call is right after all if a scalar on the device happens to be zero.
+bool DependsOnDeviceScalar(const Problem& problem) {
+  const bool overlap = problem.what == What::kOverlap;
+  const Operand& input = overlap ? problem.other : problem.operand;
+  return input.factor.name != nullptr && input.factor.host_value == nullptr &&
+         (overlap || !input.Is(kAlwaysLoaded));
+}
+
 void ExplainOverrun(const Operand& operand, const Allocation& allocation, Finding& finding) {
   if (operand.layout == Layout::kMatrix && operand.batch.value == 1 && operand.element.bits >= 8) {
     const auto size = [](const Term& term) { return static_cast<uint64_t>(term.value); };
@@ -98,13 +106,6 @@ Kind KindOf(const Problem& problem) {
       break;
   }
   return Kind::kInvalidArgument;
-}
-
-bool DependsOnDeviceScalar(const Problem& problem) {
-  const bool overlap = problem.what == What::kOverlap;
-  const Operand& input = overlap ? problem.other : problem.operand;
-  return input.factor.name != nullptr && input.factor.host_value == nullptr &&
-         (overlap || !input.Is(kAlwaysLoaded));
 }
 
 Severity SeverityOf(const Problem& problem) {

@@ -1,7 +1,7 @@
 // What can be wrong with an operand, and how that reads as a finding.
 #pragma once
 
-#include <string>
+#include <cstdint>
 
 #include "blas/call.h"
 #include "blas/operand.h"
@@ -28,9 +28,6 @@ struct Problem {
 };
 
 Kind KindOf(const Problem& problem);
-
-// Whether the call is right after all if a scalar on the device happens to be zero.
-bool DependsOnDeviceScalar(const Problem& problem);
 
 // A warning does not stop the call.
 Severity SeverityOf(const Problem& problem);

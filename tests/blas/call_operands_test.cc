@@ -50,11 +50,18 @@ TEST(OperandsOf, FollowsEachRoutinesRules) {
 TEST(SplitGroups, GivesEachGroupItsOwnSizesAndPointers) {
   const int operations[] = {0, 0}, sizes[] = {2, 6}, counts[] = {3, 4};
   const auto at = [](const void* array) { return reinterpret_cast<int64_t>(array); };
-  Values values = {
-      {P::transa, at(operations)}, {P::transb, at(operations)}, {P::A, 0x1000},
-      {P::alpha, 0x2000},          {P::group_count, 2},         {P::group_size, at(counts)}};
+  Values values = {{P::transa, at(operations)}, {P::transb, at(operations)}, {P::A, 0x1000},
+                   {P::alpha, 0x2000},          {P::beta, 0x3000},           {P::group_count, 2},
+                   {P::group_size, at(counts)}};
   for (const P size : {P::m, P::n, P::k, P::lda, P::ldb, P::ldc}) values[size] = at(sizes);
-  const std::vector<Arguments> groups = SplitGroups(CallOf("cublasDgemmGroupedBatched", values));
+  const auto split = [&](Values changes) {
+    changes.insert(values.begin(), values.end());
+    return SplitGroups(CallOf("cublasDgemmGroupedBatched", changes));
+  };
+  const int negative[] = {-1, 4};
+  EXPECT_FALSE(split({{P::group_size, at(negative)}}));
+  for (const P array : {P::alpha, P::beta, P::m}) EXPECT_FALSE(split({{array, 0}}));
+  const std::vector<Arguments> groups = split({}).value();
   ASSERT_EQ(groups.size(), 2);
   const Operand a = OperandOf(groups[1], "A");
   EXPECT_TRUE(a.Is(kPointerArray));

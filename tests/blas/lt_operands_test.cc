@@ -22,6 +22,9 @@ class LtMatmul : public testing::Test {
   void Set(cublasLtMatrixLayoutAttribute_t attribute, auto value) {
     ASSERT_EQ(cublasLtMatrixLayoutSetAttribute(&a_, attribute, &value, sizeof value), 0);
   }
+  void SetOthers(cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    ASSERT_EQ(cublasLtMatrixLayoutSetAttribute(&others_, attribute, &value, sizeof value), 0);
+  }
   void Set(cublasLtMatmulDescAttributes_t attribute, auto value) {
     ASSERT_EQ(cublasLtMatmulDescSetAttribute(&matmul_, attribute, &value, sizeof value), 0);
   }
@@ -32,7 +35,7 @@ class LtMatmul : public testing::Test {
     const Arguments call = CallOf("cublasLtMatmul", {{P::computeDesc, at(&matmul_)},
                                                      {P::Adesc, at(&a_)},
                                                      {P::Bdesc, at(&others_)},
-                                                     {P::Cdesc, at(&others_)},
+                                                     {P::Cdesc, describes_c_ ? at(&others_) : 0},
                                                      {P::Ddesc, at(&others_)}});
     const Operands operands =
         LtOperandsOf(call, {.get_layout_attribute = cublasLtMatrixLayoutGetAttribute,
@@ -44,6 +47,8 @@ class LtMatmul : public testing::Test {
     }
     return end;
   }
+
+  bool describes_c_ = true;
 
  private:
   cublasLtMatmulDescOpaque_t matmul_{};
@@ -79,6 +84,21 @@ TEST_F(LtMatmul, Epilogues) {
   Set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CUDA_R_32F);
   EXPECT_EQ(End("bias"), 40 * 4);
   EXPECT_EQ(End("aux"), (32 * 128 + 40) / 8);
+}
+
+TEST_F(LtMatmul, TheBiasOfAnIntegerProductHasTheScaleType) {
+  Set(CUBLASLT_MATRIX_LAYOUT_TYPE, CUDA_R_8I);
+  SetOthers(CUBLASLT_MATRIX_LAYOUT_TYPE, CUDA_R_8I);
+  Set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+  for (const cublasComputeType_t type : {CUBLAS_COMPUTE_32I, CUBLAS_COMPUTE_32I_PEDANTIC}) {
+    Set(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, type);
+    EXPECT_EQ(End("bias"), 40 * 4) << type;
+  }
+}
+
+TEST_F(LtMatmul, WithoutADescriptorCIsLaidOutLikeD) {
+  describes_c_ = false;
+  EXPECT_EQ(End("C"), (32 * 64 + 40) * 2);
 }
 
 TEST_F(LtMatmul, WithoutBetaThereIsNoC) {

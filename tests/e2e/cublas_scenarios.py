@@ -1,13 +1,16 @@
 """Calls the stand-in cuBLAS through ctypes. Usage: cublas_scenarios.py SCENARIO"""
 
 import ctypes
+import os
 import sys
-from ctypes import byref, c_double, c_float, c_longlong, c_size_t, c_void_p
+from ctypes import byref, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
 
 N = 8
 FLOATS = N * N
 INVALID_VALUE = 7
 DEVICE_MODE = 1
+LEFT, RIGHT = 0, 1
+FLOAT, COMPUTE_FLOAT, UNKNOWN_TYPE = 0, 68, 999
 
 cuda = ctypes.CDLL("libcuda.so.1")
 cublas = ctypes.CDLL("libcublas.so.13")
@@ -61,6 +64,48 @@ def legacy_gemm(a, c, alpha):
     arguments = (c_float(alpha), a, N, filled(), N, c_float(2), c, N)
     cublas.cublasSgemm(ord("n"), ord("N"), N, N, N, *arguments)
     return cublas.cublasGetError()
+
+
+def idle():
+    """A library with routines that the stand-in lacks, which do nothing and succeed."""
+    return ctypes.CDLL(os.environ["IDLE_CUBLAS"])
+
+
+def dgmm_into_x(side, m, n):
+    x = filled(m * n)
+    return idle().cublasSdgmm(handle, side, m, n, filled(m * n), m, x, 1, x, m)
+
+
+def batched_ex(data_type, compute_type):
+    a, b, c = ((upload(c_void_p, [filled()]), data_type, N) for _ in range(3))
+    arguments = (scalar(1), *a, *b, scalar(0), *c, 1, compute_type, -1)
+    assert idle().cublasGemmBatchedEx(handle, 0, 0, N, N, N, *arguments) == 0
+
+
+def elementwise_product_in_place():
+    assert dgmm_into_x(LEFT, N, 1) == 0
+    assert dgmm_into_x(RIGHT, 1, N) == 0
+    assert dgmm_into_x(RIGHT, 1, 1) == 0
+
+
+def groups_without_scalars():
+    """cuBLAS rejects the call, and must get the chance to."""
+    flags, sizes, counts = ((c_int * 2)(value, value) for value in (0, N, 1))
+    a, b, c = ((upload(c_void_p, [filled(), filled()]), sizes) for _ in range(3))
+    arguments = (flags, flags, sizes, sizes, sizes, None, *a, *b, None, *c, 2, counts)
+    assert idle().cublasSgemmGroupedBatched(handle, *arguments) == 0
+
+
+def known_types():
+    batched_ex(FLOAT, COMPUTE_FLOAT)
+
+
+def unknown_element_type():
+    batched_ex(UNKNOWN_TYPE, COMPUTE_FLOAT)
+
+
+def unknown_compute_type():
+    batched_ex(FLOAT, UNKNOWN_TYPE)
 
 
 def correct_calls():
@@ -138,6 +183,10 @@ def misaligned_input():
 def output_overlaps_input():
     whole = filled(2 * FLOATS)
     assert gemm(whole, c=shifted(whole, FLOATS - 1)) == INVALID_VALUE
+
+
+def output_overlaps_diagonal():
+    assert dgmm_into_x(LEFT, N, 2) == INVALID_VALUE
 
 
 def outputs_overlap():

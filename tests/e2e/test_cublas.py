@@ -9,15 +9,47 @@ import pytest
 import harness
 
 SCENARIOS = Path(__file__).with_name("cublas_scenarios.py")
+IDLE_ROUTINES = ["GemmBatchedEx", "Sdgmm", "SgemmGroupedBatched"]
 
 
-def run(scenario, **env):
-    return harness.run_on_stand_in([sys.executable, SCENARIOS, scenario], env=env)
+def build(output, source, *flags):
+    command = ["cc", "-xc", "-", "-xnone", "-o", output, f"-L{harness.STAND_IN}", *flags]
+    subprocess.run(command, input=source, text=True, check=True)
 
 
-@pytest.mark.parametrize("scenario", ["correct_calls", "correct_legacy_calls"])
-def test_correct_calls_give_their_results_silently(scenario):
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    idle = tmp_path_factory.mktemp("idle") / "libidle.so"
+    source = "".join(f"int cublas{name}(void) {{ return 0; }}" for name in IDLE_ROUTINES)
+    build(idle, source, "-shared", "-fPIC")
+
+    def run(scenario, **env):
+        command = [sys.executable, SCENARIOS, scenario]
+        return harness.run_on_stand_in(command, env={"IDLE_CUBLAS": str(idle), **env})
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "scenario", ["correct_calls", "correct_legacy_calls", "elementwise_product_in_place"]
+)
+def test_correct_calls_give_their_results_silently(run, scenario):
     run(scenario).assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "reasons"),
+    [
+        ("known_types", []),
+        ("unknown_element_type", ["cublas-untracked-operand"]),
+        ("unknown_compute_type", ["cublas-untracked-operand"]),
+        ("groups_without_scalars", ["cublas-invalid-arguments"]),
+    ],
+)
+def test_what_cannot_be_checked_is_passed_on_and_counted(run, scenario, reasons):
+    result = run(scenario)
+    result.assert_clean()
+    assert [gap["id"] for gap in result.coverage["reasons"] if "cublas" in gap["id"]] == reasons
 
 
 @pytest.mark.parametrize(
@@ -29,6 +61,7 @@ def test_correct_calls_give_their_results_silently(scenario):
         ("host_input", "wild-pointer", "A"),
         ("misaligned_input", "misaligned", "A"),
         ("output_overlaps_input", "invalid-argument", "C"),
+        ("output_overlaps_diagonal", "invalid-argument", "C"),
         ("outputs_overlap", "invalid-argument", "C[1]"),
         ("stride_leads_before_start", "out-of-bounds-read", "A"),
         ("short_member", "out-of-bounds-read", "B[1]"),
@@ -40,7 +73,7 @@ def test_correct_calls_give_their_results_silently(scenario):
         ("overstated_workspace", "out-of-bounds-write", "workspace"),
     ],
 )
-def test_a_bad_call_is_reported_and_not_carried_out(scenario, kind, operand):
+def test_a_bad_call_is_reported_and_not_carried_out(run, scenario, kind, operand):
     result = run(scenario)
     assert result.only(kind)["operand"] == operand
     assert result.status == harness.EXIT_ON_ERROR, result.stderr
@@ -53,13 +86,13 @@ def test_a_bad_call_is_reported_and_not_carried_out(scenario, kind, operand):
         ("freed_workspace", "use-after-free"),
     ],
 )
-def test_a_doubtful_call_is_a_warning_and_goes_ahead(scenario, kind):
+def test_a_doubtful_call_is_a_warning_and_goes_ahead(run, scenario, kind):
     result = run(scenario)
     assert result.only(kind)["severity"] == "warning"
     assert result.status == 0, result.stderr
 
 
-def test_lookups_by_handle_keep_each_version_to_itself():
+def test_lookups_by_handle_keep_each_version_to_itself(run):
     result = run("every_version")
     finding = result.only("out-of-bounds-read")
     assert finding["api"] == "cublasSgemm"
@@ -67,14 +100,9 @@ def test_lookups_by_handle_keep_each_version_to_itself():
     assert result.status == harness.EXIT_ON_ERROR, result.stderr
 
 
-def test_a_documented_overread_is_padded_on_the_affected_gpu_only():
+def test_a_documented_overread_is_padded_on_the_affected_gpu_only(run):
     run("known_overread", STAND_IN_CAPABILITY="12").assert_clean()
     run("known_overread").only("device-fault")
-
-
-def build(output, source, *flags):
-    command = ["cc", "-xc", "-", "-xnone", "-o", output, f"-L{harness.STAND_IN}", *flags]
-    subprocess.run(command, input=source, text=True, check=True)
 
 
 START = """
@@ -136,7 +164,7 @@ def test_a_cublas_under_any_name_keeps_its_kernels_as_they_are(function, reason,
     assert reason in [gap["id"] for gap in result.coverage["reasons"]]
 
 
-def test_a_statically_linked_cublas_is_a_gap_in_the_coverage(tmp_path):
+def test_a_statically_linked_cublas_is_a_gap_in_the_coverage(run, tmp_path):
     main = """__attribute__((section(".nv_fatbin"))) const char kernels[] = "x";
               const char variable[] = "CUBLAS_LOGDEST_DBG";
               int main(void) { start(); }"""
