@@ -1,6 +1,7 @@
 """The `cudaguard` and `python -m cudaguard` commands, which hand over to the native launcher."""
 
 import os
+import shutil
 import signal
 import sys
 from typing import NoReturn
@@ -22,8 +23,8 @@ def with_interpreter(arguments: list[str]) -> list[str]:
         if argument in ("-m", "-c") or (argument.endswith(".py") and not argument.startswith("-")):
             separator = [] if "--" in flags else ["--"]
             return [*flags, *separator, sys.executable, *arguments[index:]]
-        if "--" in flags:
-            break
+        if "--" in flags or shutil.which(argument):
+            break  # A command, and what follows is its own.
     return arguments
 
 

@@ -34,14 +34,20 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 def _restart_with_preload(config: pytest.Config) -> None:
     preload = os.environ.get("LD_PRELOAD", "")
-    if str(LIBRARY) in preload:
+    # LD_PRELOAD cannot hold a space, but the search path can.
+    by_name = " " in str(LIBRARY)
+    library = LIBRARY.name if by_name else str(LIBRARY)
+    if library in preload.split():
         raise pytest.UsageError(f"--cudaguard: the loader could not preload {LIBRARY}")
     if list(config.invocation_params.args) != sys.argv[1:]:
         raise pytest.UsageError(
             "--cudaguard cannot restart a program that calls pytest.main(); run that program with"
             " `python -m cudaguard`"
         )
-    os.environ["LD_PRELOAD"] = f"{preload} {LIBRARY}".strip()
+    os.environ["LD_PRELOAD"] = f"{preload} {library}".strip()
+    if by_name:
+        folders = (str(LIBRARY.parent), os.environ.get("LD_LIBRARY_PATH"))
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     sys.stdout.flush()
     os.execv(sys.executable, Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1])
 

@@ -36,9 +36,8 @@ def test_last():
 """
 
 
-@pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    site = tmp_path_factory.mktemp("site")
+def install(site):
+    """Returns a function that runs Python with the package in `site`."""
     package = shutil.copytree(harness.REPOSITORY / "python" / "cudaguard", site / "cudaguard")
     for folder in ("bin", "lib"):
         (package / folder).symlink_to(harness.BUILD / folder)
@@ -55,6 +54,11 @@ def python(tmp_path_factory):
     return python
 
 
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    return install(tmp_path_factory.mktemp("site"))
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -63,6 +67,8 @@ def python(tmp_path_factory):
         ["--leaks=0", "frames.py"],
         ["--", "frames.py"],
         ["--", sys.executable, "frames.py"],
+        ["env", sys.executable, "frames.py"],
+        ["--leaks=0", "env", sys.executable, "-m", "frames"],
     ],
 )
 def test_runs_a_script(python, arguments):
@@ -92,6 +98,13 @@ def test_finding_fails_exactly_its_test(python, tmp_path, flags):
     }
     assert all("error[out-of-bounds-write]" in text for text in failures.values())
     assert not any("pluggy" in text for text in failures.values())
+
+
+def test_plugin_works_from_a_path_with_a_space(tmp_path):
+    python = install(tmp_path / "my site")
+    (tmp_path / "test_it.py").write_text(TESTS)
+    done = python("-m", "pytest", "--cudaguard", "test_it.py", cwd=tmp_path)
+    assert "4 failed, 3 passed" in done.stdout, done.stdout + done.stderr
 
 
 def test_plugin_is_idle_without_its_flag(python, tmp_path):
