@@ -67,6 +67,8 @@ class _Finder:
         if name not in _waiting:
             return None
         for finder in sys.meta_path[sys.meta_path.index(_Finder) + 1 :]:
+            if not hasattr(finder, "find_spec"):
+                continue  # The import system allows finders of the old protocol.
             spec: Any = finder.find_spec(name, path, target)
             if spec is not None:
                 spec.loader = spec.loader and _Loader(spec)
