@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from python.interpreters import SUPPORTED, interpreter
 
 POOL = """
 import device
@@ -32,12 +33,12 @@ IMPORT_LATER = "device.start(); from pycuda import _driver"
 
 @pytest.fixture
 def run(tmp_path):
-    def run(script, options="", pool=POOL):
+    def run(script, options="", pool=POOL, python=sys.executable):
         (tmp_path / "pycuda").mkdir(exist_ok=True)
         (tmp_path / "pycuda" / "_driver.py").write_text(pool)
         (tmp_path / "app.py").write_text("import device\n" + textwrap.dedent(script))
         env = {"PYTHONPATH": str(Path(__file__).parent / "python")}
-        return harness.run_on_stand_in([sys.executable, tmp_path / "app.py"], options, env)
+        return harness.run_on_stand_in([python, tmp_path / "app.py"], options, env)
 
     return run
 
@@ -55,9 +56,11 @@ def reasons(result):
     return [reason["id"] for reason in result.coverage["reasons"]]
 
 
+@pytest.mark.parametrize("version", SUPPORTED)
 @pytest.mark.parametrize("start", [IMPORT_FIRST, IMPORT_LATER])
-def test_block_has_its_own_bounds_and_stack(run, start):
-    allocation = run(overrun(start)).only("out-of-bounds-write")["allocation"]
+def test_block_has_its_own_bounds_and_stack(run, start, version):
+    result = run(overrun(start), python=interpreter(version))
+    allocation = result.only("out-of-bounds-write")["allocation"]
     assert allocation["size"] == 100
     assert [frame["line"] for frame in allocation["stack"]] == [4]
 
@@ -67,7 +70,19 @@ def test_import_that_starts_cuda_is_patched_later(run):
     run(overrun(start), pool="import device; device.start()" + POOL).only("out-of-bounds-write")
 
 
-def test_cuda_started_by_a_thread_while_the_main_one_waits(run):
+def test_import_passes_a_finder_that_has_no_find_spec(run):
+    script = """
+        import sys
+        class OldFinder:
+            def find_module(self, name, path=None):
+                return None
+        sys.meta_path.insert(0, OldFinder())
+    """
+    run(script + overrun(IMPORT_LATER)).only("out-of-bounds-write")
+
+
+@pytest.mark.parametrize("version", SUPPORTED)
+def test_cuda_started_by_a_thread_while_the_main_one_waits(run, version):
     script = """
         import sys, threading, time
         from pycuda import _driver
@@ -81,7 +96,7 @@ def test_cuda_started_by_a_thread_while_the_main_one_waits(run):
             device.clear(int(block), 101)
         threading.Thread(target=work).start()
     """
-    run(script).only("out-of-bounds-write")
+    run(script, python=interpreter(version)).only("out-of-bounds-write")
 
 
 @pytest.mark.parametrize("release", ["block.free()", "del block"])

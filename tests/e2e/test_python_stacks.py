@@ -1,34 +1,26 @@
-"""Python frames in stacks, under each supported interpreter that is on PATH."""
+"""Python frames in stacks, under each supported interpreter that is installed."""
 
-import functools
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import harness
+from python.interpreters import SUPPORTED, interpreter
 
 PROGRAM = Path(__file__).parent / "python" / "frames.py"
 DEVICE = PROGRAM.with_name("device.py")
 
 
-@functools.cache
-def works(command):
-    return shutil.which(command) and subprocess.run([command, "-c", ""]).returncode == 0
-
-
 def run(version, scenario, program=PROGRAM):
-    if not works(f"python{version}"):
-        pytest.skip(f"python{version} is not on PATH")
-    return harness.run_on_stand_in([f"python{version}", program, scenario])
+    return harness.run_on_stand_in([interpreter(version), program, scenario])
 
 
 def names(stack):
     return [frame.get("function") for frame in stack]
 
 
-@pytest.fixture(params=["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.fixture(params=SUPPORTED)
 def version(request):
     return request.param
 
