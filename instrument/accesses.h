@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "instrument/access_site.h"
 #include "instrument/ptx.h"
-#include "instrument/rewriter.h"
 #include "instrument/values.h"
 
 namespace cudaguard::instrument {

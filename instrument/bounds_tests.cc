@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "instrument/twins.h"
+
 namespace cudaguard::instrument {
 namespace {
 

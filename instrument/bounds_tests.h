@@ -6,6 +6,7 @@
 
 #include "instrument/check_plan.h"
 #include "instrument/code_writer.h"
+#include "instrument/limit.h"
 #include "instrument/regions.h"
 
 namespace cudaguard::instrument {
@@ -76,8 +77,5 @@ class BoundsTests {
   std::map<Reg, Bounds> caches_;  // By owner.
   std::string stale_;             // A predicate: the host's bounds no longer hold.
 };
-
-// The register that holds the local address of the thread's Frame, in kernels and functions alike.
-inline constexpr absl::string_view kFrameRegister = "%cudaguard_frame";
 
 }  // namespace cudaguard::instrument

@@ -1,13 +1,8 @@
 #include "instrument/call_graph.h"
 
-#include <algorithm>
-#include <bit>
-
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
-#include "instrument/bounds_tests.h"
-#include "instrument/function_rewriter.h"
-#include "instrument/lexer.h"
+#include "absl/strings/str_cat.h"
+#include "instrument/twins.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -50,72 +45,6 @@ std::string ShapeOf(const Signature& signature) {
   return shape;
 }
 
-// Writes functions that hand their arguments on to another.
-class Forwarder {
- public:
-  explicit Forwarder(const Signature& signature) : signature_(signature) {}
-
-  std::string Head(absl::string_view name, absl::string_view more_parameters) const {
-    return absl::StrCat(
-        ".func ",
-        signature_.results.empty() ? "" : "(" + Declare(signature_.results, "result", ", ") + ") ",
-        name, "(", Declare(signature_.parameters, "given", ", "),
-        signature_.parameters.empty() ? "" : ", ", more_parameters, ")");
-  }
-
-  std::string Prototype() const {
-    return absl::StrCat(
-        "prototype: .callprototype ",
-        signature_.results.empty() ? "" : "(" + Declare(signature_.results, "", ", ") + ") ", "_ (",
-        Declare(signature_.parameters, "", ", "), ");\n");
-  }
-
-  std::string CallAndReturn(absl::string_view callee, bool with_frame,
-                            absl::string_view prototype = "") const {
-    std::vector<std::string> arguments;
-    for (size_t i = 0; i < signature_.parameters.size(); ++i)
-      arguments.push_back(absl::StrCat("passed", i));
-    if (with_frame) arguments.emplace_back(kFrameRegister);
-    return absl::StrCat(
-        "{\n.reg .b64 piece;\n", Declare(signature_.parameters, "passed", ";\n"),
-        signature_.parameters.empty() ? "" : ";\n", Declare(signature_.results, "returned", ""),
-        signature_.results.empty() ? "" : ";\n", Copy(signature_.parameters, "given", "passed"),
-        "call ", signature_.results.empty() ? "" : "(returned0), ", callee, ", (",
-        absl::StrJoin(arguments, ", "), ")", prototype, ";\n",
-        Copy(signature_.results, "returned", "result"), "ret;\n}\n");
-  }
-
- private:
-  static std::string Declare(const std::vector<Variable>& variables, absl::string_view stem,
-                             absl::string_view separator) {
-    std::vector<std::string> declarations;
-    for (const Variable& variable : variables) {
-      const size_t at = variable.text.rfind(variable.name);
-      declarations.push_back(absl::StrCat(
-          variable.text.substr(0, at), stem.empty() ? "_" : absl::StrCat(stem, declarations.size()),
-          variable.text.substr(at + variable.name.size())));
-    }
-    return absl::StrJoin(declarations, separator);
-  }
-
-  static std::string Copy(const std::vector<Variable>& variables, absl::string_view from,
-                          absl::string_view to) {
-    std::string code;
-    for (size_t i = 0; i < variables.size(); ++i) {
-      const uint64_t piece = uint64_t{1}
-                             << std::countr_zero(variables[i].size | variables[i].alignment | 8);
-      for (uint64_t offset = 0; offset < variables[i].size; offset += piece) {
-        absl::SubstituteAndAppend(&code,
-                                  "ld.param.b$0 piece, [$1$3+$4]; st.param.b$0 [$2$3+$4], piece;\n",
-                                  piece * 8, from, to, i, offset);
-      }
-    }
-    return code;
-  }
-
-  const Signature& signature_;
-};
-
 }  // namespace
 
 CallGraph::CallGraph(Module& module, bool relocatable)
@@ -126,13 +55,14 @@ CallGraph::CallGraph(Module& module, bool relocatable)
       functions_[function->name] = function;
     }
   }
+  std::set<absl::string_view> address_taken;
   const auto note_use = [&](absl::string_view name, bool takes_address, bool in_code) {
     const auto it = functions_.find(name);
     if (it == functions_.end()) return;
     if (LaunchesKernels(name) || (it->second->is_kernel && in_code && relocatable)) {
       throw Unsupported("it launches kernels from the device");
     }
-    if (takes_address && !it->second->is_kernel) address_taken_.insert(name);
+    if (takes_address && !it->second->is_kernel) address_taken.insert(name);
   };
   for (const auto& item : module.items) {
     if (const Variable* variable = std::get_if<Variable>(&item)) {
@@ -145,7 +75,7 @@ CallGraph::CallGraph(Module& module, bool relocatable)
       }
     }
   }
-  for (const absl::string_view name : address_taken_) {
+  for (const absl::string_view name : address_taken) {
     if (HasTwin(name))
       address_taken_by_shape_[ShapeOf(functions_[name]->signature)].push_back(name);
   }
@@ -232,32 +162,13 @@ CallGraph::Redirected CallGraph::RedirectCalls(Function& function) {
   return result;
 }
 
-std::string CallGraph::StandInTwin(const Function& declaration) {
-  const Forwarder forwarder(declaration.signature);
-  return absl::StrCat(
-      ".weak ",
-      forwarder.Head(TwinName(declaration.name), absl::StrCat(".reg .b32 ", kFrameRegister)),
-      "\n{\n", forwarder.CallAndReturn(declaration.name, false), "}\n");
-}
-
 absl::string_view CallGraph::Dispatcher(const Signature& signature,
                                         const std::vector<absl::string_view>& targets) {
   absl::string_view& name = dispatcher_by_shape_[ShapeOf(signature)];
   if (!name.empty()) return name;
   name = module_.Keep(absl::StrCat("__cudaguard_dispatch", dispatcher_by_shape_.size()));
-  const Forwarder forwarder(signature);
-  const std::string head =
-      forwarder.Head(name, absl::StrCat(".reg .b32 ", kFrameRegister, ", .reg .b64 target"));
-  absl::StrAppend(&dispatcher_declarations_, head, ";\n");
-  absl::StrAppend(&dispatchers_, head, "\n{\n.reg .b64 known;\n.reg .pred other;\n");
-  for (size_t i = 0; i < targets.size(); ++i) {
-    absl::SubstituteAndAppend(
-        &dispatchers_,
-        "mov.u64 known, $0;\nsetp.ne.u64 other, known, target;\n@other bra next$1;\n$2next$1:\n",
-        targets[i], i, forwarder.CallAndReturn(TwinName(targets[i]), true));
-  }
-  absl::StrAppend(&dispatchers_, forwarder.Prototype(),
-                  forwarder.CallAndReturn("target", false, ", prototype"), "}\n");
+  absl::StrAppend(&dispatcher_declarations_, DispatcherHead(name, signature), ";\n");
+  dispatchers_ += DispatcherDefinition(name, signature, targets);
   return name;
 }
 

@@ -1,8 +1,4 @@
 // Who calls whom in a module, and the redirection of calls to checked twins.
-//
-// A device function needs its kernel's Frame, so its checked twin takes one more parameter. The
-// original stays as it is for callers that we cannot change: other parts of a link, unchecked
-// kernels, and function pointers that we do not recognise.
 #pragma once
 
 #include <set>
@@ -28,7 +24,6 @@ class CallGraph {
   const Function* Definition(absl::string_view name) const;
   // Whether callers should look for a twin of this function, here or in another part of the link.
   bool HasTwin(absl::string_view name) const;
-  bool IsAddressTaken(absl::string_view name) const { return address_taken_.contains(name); }
 
   struct Redirected {
     bool passes_frame = false;
@@ -36,8 +31,6 @@ class CallGraph {
   };
   Redirected RedirectCalls(Function& function);
 
-  // A weak twin that calls the original, for when the part that defines it was not rewritten.
-  std::string StandInTwin(const Function& declaration);
   // The functions through which indirect calls were redirected.
   const std::string& dispatcher_declarations() const { return dispatcher_declarations_; }
   const std::string& dispatchers() const { return dispatchers_; }
@@ -51,7 +44,6 @@ class CallGraph {
   const bool relocatable_;
   NameMap<const Function*> functions_;  // The definition, if there is one.
   NameMap<std::set<absl::string_view>> callees_;
-  std::set<absl::string_view> address_taken_;
   std::map<std::string, std::vector<absl::string_view>> address_taken_by_shape_;
   std::map<std::string, absl::string_view> dispatcher_by_shape_;
   std::string dispatcher_declarations_;

@@ -10,8 +10,6 @@
 namespace cudaguard::instrument {
 namespace {
 
-constexpr size_t kMaxInlinedCalls = 64;
-
 bool HasShadow(const Origin& origin) {
   return origin.kind == Origin::kChoice || origin.kind == Origin::kLookup;
 }
@@ -25,7 +23,7 @@ Space SpaceOf(const Variable& variable) {
 
 Operand PackedParameter(const Function& kernel, uint64_t offset) {
   const std::vector<Variable>& parameters = kernel.signature.parameters;
-  const std::vector<uint32_t> starts = ParameterOffsets(parameters);
+  const std::vector<uint32_t> starts = ParameterOffsets(kernel);
   const size_t index = std::upper_bound(starts.begin(), starts.end(), offset) - starts.begin() - 1;
   return {.kind = Operand::kAddress,
           .value = static_cast<int64_t>(offset - starts[index]),
@@ -369,7 +367,7 @@ class Planner {
 }  // namespace
 
 uint32_t HeaderOffset(const Function& kernel) {
-  return (ParameterOffsets(kernel.signature.parameters).back() + 7) / 8 * 8;
+  return (ParameterOffsets(kernel).back() + 7) / 8 * 8;
 }
 
 Operand BoundsParameter(const CheckPlan& plan, uint64_t root_offset, size_t field) {

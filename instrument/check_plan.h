@@ -5,10 +5,10 @@
 #include <set>
 #include <vector>
 
+#include "instrument/access_site.h"
 #include "instrument/accesses.h"
 #include "instrument/provenance.h"
 #include "instrument/ptx.h"
-#include "instrument/rewriter.h"
 #include "instrument/slow_path.h"
 
 namespace cudaguard::instrument {

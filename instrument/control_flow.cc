@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "instrument/effects.h"
-#include "instrument/lexer.h"
 
 namespace cudaguard::instrument {
 namespace {

@@ -19,9 +19,7 @@ struct Attribute {
   uint16_t size;
 };
 constexpr uint8_t kSizedFormat = 4;
-constexpr uint8_t kFrameSizeId = 0x11;
-constexpr uint8_t kStackSizeId = 0x12;
-constexpr uint8_t kRegisterCountId = 0x2f;
+enum AttributeId : uint8_t { kFrameSizeId = 0x11, kStackSizeId = 0x12, kRegisterCountId = 0x2f };
 constexpr uint32_t kUnboundedStack = UINT32_MAX;
 
 struct SymbolValue {
@@ -34,7 +32,7 @@ struct ToolNote {
   uint32_t version, object_name, tool_name, tool_version, tool_branch, tool_options;
 };
 
-std::map<uint32_t, uint32_t> ValuesBySymbol(absl::string_view info, uint8_t id) {
+std::map<uint32_t, uint32_t> ValuesBySymbol(absl::string_view info, AttributeId id) {
   std::map<uint32_t, uint32_t> values;
   uint64_t offset = 0;
   while (const auto attribute = ReadAt<Attribute>(info, offset)) {

@@ -13,7 +13,6 @@ namespace cudaguard::instrument {
 namespace {
 
 constexpr absl::string_view kDwarfLines = ".debug_line";
-constexpr size_t kMostInlinedCalls = 64;
 
 template <typename T>
 void Overwrite(std::string& bytes, uint64_t offset, const T& value) {
@@ -66,7 +65,7 @@ void AddRows(Dwarf* dwarf, Dwarf_Lines* lines, size_t count, LineTable& table) {
     // ptxas counts the caller's row from the start of the sequence, and libdw from the table's.
     const auto caller = row_numbers.find(dwarf_linecontext(lines, line));
     if (caller != row_numbers.end() && caller->second < sequence.size() &&
-        sequence[caller->second].size() < kMostInlinedCalls) {
+        sequence[caller->second].size() < kMaxInlinedCalls) {
       std::ranges::copy(sequence[caller->second], std::back_inserter(locations));
     }
     Dwarf_Addr address = 0;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "instrument/access_site.h"
 #include "instrument/cubin.h"
-#include "instrument/rewriter.h"
 
 namespace cudaguard::instrument {
 

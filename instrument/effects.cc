@@ -12,9 +12,8 @@ struct Opcodes {
     Add(Effect::kPure,
         "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos createpolicy cvt cvta div dp2a "
         "dp4a ex2 fma fns getctarank isspacep lg2 lop3 mad mad24 mapa max min mov mul mul24 neg "
-        "not "
-        "or popc prmt rcp rem rsqrt sad selp set setp shf shl shr sin slct sqrt sub szext tanh "
-        "testp xor");
+        "not or popc prmt rcp rem rsqrt sad selp set setp shf shl shr sin slct sqrt sub szext "
+        "tanh testp xor");
     Add(Effect::kLoad, "ld ldu");
     Add(Effect::kStore, "st");
     Add(Effect::kInOrder, "addc subc madc atom red cp tex tld4 suld sust prefetch prefetchu");

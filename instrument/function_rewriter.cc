@@ -9,6 +9,7 @@
 #include "instrument/loop_ranges.h"
 #include "instrument/region_writer.h"
 #include "instrument/register_limit.h"
+#include "instrument/twins.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -190,15 +191,6 @@ class BodyWriter {
 };
 
 }  // namespace
-
-std::string TwinName(absl::string_view name) { return absl::StrCat(name, "$cudaguard"); }
-
-void MakeTwin(Function& function, Module& module) {
-  function.name = module.Keep(TwinName(function.name));
-  function.attributes = {};
-  function.signature.parameters.push_back(
-      {.text = module.Keep(absl::StrCat(".reg .b32 ", kFrameRegister))});
-}
 
 RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "instrument/check_plan.h"
+#include "instrument/limit.h"
 
 namespace cudaguard::instrument {
 
@@ -17,10 +18,6 @@ struct RewrittenFunction {
   bool looks_up = false;
   bool has_checks = false;
 };
-
-// Gives a device function the name and the extra parameter of its checked twin.
-void MakeTwin(Function& function, Module& module);
-std::string TwinName(absl::string_view name);
 
 // What a kernel may take. See RewriteOptions.
 struct Allowance {

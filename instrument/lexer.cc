@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "instrument/ptx.h"
 
 namespace cudaguard::instrument {
 namespace {

@@ -1,17 +1,11 @@
-// Splits PTX into words, strings and single marks, dropping comments.
+// Splits PTX into words, strings and single marks, dropping comments. Throws Unsupported.
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 
 #include "absl/strings/string_view.h"
 
 namespace cudaguard::instrument {
-
-// The module is malformed, or uses something that we cannot rewrite safely.
-struct Unsupported : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 class Lexer {
  public:

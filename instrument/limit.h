@@ -1,5 +1,4 @@
-// What the host works out at each launch, so that a kernel's test of an address is only
-// comparisons.
+// What the host works out at each launch, so that a kernel tests an address by comparisons alone.
 #pragma once
 
 #include <algorithm>

@@ -30,26 +30,13 @@ Origin Join(const Origin& a, const Origin& b) {
 
 }  // namespace
 
-std::vector<uint32_t> ParameterOffsets(const std::vector<Variable>& parameters) {
-  std::vector<uint32_t> offsets;
-  uint64_t end = 0;
-  for (const Variable& parameter : parameters) {
-    const uint64_t offset =
-        (end + parameter.alignment - 1) / parameter.alignment * parameter.alignment;
-    offsets.push_back(static_cast<uint32_t>(offset));
-    end = offset + parameter.size;
-  }
-  offsets.push_back(static_cast<uint32_t>(end));
-  return offsets;
-}
-
 Provenance::Provenance(const Function& function, const Symbols& symbols, const Values& values,
                        size_t max_parameter_roots)
     : function_(function),
       symbols_(symbols),
       values_(values),
       max_parameter_roots_(max_parameter_roots),
-      parameter_offsets_(ParameterOffsets(function.signature.parameters)),
+      parameter_offsets_(ParameterOffsets(function)),
       nodes_(function.registers.size()) {
   RateRegisters();
   for (const Statement& statement : function.body) {
@@ -143,7 +130,7 @@ void Provenance::RateRegisters() {
       nodes_[statement.operands[1].reg].likelihood = kPointer;
     }
   }
-  // A wrong rating costs a lookup and no more, so a few passes are enough.
+  // Ratings only rise, and a few passes carry them around a loop.
   for (int pass = 0; pass < 3; ++pass) {
     for (const Statement& statement : function_.body) {
       const std::vector<Operand>& operands = statement.operands;

@@ -35,9 +35,6 @@ struct Derivation {
   Origin root;                                     // If there are no sources.
 };
 
-// Where each parameter starts in the packed parameters, then where they end.
-std::vector<uint32_t> ParameterOffsets(const std::vector<Variable>& parameters);
-
 class Provenance {
  public:
   // Parameter words past the first `max_parameter_roots` are looked up like loaded pointers.

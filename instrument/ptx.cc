@@ -1,5 +1,7 @@
 #include "instrument/ptx.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -39,6 +41,27 @@ Reg Function::AddRegister(absl::string_view type) {
   absl::StrAppend(&added.name, "_", registers_of_type_[added.type]++);
   registers.push_back(std::move(added));
   return static_cast<Reg>(registers.size() - 1);
+}
+
+std::vector<uint32_t> ParameterOffsets(const Function& kernel) {
+  std::vector<uint32_t> offsets;
+  uint64_t end = 0;
+  for (const Variable& parameter : kernel.signature.parameters) {
+    const uint64_t offset =
+        (end + parameter.alignment - 1) / parameter.alignment * parameter.alignment;
+    offsets.push_back(static_cast<uint32_t>(offset));
+    end = offset + parameter.size;
+  }
+  offsets.push_back(static_cast<uint32_t>(end));
+  return offsets;
+}
+
+int ArchitectureOf(const Module& module) {
+  absl::string_view name = module.target[0];
+  name.remove_prefix(std::min(name.find_first_of("0123456789"), name.size()));
+  int number = 0;
+  return absl::SimpleAtoi(name.substr(0, name.find_first_not_of("0123456789")), &number) ? number
+                                                                                         : 0;
 }
 
 }  // namespace cudaguard::instrument

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <optional>
+#include <stdexcept>
 #include <string>
 #include <unordered_map>
 #include <variant>
@@ -16,6 +16,11 @@
 #include "absl/strings/string_view.h"
 
 namespace cudaguard::instrument {
+
+// The module is malformed, or uses something that we cannot rewrite safely.
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 template <typename Value>
 using NameMap = std::unordered_map<absl::string_view, Value, absl::Hash<absl::string_view>>;
@@ -128,6 +133,9 @@ struct Function {
   std::map<std::string, int> registers_of_type_;
 };
 
+// Where each parameter starts in the packed parameters, then where they end.
+std::vector<uint32_t> ParameterOffsets(const Function& kernel);
+
 struct Module {
   int version = 0;  // 83 for 8.3.
   std::vector<absl::string_view> target;
@@ -141,5 +149,8 @@ struct Module {
 
   absl::string_view Keep(std::string text) { return strings.emplace_back(std::move(text)); }
 };
+
+// 90 for sm_90a; 0 if the target has no number.
+int ArchitectureOf(const Module& module);
 
 }  // namespace cudaguard::instrument

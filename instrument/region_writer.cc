@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "instrument/effects.h"
+#include "instrument/twins.h"
 
 namespace cudaguard::instrument {
 namespace {

@@ -4,17 +4,16 @@
 #include <numeric>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/immortal.h"
 #include "instrument/call_graph.h"
 #include "instrument/function_rewriter.h"
 #include "instrument/inliner.h"
-#include "instrument/lexer.h"
+#include "instrument/old_ptx.h"
 #include "instrument/parser.h"
 #include "instrument/printer.h"
+#include "instrument/twins.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -22,41 +21,7 @@ namespace {
 constexpr absl::string_view kSlowPathModule =
 #include "slow_path.ptx.inc"
     ;
-// What the slow path needs.
-constexpr int kOldestVersion = 83;
-constexpr int kOldestTarget = 35;
-
 constexpr size_t kMaxSites = size_t{1} << 24;
-
-int ArchitectureOf(const Module& module) {
-  absl::string_view name = module.target[0];
-  name.remove_prefix(std::min(name.find_first_of("0123456789"), name.size()));
-  int number = 0;
-  return absl::SimpleAtoi(name.substr(0, name.find_first_not_of("0123456789")), &number) ? number
-                                                                                         : 0;
-}
-
-// Raises the version and target to what the slow path needs, keeping the module's meaning.
-Module Modernised(Module module) {
-  if (module.address_size != 64 || ArchitectureOf(module) < 20) {
-    throw Unsupported("its PTX is for 32-bit addresses or for sm_1x");
-  }
-  if (ArchitectureOf(module) < kOldestTarget)
-    module.target[0] = module.Keep(absl::StrCat("sm_", kOldestTarget));
-  const int version = std::exchange(module.version, std::max(module.version, kOldestVersion));
-  for (auto& item : module.items) {
-    Function* function = std::get_if<Function>(&item);
-    if (function == nullptr || version >= 32) continue;
-    // Until then, mad could leave its rounding unsaid.
-    for (Statement& statement : function->body) {
-      if (!statement.Is("mad") || !absl::StartsWith(statement.type(), "f") ||
-          absl::StrContains(statement.opcode, ".r"))
-        continue;
-      statement.opcode = module.Keep(absl::StrCat("mad.rn", statement.opcode.substr(3)));
-    }
-  }
-  return module;
-}
 
 Module Prepared(absl::string_view ptx) {
   Module module = Modernised(Parse(ptx));
@@ -152,7 +117,7 @@ class ModuleRewriter {
   void RewriteKernel(const Function& original) {
     KernelLayout layout = {.name = std::string(original.name)};
     const std::vector<Variable>& parameters = original.signature.parameters;
-    const std::vector<uint32_t> offsets = ParameterOffsets(parameters);
+    const std::vector<uint32_t> offsets = ParameterOffsets(original);
     for (size_t i = 0; i < parameters.size(); ++i) {
       layout.parameters.push_back({offsets[i], static_cast<uint32_t>(parameters[i].size)});
     }
@@ -205,7 +170,7 @@ class ModuleRewriter {
     if (function.has_body) {
       out += rewritten->second.ptx;
     } else if (calls_.Definition(function.name) == nullptr) {
-      out += calls_.StandInTwin(function);
+      out += StandInTwin(function);
     } else {
       Function declaration = function;
       MakeTwin(declaration, module_);

@@ -3,32 +3,14 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "instrument/access_site.h"
 #include "instrument/limit.h"
 
 namespace cudaguard::instrument {
-
-enum class Space : uint8_t { kGlobal, kShared, kLocal, kConstant, kGeneric };
-
-struct SourceLocation {
-  std::string function;  // Mangled.
-  std::string file;
-  int line = 0;
-};
-
-// One checked memory operand.
-struct AccessSite {
-  std::vector<SourceLocation> locations;  // Innermost first, through the inlined calls.
-  Space space = Space::kGlobal;
-  bool writes = false;
-  std::string variable;                 // The mangled array it is derived from, if any.
-  bool dynamic_shared = false;          // That array is an extern __shared__ one.
-  std::optional<uint32_t> root_offset;  // The kernel parameter bytes it is derived from, if any.
-};
 
 struct KernelLayout {
   std::string name;             // Mangled.

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "instrument/lexer.h"
 #include "instrument/parser.h"
-#include "instrument/provenance.h"
+#include "instrument/values.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -211,7 +211,7 @@ Interpreter::Interpreter(const std::string& ptx) : text_(ptx), module_(Parse(tex
 
 void Interpreter::Run(std::vector<uint8_t> parameters) {
   const Function& kernel = std::get<Function>(module_.items.back());
-  const std::vector<uint32_t> offsets = ParameterOffsets(kernel.signature.parameters);
+  const std::vector<uint32_t> offsets = ParameterOffsets(kernel);
   if (parameters.size() != offsets.back()) throw std::runtime_error("wrong size of parameters");
   for (size_t i = 0; i + 1 < offsets.size(); ++i)
     addresses_[kernel.signature.parameters[i].name] = offsets[i];
