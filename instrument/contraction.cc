@@ -70,10 +70,10 @@ class Pinner {
   // A mul, then any copies and negations, then an add.
   using Chain = std::vector<size_t>;
 
-  // False if the product has any other use.
+  // False if the product has any other use, such as one in the next round of a loop.
   bool FindChains(Chain chain, std::vector<Chain>& chains) const {
     const Operand& result = body_[chain.back()].operands[0];
-    if (values_.OnlyDefinition(result) == nullptr || chain.size() > kMaxCopies) return false;
+    if (values_.DominatingDefinition(result) == nullptr || chain.size() > kMaxCopies) return false;
     for (const size_t index : readers_[result.reg]) {
       const Statement& reader = body_[index];
       Chain longer = chain;

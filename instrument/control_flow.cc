@@ -54,8 +54,9 @@ void Connect(const std::vector<Statement>& body, std::vector<Block>& blocks) {
   }
 }
 
-// Walks back from each register's uses, so the work is the size of the result.
-void FindLiveRegisters(const Function& function, std::vector<Block>& blocks) {
+// Walks back from each register's uses, so the work is the size of the result. Returns which
+// registers are live at the entry.
+std::vector<bool> FindLiveRegisters(const Function& function, std::vector<Block>& blocks) {
   const size_t count = function.registers.size();
   std::vector<absl::InlinedVector<size_t, 1>> read_in(count), written_in(count);
   for (size_t b = 0; b < blocks.size(); ++b) {
@@ -72,16 +73,19 @@ void FindLiveRegisters(const Function& function, std::vector<Block>& blocks) {
       });
     }
   }
+  std::vector<bool> at_entry(count);
   std::vector<size_t> stops_at(blocks.size(), kNone), pending;
   for (size_t reg = 0; reg < count; ++reg) {
-    // Never written for certain, it would seem live from the entry on.
-    if (written_in[reg].empty()) continue;
+    // Never written for certain, it would seem live in every block from the entry on.
+    at_entry[reg] = written_in[reg].empty();
+    if (at_entry[reg]) continue;
     for (const size_t b : written_in[reg]) stops_at[b] = reg;
     for (const size_t b : read_in[reg]) stops_at[b] = reg;
     pending.assign(read_in[reg].begin(), read_in[reg].end());
     while (!pending.empty()) {
       const size_t b = pending.back();
       pending.pop_back();
+      if (b == 0) at_entry[reg] = true;
       for (const size_t before : blocks[b].predecessors) {
         std::vector<Reg>& live = blocks[before].live_out;
         if (live.empty() || live.back() != static_cast<Reg>(reg))
@@ -90,6 +94,7 @@ void FindLiveRegisters(const Function& function, std::vector<Block>& blocks) {
       }
     }
   }
+  return at_entry;
 }
 
 }  // namespace
@@ -99,6 +104,12 @@ std::vector<Block> FindBlocks(const Function& function) {
   Connect(function.body, blocks);
   FindLiveRegisters(function, blocks);
   return blocks;
+}
+
+std::vector<bool> LiveAtEntry(const Function& function) {
+  std::vector<Block> blocks = Split(function.body);
+  Connect(function.body, blocks);
+  return FindLiveRegisters(function, blocks);
 }
 
 }  // namespace cudaguard::instrument

@@ -18,4 +18,7 @@ struct Block {
 // In the order of the text. Throws Unsupported.
 std::vector<Block> FindBlocks(const Function& function);
 
+// For each register, whether some path may read it before writing it. Throws Unsupported.
+std::vector<bool> LiveAtEntry(const Function& function);
+
 }  // namespace cudaguard::instrument

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/strings/match.h"
+#include "instrument/control_flow.h"
 #include "instrument/effects.h"
 
 namespace cudaguard::instrument {
@@ -65,7 +66,10 @@ absl::string_view ResultType(const Statement& conversion) {
 }
 
 Values::Values(const Function& function, const Symbols& symbols)
-    : function_(function), symbols_(symbols), facts_(function.registers.size()) {
+    : function_(function),
+      symbols_(symbols),
+      live_at_entry_(LiveAtEntry(function)),
+      facts_(function.registers.size()) {
   for (const Statement& statement : function.body) {
     ForEachDefinition(statement, [&](Reg reg) { facts_[reg].definitions.push_back(&statement); });
   }
@@ -89,10 +93,14 @@ const Statement* Values::OnlyDefinition(const Operand& operand) const {
   return definitions.size() == 1 ? definitions[0] : nullptr;
 }
 
-const Statement* Values::Computation(const Operand& operand) const {
+const Statement* Values::DominatingDefinition(const Operand& operand) const {
   const Statement* definition = OnlyDefinition(operand);
-  return definition != nullptr && definition->guard == kNoReg && !definition->Is("mov") ? definition
-                                                                                        : nullptr;
+  return definition != nullptr && !live_at_entry_[operand.reg] ? definition : nullptr;
+}
+
+const Statement* Values::Computation(const Operand& operand) const {
+  const Statement* definition = DominatingDefinition(operand);
+  return definition != nullptr && !definition->Is("mov") ? definition : nullptr;
 }
 
 Displaced Values::Undisplace(const Operand& operand) const {

@@ -43,6 +43,11 @@ class Values {
   }
   // Null unless the operand is a register that is written in just one place.
   const Statement* OnlyDefinition(const Operand& operand) const;
+  // The same, if it is also written on every path to its uses. Only such registers are sure to
+  // still hold what others of the kind were computed from, not what a later round of a loop gave.
+  const Statement* DominatingDefinition(const Operand& operand) const;
+  // The same, unless that is a copy.
+  const Statement* Computation(const Operand& operand) const;
 
   bool IsPredicate(Reg reg) const { return function_.registers[reg].bits == 1; }
   std::optional<Range> RangeOf(const Operand& operand) const;
@@ -52,10 +57,7 @@ class Values {
   // need not keep it in one of the thread's registers.
   bool IsUniform(Reg reg) const { return facts_[reg].uniform; }
 
-  // A copy may carry a value into the next round of a loop, so only a register that is computed in
-  // one place is sure to still hold what other registers were computed from. Null for the rest.
-  const Statement* Computation(const Operand& operand) const;
-  // The operand as such a register, as far back as possible, plus a constant.
+  // The operand as a register with a Computation, as far back as possible, plus a constant.
   Displaced Undisplace(const Operand& operand) const;
 
   // Set if the instruction copies a value or adds a constant to it.
@@ -77,6 +79,7 @@ class Values {
 
   const Function& function_;
   const Symbols& symbols_;
+  const std::vector<bool> live_at_entry_;
   std::vector<Facts> facts_;
 };
 

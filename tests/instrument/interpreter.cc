@@ -1,6 +1,7 @@
 #include "tests/instrument/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
 #include <utility>
 
@@ -30,6 +31,13 @@ bool Compare(absl::string_view how, bool less, bool equal) {
   if (how == "eq" || how == "ne") return equal == (how == "eq");
   if (how == "lt" || how == "ge") return less == (how == "lt");
   return (less || equal) == (how == "le");
+}
+
+uint32_t ComputeFloat(absl::string_view name, uint32_t a, uint32_t b) {
+  const auto x = std::bit_cast<float>(a), y = std::bit_cast<float>(b);
+  if (name == "mul") return std::bit_cast<uint32_t>(x * y);
+  if (name == "sub") return std::bit_cast<uint32_t>(x - y);
+  throw std::runtime_error(absl::StrCat("cannot run ", name, ".f32"));
 }
 
 }  // namespace
@@ -69,6 +77,7 @@ class Interpreter::Activation {
     if (operand.text == "%tid.x") return machine_.thread;
     if (operand.text == "%dynamic_smem_size") return machine_.dynamic_shared_bytes;
     if (operand.text[0] == '%') return 0;
+    if (operand.text[0] == '0') return std::stoul(std::string(operand.text.substr(2)), nullptr, 16);
     return machine_.addresses_.at(operand.text) + operand.value;
   }
 
@@ -156,6 +165,7 @@ class Interpreter::Activation {
     if (name == "not") return ~a;
     if (name == "neg") return -a;
     const uint64_t b = Extend(raw(2), type);
+    if (type == "f32") return ComputeFloat(name, a, b);
     const bool less = type[0] == 's' ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
     if (name == "add") return a + b;
     if (name == "sub") return a - b;

@@ -1,4 +1,4 @@
-// Runs one thread of a kernel on the host. It knows the integer instructions that the tests, the
+// Runs one thread of a kernel on the host. It knows the instructions that the tests, the
 // rewriter and the slow path use, and throws on the rest.
 #pragma once
 

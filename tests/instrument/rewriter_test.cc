@@ -161,6 +161,21 @@ TEST(Rewriter, KeepsAProductWithTheSumThatItWouldFuseInto) {
   EXPECT_THAT(rewritten("@%p0 ld.global.f32 %r3, [%b];"), HasSubstr("mul.rn.f32"));
 }
 
+TEST(Rewriter, DoesNotRepeatAProductOfTheRoundBefore) {
+  // As nvcc compiles `now = 2.5f * a[i]; if (i > 0) b[i] = now - before; before = now;`.
+  const std::string ptx = KernelWith(R"(mov.u32 %r0, 0;
+      again: ld.global.f32 %r1, [%a]; mul.f32 %r2, %r1, 0f40200000;
+      setp.eq.u32 %p0, %r0, 0; @%p0 bra next; sub.f32 %r3, %r2, %r4; st.global.f32 [%b], %r3;
+      next: mov.f32 %r4, %r2; add.s64 %a, %a, 4; add.s64 %b, %b, 4;
+      add.s32 %r0, %r0, 1; setp.lt.u32 %p1, %r0, 4; @%p1 bra again;)");
+  CheckedRun checked(ptx);
+  Interpreter plain(ptx);
+  const Words words = {checked.Allocate(16), checked.Allocate(16)};
+  plain.Run(Pack(words));
+  EXPECT_THAT(checked.Launch(words), IsEmpty());
+  EXPECT_EQ(checked.machine.device_memory, plain.device_memory);
+}
+
 TEST(Limit, PassesExactlyTheIndicesInBounds) {
   std::mt19937_64 random(3);
   for (int round = 0; round < 20000; ++round) {

@@ -159,6 +159,17 @@ TEST(Verdict, AnIndexThatWrapsInsideALoopIsSeen) {
               ElementsAre(Report{2, Verdict::kOutOfBounds, 1}));
 }
 
+TEST(Verdict, APointerKeptFromAnEarlierRoundIsJudgedByItsOwnValue) {
+  // %d2 is %d1 + 4 of the first round, not of the last.
+  const std::string ptx = KernelWith(R"(mov.u32 %r0, 0;
+      again: mul.wide.u32 %d0, %r0, 4; add.s64 %d1, %a, %d0;
+      setp.ne.u32 %p0, %r0, 0; @%p0 bra next; add.s64 %d2, %d1, 4;
+      next: add.s32 %r0, %r0, 1; setp.lt.u32 %p1, %r0, 4; @%p1 bra again;
+      ld.global.u32 %r1, [%d1]; st.global.u32 [%d2], %r1;)");
+  CheckedRun run(ptx);
+  EXPECT_THAT(run.Launch({run.Allocate(16)}), IsEmpty());
+}
+
 TEST(Verdict, EachLocalArrayHasItsOwnBounds) {
   CheckedRun run(KernelWith(R"(.local .align 4 .b8 __local_depot0[32]; mov.u64 %d0, __local_depot0;
       add.u64 %d1, %d0, 0; add.u64 %d2, %d0, 16; add.s64 %d3, %d1, %n; st.local.u32 [%d3], 1;
