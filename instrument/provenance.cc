@@ -120,6 +120,25 @@ Provenance::Likelihood Provenance::Rate(const Statement& statement, Reg result) 
   return statement.Is("mov") || EffectOf(statement) != Effect::kPure ? kMaybe : kNumber;
 }
 
+const Variable* Provenance::VariableOf(const Operand& operand) const {
+  return operand.IsPlainRegister() ? nodes_[operand.reg].variable : symbols_.Find(operand);
+}
+
+Provenance::Distance Provenance::DistanceOf(const Statement& statement) const {
+  const std::vector<Operand>& operands = statement.operands;
+  Distance distance = kNoDistance;
+  ForEachUse(statement, [&](Reg reg) { distance = std::max(distance, nodes_[reg].distance); });
+  if (IsIntegerOperation(statement, "sub", 2) && Rate(operands[2]) == kPointer &&
+      Rate(operands[1]) != kNumber) {
+    const Variable *to = VariableOf(operands[1]), *from = VariableOf(operands[2]);
+    const bool apart = to != nullptr && from != nullptr && to != from;
+    return std::max(distance, apart ? kBetweenVariables : kBetweenPointers);
+  }
+  // What is clamped is a length within one buffer, unless we know better.
+  const bool chooses = statement.Is("selp") || statement.Is("min") || statement.Is("max");
+  return chooses && distance == kBetweenPointers ? kNoDistance : distance;
+}
+
 void Provenance::RateRegisters() {
   for (size_t reg = 0; reg < nodes_.size(); ++reg) {
     if (function_.registers[reg].is_parameter) nodes_[reg].likelihood = kMaybe;
@@ -134,21 +153,25 @@ void Provenance::RateRegisters() {
   for (int pass = 0; pass < 3; ++pass) {
     for (const Statement& statement : function_.body) {
       const std::vector<Operand>& operands = statement.operands;
-      bool spans_buffers = false, from_driver = false;
+      Distance distance = kNoDistance;
+      const Variable* variable = nullptr;
+      bool from_driver = false;
       if (EffectOf(statement) == Effect::kPure && !statement.Is("setp")) {
-        const bool chooses = statement.Is("selp") || statement.Is("min") || statement.Is("max");
-        ForEachUse(statement, [&](Reg reg) {
-          spans_buffers |= nodes_[reg].spans_buffers && !chooses;
-          from_driver |= nodes_[reg].from_driver;
-        });
+        distance = DistanceOf(statement);
+        for (size_t i = 1; i < operands.size() && variable == nullptr; ++i) {
+          variable = VariableOf(operands[i]);
+        }
+        ForEachUse(statement, [&](Reg reg) { from_driver |= nodes_[reg].from_driver; });
         from_driver |= operands.size() == 2 && IsDriverRegister(operands[1]);
-        spans_buffers |= IsIntegerOperation(statement, "sub", 2) && Rate(operands[2]) == kPointer &&
-                         Rate(operands[1]) != kNumber;
       }
       ForEachDefinition(statement, [&](Reg reg) {
         Node& node = nodes_[reg];
         node.likelihood = std::max(node.likelihood, Rate(statement, reg));
-        node.spans_buffers |= spans_buffers && node.likelihood != kPointer;
+        if (node.likelihood != kPointer) {
+          node.distance = std::max(node.distance, distance);
+        } else if (variable != nullptr) {
+          node.variable = variable;
+        }
         node.from_driver |= from_driver;
       });
     }
@@ -160,7 +183,7 @@ const Operand* Provenance::BaseOfSum(const Operand& a, const Operand& b) const {
   if (b.kind == Operand::kInteger) return &a;
   if (Rate(a) == Rate(b)) return nullptr;
   const Operand& offset = Rate(a) > Rate(b) ? b : a;
-  if (offset.IsPlainRegister() && nodes_[offset.reg].spans_buffers) return nullptr;
+  if (offset.IsPlainRegister() && nodes_[offset.reg].distance != kNoDistance) return nullptr;
   return &offset == &a ? &b : &a;
 }
 
@@ -196,7 +219,8 @@ Derivation Provenance::Derive(const Statement& statement, Reg result) {
   } else if (is("sub", 2) && BaseOfSum(operands[1], operands[2]) == &operands[1]) {
     derive_from(&operands[1]);
   } else if (is("mad", 3) && Rate(operands[3]) != kNumber &&
-             BaseOfSum(operands[3], operands[1]) == &operands[3]) {
+             BaseOfSum(operands[3], operands[1]) == &operands[3] &&
+             BaseOfSum(operands[3], operands[2]) == &operands[3]) {
     derive_from(&operands[3]);
   }
   return derivation;

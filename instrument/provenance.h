@@ -57,9 +57,12 @@ class Provenance {
  private:
   // How much a value looks like a pointer, which tells an addition's base from its offset.
   enum Likelihood : uint8_t { kNumber, kMaybe, kPointer };
+  // What a number may be the distance between. Two pointers may be into one buffer or two.
+  enum Distance : uint8_t { kNoDistance, kBetweenPointers, kBetweenVariables };
   struct Node {
     Likelihood likelihood = kNumber;
-    bool spans_buffers = false;  // It may hold the distance between two pointers.
+    Distance distance = kNoDistance;
+    const Variable* variable = nullptr;  // One that it may point into.
     bool from_driver = false;
     bool solved = false;
     int order = 0, lowest_reachable = 0;
@@ -71,6 +74,8 @@ class Provenance {
   void RateRegisters();
   Likelihood Rate(const Statement& statement, Reg result) const;
   Likelihood Rate(const Operand& operand) const;
+  const Variable* VariableOf(const Operand& operand) const;
+  Distance DistanceOf(const Statement& statement) const;
   Derivation Derive(const Statement& statement, Reg result);
   const Operand* BaseOfSum(const Operand& a, const Operand& b) const;
   std::optional<uint32_t> ParameterWord(const Statement& load, Reg result) const;

@@ -23,6 +23,14 @@ constexpr size_t kDescriptorWords = sizeof(AccessDescriptor) / 4;
 
 bool HasSize(const Subject& subject) { return !subject.size.empty() || !subject.active.empty(); }
 
+// The word around the first bytes of a variable does, unless the variable is aligned like a word.
+bool MayStartBeforeItsVariable(const AccessGroup& group) {
+  const Origin& origin = group.leader().check->origin;
+  return origin.variable != nullptr && (origin.variable->alignment | origin.begin) % 4 != 0 &&
+         std::ranges::any_of(group.members,
+                             [](const auto& m) { return m.check->word_around_byte; });
+}
+
 }  // namespace
 
 RegionWriter::RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
@@ -114,7 +122,10 @@ void RegionWriter::StoreGroup(const Subject& subject, size_t index) {
   if (kind > BoundsKind::kParameter) store(offsetof(Group, root), 64, subject.root);
   if (kind != BoundsKind::kParameter) {
     const BoundsTests::Bounds bounds = tests_.BoundsOf(subject);
-    store(offsetof(Group, bounds.begin), bits, bounds.begin);
+    store(offsetof(Group, bounds.begin), bits,
+          MayStartBeforeItsVariable(*subject.group)
+              ? out_.Compute(bits, absl::StrCat("and.b", bits), bounds.begin, -4)
+              : bounds.begin);
     store(offsetof(Group, bounds.end), bits, bounds.end);
   }
   if (!HasSize(subject)) return;

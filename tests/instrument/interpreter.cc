@@ -76,6 +76,8 @@ class Interpreter::Activation {
     if (operand.kind == Operand::kInteger) return operand.value;
     if (operand.text == "%tid.x") return machine_.thread;
     if (operand.text == "%dynamic_smem_size") return machine_.dynamic_shared_bytes;
+    if (operand.text == "%total_smem_size")
+      return machine_.shared_end_ - kSharedBase + machine_.dynamic_shared_bytes;
     if (operand.text[0] == '%') return 0;
     if (operand.text[0] == '0') return std::stoul(std::string(operand.text.substr(2)), nullptr, 16);
     return machine_.addresses_.at(operand.text) + operand.value;
@@ -195,10 +197,9 @@ class Interpreter::Activation {
 };
 
 Interpreter::Interpreter(const std::string& ptx) : text_(ptx), module_(Parse(text_)) {
-  uint64_t shared_end = kSharedBase;
   const auto place = [&](const Variable& variable) {
     if (variable.space == "shared") {
-      addresses_[variable.name] = std::exchange(shared_end, shared_end + variable.size);
+      addresses_[variable.name] = std::exchange(shared_end_, shared_end_ + variable.size);
     } else if (variable.space == "local") {
       addresses_[variable.name] = local_memory_.size();
       local_memory_.resize(local_memory_.size() + (variable.size + 15) / 16 * 16, 0xab);

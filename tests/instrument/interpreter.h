@@ -42,6 +42,7 @@ class Interpreter {
   NameMap<uint64_t> addresses_;
   NameMap<std::vector<uint32_t>> tables_;
   std::vector<uint8_t> parameters_, local_memory_;
+  uint64_t shared_end_ = kSharedBase;
 };
 
 }  // namespace cudaguard::instrument

@@ -141,6 +141,26 @@ TEST(Verdict, ADistanceBetweenBuffersLeadsToTheOther) {
   EXPECT_THAT(run.Launch({run.Allocate(4), run.Allocate(4), 0, 0}), IsEmpty());
 }
 
+TEST(Verdict, ADistanceBetweenSharedArraysLeadsToTheOther) {
+  for (const char* step :
+       {"mad.lo.s32 %r4, %r3, %r2, %r0;", "mad.lo.s32 %r4, %r2, %r3, %r0;",
+        "setp.ne.u32 %p0, %r3, 0; selp.b32 %r5, %r2, 0, %p0; add.s32 %r4, %r0, %r5;"}) {
+    CheckedRun run(
+        KernelWith(absl::StrCat("mov.u32 %r0, first; mov.u32 %r1, second; sub.s32 %r2, %r1, %r0;",
+                                "cvt.u32.u64 %r3, %n;", step, "st.shared.u32 [%r4], 1;"),
+                   ".shared .align 4 .b8 first[16]; .shared .align 4 .b8 second[16];"));
+    EXPECT_THAT(run.Launch({0, 0, 0, 1}), IsEmpty()) << step;
+  }
+}
+
+TEST(Verdict, TheWordAroundAByteMayStartBeforeItsArray) {
+  CheckedRun run(KernelWith(R"(cvt.u32.u64 %r0, %n; mov.u32 %r1, second; add.s32 %r2, %r1, %r0;
+      and.b32 %r3, %r2, -4; atom.shared.cas.b32 %r4, [%r3], 0, 1;)",
+                            ".shared .align 1 .b8 first[3]; .shared .align 1 .b8 second[3];"));
+  EXPECT_THAT(run.Launch({0, 0, 0, 0}), IsEmpty());
+  EXPECT_THAT(run.Launch({0, 0, 0, 5}), ElementsAre(Report{2, Verdict::kSharedOutOfBounds, 1}));
+}
+
 TEST(Verdict, TheCompilersWiderAccessesAreLegal) {
   CheckedRun run(
       KernelWith(R"(add.s64 %d0, %a, 12; and.b64 %d1, %d0, -4; atom.global.cas.b32 %r0, [%d1], 0, 1;
