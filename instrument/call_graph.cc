@@ -31,14 +31,21 @@ bool IsSystemCall(absl::string_view name) {
          absl::StartsWith(name, "cudaCG");
 }
 
-// Equal for signatures that pass the same bytes; empty for one that we cannot forward.
+// Its last parameter is an array of no stated size, which no other may follow.
+bool IsVariadic(const Signature& signature) {
+  return !signature.parameters.empty() && signature.parameters.back().space == "param" &&
+         signature.parameters.back().size == 0;
+}
+
+// Equal for signatures that ptxas takes for each other; empty for one that we cannot forward.
 std::string ShapeOf(const Signature& signature) {
   std::string shape;
   for (const auto* list : {&signature.results, &signature.parameters}) {
     for (const Variable& variable : *list) {
       if (variable.space != "param" || variable.size == 0 || variable.size > kMaxArgumentBytes)
         return "";
-      absl::StrAppend(&shape, variable.size, "/", variable.alignment, " ");
+      absl::StrAppend(&shape, variable.size, "/", variable.alignment,
+                      absl::EndsWith(variable.text, "]") ? "[] " : " ");
     }
     shape += ";";
   }
@@ -97,6 +104,7 @@ bool CallGraph::HasTwin(absl::string_view name) const {
   const auto it = functions_.find(name);
   if (it == functions_.end() || it->second->is_kernel) return false;
   const Function& function = *it->second;
+  if (IsVariadic(function.signature)) return false;
   if (ShapeOf(function.signature).empty()) return function.has_body && !relocatable_;
   return function.has_body ||
          (relocatable_ && function.linkage == ".extern" && !IsSystemCall(name));

@@ -219,6 +219,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
              absl::StrCat(".param .align 8 .b8 ", kLaunchParameter, "[", bytes, "]"))});
   }
   return {.ptx = writer.Text(),
+          .signature = function.signature,
           .parameter_roots = plan.parameter_roots,
           .limits = writer.limits(),
           .unchecked_instructions = plan.unchecked_instructions,

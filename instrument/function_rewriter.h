@@ -12,6 +12,7 @@ namespace cudaguard::instrument {
 
 struct RewrittenFunction {
   std::string ptx;
+  Signature signature;
   std::vector<uint32_t> parameter_roots;
   std::vector<Limit> limits;
   uint32_t unchecked_instructions = 0;

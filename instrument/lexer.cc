@@ -18,6 +18,13 @@ bool InWord(char c) {
   return absl::ascii_isalnum(c) || c == '_' || c == '$' || c == '%' || c == '.';
 }
 
+// Whether it is a decimal number up to the letter of its exponent.
+bool EndsInExponent(absl::string_view word) {
+  return word.size() > 1 && absl::ascii_isdigit(word[0]) &&
+         absl::ascii_tolower(word.back()) == 'e' &&
+         word.find_first_not_of("0123456789.") == word.size() - 1;
+}
+
 // 0 for what is no binary operator.
 int Precedence(absl::string_view token) {
   if (token == "*" || token == "/") return 6;
@@ -50,7 +57,9 @@ void Lexer::SkipBlanks() {
 size_t Lexer::WordEnd() const {
   size_t end = position_;
   while (end < text_.size()) {
-    if (InWord(text_[end])) {
+    const bool is_sign = text_[end] == '+' || text_[end] == '-';
+    if (InWord(text_[end]) ||
+        (is_sign && EndsInExponent(text_.substr(position_, end - position_)))) {
       ++end;
     } else if (text_[end] == ':' && text_.substr(end, 2) == "::") {
       end += 2;
@@ -112,7 +121,8 @@ bool Lexer::AtName() const {
 bool Lexer::AtFloat() const {
   return !token_.empty() && absl::ascii_isdigit(token_[0]) &&
          (absl::StartsWithIgnoreCase(token_, "0f") || absl::StartsWithIgnoreCase(token_, "0d") ||
-          absl::StrContains(token_, '.'));
+          absl::StrContains(token_, '.') ||
+          EndsInExponent(token_.substr(0, token_.find_first_of("eE") + 1)));
 }
 
 bool Lexer::AtInteger() const {

@@ -23,6 +23,10 @@ bool JumpsTo(const Statement& branch, const Function& function, const Block& blo
   return false;
 }
 
+bool TakesFloats(const Statement& statement) {
+  return absl::StrContains(statement.opcode, ".f") || absl::StrContains(statement.opcode, ".bf");
+}
+
 // When `counter` `name` `limit` holds, the loop goes on.
 struct Comparison {
   std::string name;
@@ -169,6 +173,8 @@ bool LoopRanges::FindStep(const Statement& statement, std::vector<Progression>& 
   const int source_bits = TypeBits(statement.type());
   const bool widens = statement.Has("wide") || (is("cvt", 1) && source_bits < bits);
   if (source_bits < 32 || (is("cvt", 1) && TypeBits(ResultType(statement)) != bits)) return false;
+  // A cvt may read just the low half of a register.
+  if (is("cvt", 1) && out_.Bits(statement.operands[1].reg) != source_bits) return false;
   if (widens) {
     if (last_round_.empty()) return false;
     for (size_t i = 0; i < std::min<size_t>(sources.size(), 2); ++i)
@@ -202,9 +208,15 @@ LoopRanges::Result LoopRanges::EvaluateStatement(size_t index) {
   std::vector<Progression> sources;
   std::vector<std::string> firsts;
   for (size_t i = 1; i < statement.operands.size(); ++i) {
-    const Result source = Evaluate(statement.operands[i], index);
+    const Operand& operand = statement.operands[i];
+    const Result source = Evaluate(operand, index);
     if (!source) return std::nullopt;
-    firsts.push_back(source->first);
+    // An integer literal cannot stand for a register that holds a float.
+    const bool keeps_register =
+        operand.IsPlainRegister() && values_.ConstantOf(operand) && TakesFloats(statement);
+    const int bits = keeps_register ? out_.Bits(operand.reg) : 0;
+    firsts.push_back(keeps_register ? out_.Compute(bits, absl::StrCat("mov.b", bits), source->first)
+                                    : source->first);
     sources.push_back(*source);
   }
   Progression result;

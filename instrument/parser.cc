@@ -209,10 +209,12 @@ class BodyParser {
 
   void ParseRegisters() {
     in_.NextDirective();
-    const absl::string_view first = in_.peek();
     if (!in_.AtDirective()) in_.Fail("no type");
-    while (in_.AtDirective()) in_.Next();
-    Declared declared = {.type = in_.Since(first)};
+    Declared declared = {.type = in_.NextDirective()};
+    // Registers are named after their type, so it must have one spelling.
+    while (in_.AtDirective()) {
+      declared.type = module_.Keep(absl::StrCat(declared.type, " ", in_.NextDirective()));
+    }
     do {
       const absl::string_view name = in_.NextName();
       if (in_.Accept("<")) {

@@ -162,7 +162,13 @@ class ModuleRewriter {
   void AppendFunction(const Function& function, std::string& out) {
     const auto rewritten = rewritten_.find(function.name);
     if (function.is_kernel && rewritten != rewritten_.end()) {
-      if (function.has_body) out += rewritten->second.ptx;
+      if (function.has_body) {
+        out += rewritten->second.ptx;
+      } else {
+        Function declaration = function;
+        declaration.signature = rewritten->second.signature;
+        Print(declaration, out);
+      }
       return;
     }
     Print(function, out);

@@ -135,6 +135,21 @@ TEST(Rewriter, LeavesAloneWhatItCouldBreak) {
   EXPECT_THAT(unwanted.ptx, Not(HasSubstr("cudaguard")));
 }
 
+TEST(Rewriter, LeavesAloneWhatNewerPtxCannotSay) {
+  const auto error = [](absl::string_view header, const std::string& body) {
+    return Rewrite(absl::StrReplaceAll(KernelWith(body), {{"8.0\n.target sm_80", header}}), {})
+        .error;
+  };
+  for (const char* body : {"shfl.idx.b32 %r0, %t, 0, 31;", "vote.ballot.b32 %r0, %p0;"}) {
+    EXPECT_THAT(error("6.3 .target sm_70", body), HasSubstr("no longer"));
+    EXPECT_EQ(error("6.3 .target sm_60", body), "");
+  }
+  EXPECT_THAT(error("6.3 .target sm_70", "wmma.mma.sync.row.col.m16n16k16.f32.f32.satfinite;"),
+              HasSubstr("no longer"));
+  EXPECT_EQ(error("6.3 .target sm_72", "wmma.mma.sync.row.col.m16n16k16.s32.s8.s8.s32.satfinite;"),
+            "");
+}
+
 TEST(Rewriter, TestsALoopOnceBeforeItStarts) {
   const std::string ptx = KernelWith(R"(cvt.u32.u64 %r9, %n; mov.u32 %r0, 0;
       again: mul.wide.s32 %d0, %r0, 4; add.s64 %d1, %a, %d0; add.s64 %d2, %b, %d0;

@@ -78,3 +78,69 @@ def test_language_features(name, flag, tmp_path):
 def test_ptx_of_old_toolkits(tmp_path):
     ptx = Path(__file__).with_name("legacy.ptx")
     assert assemble_with_checks(ptx, tmp_path, EVERY_GPU).count("call __cudaguard_judge") >= 2
+
+
+UNUSUAL_CUDA = {
+    "pointers to functions of a word and of a struct": """
+        struct Word { int value; };
+        __device__ __noinline__ int OfInt(int x) { return x + 1; }
+        __device__ __noinline__ int OfWord(Word x) { return x.value * 2; }
+        __device__ int (*of_int)(int) = OfInt;
+        __device__ int (*of_word)(Word) = OfWord;
+        __global__ void Call(int* p) { p[0] = of_int(p[1]) + of_word({p[2]}); }""",
+    "a table of kernels": """
+        __global__ void Fill(int* p) { p[threadIdx.x] = 1; }
+        __device__ void (*kernels[])(int*) = {Fill};""",
+    "a variadic function": """
+        #include <cstdarg>
+        __device__ __noinline__ int Pick(int* p, ...) {
+          va_list list;
+          va_start(list, p);
+          return p[va_arg(list, int)];
+        }
+        __global__ void Call(int* p) { p[0] = Pick(p, 1); }""",
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL_CUDA)
+def test_unusual_cuda(name, tmp_path):
+    (tmp_path / "unusual.cu").write_text(UNUSUAL_CUDA[name])
+    ptx = compile_to_ptx(tmp_path / "unusual.cu", tmp_path, 90)
+    assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))
+
+
+UNUSUAL_PTX = {
+    "a loop's index from a float whose bits are an integer literal": """
+        mov.b32 %r1, 1065353216; cvt.rn.f32.s32 %r2, %r0; mov.b32 %r3, 0;
+        again: mul.f32 %r4, %r2, %r1; cvt.rzi.s32.f32 %r5, %r4; add.s32 %r6, %r5, %r3;
+        mad.wide.s32 %d1, %r6, 4, %d0; st.global.u32 [%d1], 1;
+        add.s32 %r3, %r3, 1; setp.lt.s32 %p, %r3, %r0; @%p bra again;""",
+    "a loop's index from the low half of a register": """
+        mov.b64 %d1, 0;
+        again: cvt.s64.s32 %d2, %d1; add.s64 %d3, %d0, %d2; st.global.u8 [%d3], 1;
+        add.s64 %d1, %d1, 1; setp.lt.s64 %p, %d1, 99; @%p bra again;""",
+    "one vector type in two spellings": """
+        .reg .v2 .f32 u; .reg .v2.f32 v;
+        ld.global.v2.f32 u, [%d0]; mov.v2.f32 v, u; st.global.v2.f32 [%d0+8], v;""",
+    "floats with exponents": """
+        mov.f32 %r1, 1.5e-3; add.f32 %r2, %r1, 2E+4; mul.f32 %r3, %r2, 1e3;
+        st.global.f32 [%d0+0x1e-2], %r3;""",
+    "wmma without .aligned": """
+        wmma.load.c.sync.row.m16n16k16.f16 {%r1, %r2, %r3, %r4}, [%d0], %r0;
+        wmma.store.d.sync.row.m16n16k16.f16 [%d0], {%r1, %r2, %r3, %r4}, %r0;""",
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL_PTX)
+def test_unusual_ptx(name, tmp_path):
+    ptx = tmp_path / "unusual.ptx"
+    ptx.write_text(f"""
+        .version 6.0
+        .target sm_70
+        .address_size 64
+        .visible .entry k(.param .u64 a, .param .u32 n) {{
+        .reg .b64 %d<9>; .reg .b32 %r<9>; .reg .pred %p;
+        ld.param.u64 %d0, [a]; ld.param.u32 %r0, [n];
+        {UNUSUAL_PTX[name]}
+        ret; }}""")
+    assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))
