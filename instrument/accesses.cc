@@ -32,7 +32,8 @@ class Decoder {
 
   Accesses Decode() {
     const absl::string_view name = statement_.name();
-    if (statement_.Has("param") || TouchesNoMemoryOfTheProgram(name)) return {};
+    if (statement_.Has("param")) return {.has_unknown = IndexesAParameter()};
+    if (TouchesNoMemoryOfTheProgram(name)) return {};
     spaces_ = SpacesOf(statement_);
     if (EffectOf(statement_) == Effect::kBarrier) {
       result_.has_unknown = true;
@@ -61,6 +62,15 @@ class Decoder {
       if (name == other) return true;
     }
     return false;
+  }
+
+  bool IndexesAParameter() const {
+    return std::ranges::any_of(operands_, [&](const Operand& operand) {
+      if (operand.kind != Operand::kAddress || operand.elements[0].kind != Operand::kRegister)
+        return false;
+      const std::optional<Range> at = values_.RangeOf(operand.elements[0]);
+      return !at || at->low != at->high;
+    });
   }
 
   void Add(size_t operand, size_t space_index, Access access) {

@@ -115,6 +115,15 @@ TEST(Rewriter, SurvivesDamagedText) {
   EXPECT_GT(accepted, 100);
 }
 
+TEST(Rewriter, CountsAParameterThatIsIndexedAtRunTime) {
+  const auto unchecked = [](const std::string& step) {
+    const std::string ptx = KernelWith("mov.b64 %d0, n;" + step + "ld.param.u32 %r0, [%d1];");
+    return Rewrite(ptx, {}).kernels.at(0).unchecked_instructions;
+  };
+  EXPECT_EQ(unchecked("add.s64 %d1, %d0, 4;"), 0);
+  EXPECT_EQ(unchecked("add.s64 %d1, %d0, %a;"), 1);
+}
+
 TEST(Rewriter, LeavesAloneWhatItCouldBreak) {
   const auto skipped = [](const std::string& ptx) {
     return Rewrite(ptx, {}).kernels.at(0).skipped_because;
