@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t kMaxStatements = 12;
 
-// The index of the label that `body[branch]` skips to, if all before it can be predicated; else 0.
+}  // namespace
+
 size_t EndOfShortBranch(const std::vector<Statement>& body, size_t branch) {
   const Statement& jump = body[branch];
   if (!jump.Is("bra") || jump.guard == kNoReg || jump.operands.size() != 1) return 0;
@@ -28,8 +29,6 @@ size_t EndOfShortBranch(const std::vector<Statement>& body, size_t branch) {
   }
   return 0;
 }
-
-}  // namespace
 
 void DropNeedlessLabels(Function& function) {
   std::vector<Statement>& body = function.body;

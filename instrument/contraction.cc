@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "instrument/branches.h"
 #include "instrument/effects.h"
 
 namespace cudaguard::instrument {
@@ -38,9 +39,12 @@ class Pinner {
         readers_(function.registers.size()),
         places_(body_.size()) {
     Place place;
+    size_t predicated_until = 0;
     for (size_t i = 0; i < body_.size(); ++i) {
       ForEachUse(body_[i], [&](Reg reg) { readers_[reg].push_back(i); });
-      place.block += body_[i].kind == Statement::kLabel || body_[i].Is("bra");
+      predicated_until = std::max(predicated_until, EndOfShortBranch(body_, i));
+      const bool ends_block = body_[i].kind == Statement::kLabel || body_[i].Is("bra");
+      place.block += ends_block && i >= predicated_until;
       place.stretch += body_[i].kind == Statement::kLabel || SplitsBlock(body_[i]);
       place.accesses += EffectOf(body_[i]) != Effect::kPure;
       places_[i] = place;
@@ -65,7 +69,9 @@ class Pinner {
  private:
   // Counts of what came before a statement.
   struct Place {
-    int block = 0, stretch = 0, accesses = 0;
+    int block =
+        0;  // A short branch counts to the block before it, which predication makes it join.
+    int stretch = 0, accesses = 0;
   };
   // A mul, then any copies and negations, then an add.
   using Chain = std::vector<size_t>;

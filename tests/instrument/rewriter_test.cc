@@ -185,6 +185,13 @@ TEST(Rewriter, KeepsAProductWithTheSumThatItWouldFuseInto) {
   EXPECT_THAT(rewritten("@%p0 ld.global.f32 %r3, [%b];"), HasSubstr("mul.rn.f32"));
 }
 
+TEST(Rewriter, KeepsAProductFromASumThatOnlyPredicationBringsNear) {
+  const std::string ptx = KernelWith(R"(ld.global.v2.f32 {%r0, %r1}, [%a]; mul.f32 %r2, %r0, %r1;
+      sub.f32 %r3, %r2, %r0; @%p0 bra done; sub.f32 %r3, %r1, %r2; st.global.f32 [%b], %r0;
+      done: st.global.f32 [%c], %r3;)");
+  EXPECT_THAT(Rewrite(ptx, {}).ptx, HasSubstr("mul.rn.f32"));
+}
+
 TEST(Rewriter, DoesNotRepeatAProductOfTheRoundBefore) {
   // As nvcc compiles `now = 2.5f * a[i]; if (i > 0) b[i] = now - before; before = now;`.
   const std::string ptx = KernelWith(R"(mov.u32 %r0, 0;
