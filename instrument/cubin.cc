@@ -19,7 +19,12 @@ struct Attribute {
   uint16_t size;
 };
 constexpr uint8_t kSizedFormat = 4;
-enum AttributeId : uint8_t { kFrameSizeId = 0x11, kStackSizeId = 0x12, kRegisterCountId = 0x2f };
+enum AttributeId : uint8_t {
+  kParameterBankId = 0x0a,  // The value has the base in its low half, and the size above.
+  kFrameSizeId = 0x11,
+  kStackSizeId = 0x12,
+  kRegisterCountId = 0x2f
+};
 constexpr uint32_t kUnboundedStack = UINT32_MAX;
 
 struct SymbolValue {
@@ -137,9 +142,15 @@ std::map<std::string, KernelResources> Cubin::Kernels() const {
   }
   for (const Section& section : sections_) {
     absl::string_view name = section.name;
-    if (!absl::ConsumePrefix(&name, ".nv.shared.")) continue;
+    const bool is_shared = absl::ConsumePrefix(&name, ".nv.shared.");
+    if (!is_shared && !absl::ConsumePrefix(&name, ".nv.info.")) continue;
     const auto kernel = kernels.find(std::string(name));
-    if (kernel != kernels.end()) kernel->second.static_shared_bytes = section.header.sh_size;
+    if (kernel == kernels.end()) continue;
+    if (is_shared) {
+      kernel->second.static_shared_bytes = section.header.sh_size;
+    } else if (const auto banks = ValuesBySymbol(section.bytes, kParameterBankId); !banks.empty()) {
+      kernel->second.parameter_base = banks.begin()->second & 0xffff;
+    }
   }
   return kernels;
 }

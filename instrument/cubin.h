@@ -17,6 +17,9 @@ struct KernelResources {
   uint32_t registers = 0;
   uint32_t stack_bytes = 0;
   uint64_t static_shared_bytes = 0;
+  // Where its parameters start in their constant bank. They are aligned within the bank, so the
+  // offset of a tensor map, say, differs from GPU to GPU.
+  uint32_t parameter_base = 0;
 };
 
 // A damaged file reads as one that lacks the damaged parts.

@@ -45,14 +45,14 @@ Reg Function::AddRegister(absl::string_view type) {
 
 std::vector<uint32_t> ParameterOffsets(const Function& kernel) {
   std::vector<uint32_t> offsets;
-  uint64_t end = 0;
+  uint64_t end = kernel.parameter_base;
   for (const Variable& parameter : kernel.signature.parameters) {
     const uint64_t offset =
         (end + parameter.alignment - 1) / parameter.alignment * parameter.alignment;
-    offsets.push_back(static_cast<uint32_t>(offset));
+    offsets.push_back(static_cast<uint32_t>(offset - kernel.parameter_base));
     end = offset + parameter.size;
   }
-  offsets.push_back(static_cast<uint32_t>(end));
+  offsets.push_back(static_cast<uint32_t>(end - kernel.parameter_base));
   return offsets;
 }
 

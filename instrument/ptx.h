@@ -119,6 +119,7 @@ struct Function {
   bool is_kernel = false;
   bool has_body = false;
   Signature signature;
+  uint32_t parameter_base = 0;  // Not in the text: see KernelResources.
   std::map<absl::string_view, std::vector<int64_t>> directives;  // Such as .maxntid.
   std::vector<absl::string_view> pragmas;
   std::vector<Register> registers;

@@ -23,9 +23,14 @@ constexpr absl::string_view kSlowPathModule =
     ;
 constexpr size_t kMaxSites = size_t{1} << 24;
 
-Module Prepared(absl::string_view ptx) {
+Module Prepared(absl::string_view ptx, const RewriteOptions& options) {
   Module module = Modernised(Parse(ptx));
   if (module.debug) InlineSmallFunctions(module);
+  for (auto& item : module.items) {
+    Function* kernel = std::get_if<Function>(&item);
+    if (kernel == nullptr || !kernel->is_kernel || !options.parameter_base) continue;
+    kernel->parameter_base = options.parameter_base(std::string(kernel->name));
+  }
   return module;
 }
 
@@ -46,7 +51,7 @@ class ModuleRewriter {
  public:
   ModuleRewriter(absl::string_view ptx, const RewriteOptions& options)
       : options_(options),
-        module_(Prepared(ptx)),
+        module_(Prepared(ptx, options)),
         calls_(module_, options.relocatable),
         context_{.module = module_, .sites = result_.sites, .first_site = options.first_site} {}
 

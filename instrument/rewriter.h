@@ -44,6 +44,9 @@ struct RewriteOptions {
   std::function<uint32_t(const std::string& mangled_name)> register_limit;
   // What the kernel used before; 0 or null if unknown.
   std::function<uint32_t(const std::string& mangled_name)> original_registers;
+  // KernelResources::parameter_base of the original. Null will do only where no parameter is
+  // aligned to more than 16 bytes.
+  std::function<uint32_t(const std::string& mangled_name)> parameter_base;
   // The module will be linked with others (-rdc), rewritten or not, in any mix.
   bool relocatable = false;
   // Record::site is this plus the index into RewrittenModule::sites. The parts of one link need

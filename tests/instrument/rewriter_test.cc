@@ -98,6 +98,20 @@ TEST(Rewriter, DescribesKernelsAndSites) {
   EXPECT_THAT(module.ptx, HasSubstr("from.the.future.b32"));
 }
 
+TEST(Rewriter, AlignsParametersFromTheStartOfTheirBank) {
+  const std::string ptx = R"(.version 8.0 .target sm_75 .address_size 64
+      .entry k(.param .u64 first, .param .align 64 .b8 map[128], .param .u64 last) { .reg .b64 %d;
+      ld.param.u64 %d, [last]; st.global.u32 [%d], 1; ret; })";
+  // What ptxas makes of it for sm_80, sm_90 and sm_100.
+  for (const auto& [base, map] : {std::pair(0x160u, 32u), {0x210u, 48u}, {0x380u, 64u}}) {
+    const auto parameter_base = [base = base](const std::string&) { return base; };
+    const KernelLayout kernel = Rewrite(ptx, {.parameter_base = parameter_base}).kernels.at(0);
+    EXPECT_EQ(kernel.parameters.at(1).offset, map);
+    EXPECT_THAT(kernel.root_offsets, ElementsAre(map + 128));
+    EXPECT_EQ(kernel.header_offset, map + 136);
+  }
+}
+
 TEST(Rewriter, SurvivesDamagedText) {
   std::mt19937 random(2);
   int accepted = 0;

@@ -175,6 +175,7 @@ TEST(Cubin, TellsKernelsAndVariables) {
   EXPECT_GT(kernels.at("Scale").registers, kernels.at("Clear").registers);
   EXPECT_GE(kernels.at("Scale").static_shared_bytes, 256);
   EXPECT_EQ(kernels.at("Clear").static_shared_bytes, 0);
+  EXPECT_EQ(kernels.at("Clear").parameter_base, 0x210);
 }
 
 TEST(RegisterLimit, IsTheMostThatKeepsAsManyWarps) {
