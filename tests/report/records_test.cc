@@ -49,6 +49,28 @@ TEST_F(Records, AFindingReadBackRendersAsItDid) {
   }
 }
 
+// Fields take their members' names, and some are optional in the schema.
+TEST_F(Records, EveryFieldKeepsItsName) {
+  const std::string line =
+      R"({"schema":1,"record":"finding","pid":1,"process":"p","host":"h","rank":0,"site":"s",)"
+      R"("fingerprint":"f","count":2,"kind":"leak","severity":"warning","blame":"library",)"
+      R"("message":"m","api":"a","operand":"o","thread":3,"kernel":{"name":"k","file":"f",)"
+      R"("line":4,"block":[1,2,3],"thread":[4,5,6],"device_stack":[{"function":"f","file":"f",)"
+      R"("line":5,"module":"m","offset":6,"build_id":"b","source":"s"}]},)"
+      R"("access":{"address":"0x10","size":7,"offset":-8},"matrix":{"rows":1,"columns":2,)"
+      R"("leading_dimension":3,"element_size":4},"fault":{"error":"e","candidates":1,"exact":true,)"
+      R"("recursive":true,"clean_launches":9,"reproducer":"r"},)"
+      R"("details":[{"label":"l","text":"t"}],"stack":[],"allocation":{"address":"0x20","size":1,)"
+      R"("api":"a","thread":2,"stack":[],"freed":true,"free_stack":[{"function":"","file":"",)"
+      R"("line":0,"module":"","offset":0}],"role":"r"},"related_stacks":[{"label":"l","stack":[]}],)"
+      R"("arguments":[{"address":"0x0","size":0,"stack":[]}],"launches":[{"kernel":"k",)"
+      R"("grid":[1,1,1],"block":[2,2,2],"stream":"0x1","api":"a","candidate":true,)"
+      R"("stack":[{"function":"","file":"","line":0,"module":"","offset":0}]}],"hints":["h"],)"
+      R"("processes":[{"pid":1}]})"
+      "\n";
+  EXPECT_EQ(ToJsonLine(Read(line).at(0)), line);
+}
+
 TEST_F(Records, BytesThatAreNotUtf8AreReplaced) {
   EXPECT_EQ(Read(ToJsonLine(FindingRecord{.finding = {.message = "a\xff!"}})).at(0).finding.message,
             "a\uFFFD!");
