@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
@@ -11,8 +10,8 @@
 #include "absl/strings/str_split.h"
 #include "cli/console.h"
 #include "cli/merger.h"
+#include "cli/temporary_folder.h"
 #include "report/identity.h"
-#include "report/output.h"
 #include "report/run_folder.h"
 
 namespace cudaguard {
@@ -21,12 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kLibraryName[] = "libcudaguard.so";
-// LD_PRELOAD has no way to quote its separators.
-constexpr char kPreloadSeparators[] = " :";
-
-bool CanBePreloaded(const std::string& path) {
-  return path.find_first_of(kPreloadSeparators) == path.npos;
-}
 
 std::string PreloadList(const TemporaryFolder& folder) {
   fs::path library = LibraryPath();
@@ -94,21 +87,6 @@ std::string LibraryPath() {
                                   "; keep bin/ and lib/ of an installation together"));
   }
   return library;
-}
-
-TemporaryFolder::TemporaryFolder() {
-  for (const char* parent :
-       {static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm", "."}) {
-    if (parent == nullptr || *parent == '\0') continue;
-    path_ = AbsolutePath(absl::StrCat(parent, "/cudaguard-XXXXXX"));
-    if (CanBePreloaded(path_) && mkdtemp(path_.data()) != nullptr) return;
-  }
-  throw InputError("cannot make a temporary folder; set TMPDIR to a writable one");
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
 }
 
 }  // namespace cudaguard

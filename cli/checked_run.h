@@ -22,18 +22,4 @@ CheckedRun RunChecked(ChildSpec child, const Settings& settings);
 // The libcudaguard.so that was installed with this program. Throws InputError if it is missing.
 std::string LibraryPath();
 
-// A private folder that is removed with all it holds. Throws InputError.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
 }  // namespace cudaguard

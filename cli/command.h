@@ -38,10 +38,8 @@ struct Command {
 Command RunCommand();
 Command ReportCommand();
 Command DoctorCommand();
-Command ManualCommand();
-
-// The launcher first.
-std::vector<Command> AllCommands();
+Command TriageCommand();
+Command SelftestCommand();
 
 // Applies the flags among `arguments` and returns the operands. Throws InputError.
 Arguments ParseFlags(const Command& command, Arguments arguments);

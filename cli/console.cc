@@ -22,8 +22,8 @@ void RequireWritten(int error, absl::string_view name) {
 
 void Print(absl::string_view text) {
   const int error = WriteAll(STDOUT_FILENO, text);
-  if (error != EPIPE)
-    RequireWritten(error, "to stdout");  // As with `| head`, the reader has enough.
+  if (error == EPIPE) return;  // As with `| head`, the reader has enough.
+  RequireWritten(error, "to stdout");
 }
 
 void WriteFile(const std::string& path, absl::string_view text) {

@@ -9,20 +9,17 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/manual.h"
-#include "cli/selftest/selftest_command.h"
-#include "cli/triage/triage_command.h"
 #include "report/output.h"
 
 namespace cudaguard {
+namespace {
 
 std::vector<Command> AllCommands() {
   return {
       RunCommand(),    ReportCommand(),   DoctorCommand(),
-      TriageCommand(), SelftestCommand(), ManualCommand(),
+      TriageCommand(), SelftestCommand(), ManualCommand(AllCommands),
   };
 }
-
-namespace {
 
 Flag PrintAndExitFlag(std::string name, std::string help, std::function<std::string()> text) {
   const auto print = [text = std::move(text)](const std::string&) {
@@ -38,8 +35,8 @@ int Dispatch(Arguments arguments) {
                                        : std::ranges::find(commands, arguments[0], &Command::name);
   if (named != commands.end()) arguments.erase(arguments.begin());
   Command& command = named != commands.end() ? *named : commands.front();
-  command.flags.push_back(
-      PrintAndExitFlag("help", "Print this help.", [&] { return RenderHelp(command); }));
+  command.flags.push_back(PrintAndExitFlag("help", "Print this help.",
+                                           [&] { return RenderHelp(command, AllCommands); }));
   command.flags.push_back(PrintAndExitFlag("version", "Print the version.",
                                            [] { return "cudaguard " CUDAGUARD_VERSION "\n"; }));
   return command.run(ParseFlags(command, std::move(arguments)));

@@ -18,18 +18,14 @@ constexpr size_t kHelpIndent = 30, kHelpWidth = 100;
 
 constexpr char kOptionSyntax[] =
     "Options are key=value, separated by : or , as in json=out.%p.jsonl:leaks=1. Quote a value "
-    "that holds a "
-    "separator, as in kernels='ns::f<a,b>*', and double a quote inside it. The last of a repeated "
-    "key wins. "
-    "In a path, %p is the process id, %r the MPI, Slurm or torchrun rank (0 without one) and %% a "
-    "percent sign. "
-    "Sizes take K, M, G or T, as powers of 1024. An unknown key or a bad value ends the process "
-    "with status 2.";
+    "that holds a separator, as in kernels='ns::f<a,b>*', and double a quote inside it. The last "
+    "of a repeated key wins. In a path, %p is the process id, %r the MPI, Slurm or torchrun rank "
+    "(0 without one) and %% a percent sign. Sizes take K, M, G or T, as powers of 1024. An unknown "
+    "key or a bad value ends the process with status 2.";
 constexpr char kExitStatus[] =
     "The command's own status if it failed. Otherwise 86, or --exitcode, if a process had an error "
-    "or died with "
-    "work unchecked, and 0 if none did. 2 for a bad option or input file, 126 or 127 if the "
-    "command cannot be run.";
+    "or died with work unchecked, and 0 if none did. 2 for a bad option or input file, 126 or 127 "
+    "if the command cannot be run.";
 
 std::string Wrap(absl::string_view text, size_t indent) {
   std::string wrapped;
@@ -76,11 +72,10 @@ std::string Roff(absl::string_view text) {
       "\\&", absl::StrReplaceAll(text, {{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}}), "\n");
 }
 
-std::string RenderManPage() {
+std::string RenderManPage(const std::vector<Command>& commands) {
   std::string page = ".TH CUDAGUARD 1 \"\" \"cudaguard " CUDAGUARD_VERSION
                      "\"\n.nh\n.ad l\n.SH NAME\n"
                      "cudaguard \\- find bad GPU memory accesses in CUDA programs\n.SH SYNOPSIS\n";
-  const std::vector<Command> commands = AllCommands();
   for (const Command& command : commands) absl::StrAppend(&page, Roff(Synopsis(command)), ".br\n");
   page += ".SH DESCRIPTION\n";
   for (const Command& command : commands) {
@@ -92,10 +87,10 @@ std::string RenderManPage() {
                       Roff(kOptionSyntax), ".SH EXIT STATUS\n", Roff(kExitStatus));
 }
 
-std::string RenderBashCompletion() {
+std::string RenderBashCompletion(const std::vector<Command>& commands) {
   std::vector<std::string> names;
   std::string flags, choices;
-  for (const Command& command : AllCommands()) {
+  for (const Command& command : commands) {
     if (!command.name.empty()) names.push_back(command.name);
     std::string words;
     for (const Flag& flag : ListedFlags(command)) {
@@ -151,11 +146,11 @@ std::string RenderOptionsPage() {
 
 }  // namespace
 
-std::string RenderHelp(const Command& command) {
+std::string RenderHelp(const Command& command, CommandList all) {
   std::string help = absl::StrCat("Usage: ", Synopsis(command), "\n\n", Wrap(command.summary, 0));
   if (command.name.empty()) {
     help += "\nOther commands, each with its own --help:\n";
-    for (const Command& other : AllCommands())
+    for (const Command& other : all())
       help += other.name.empty() ? "" : Row("cudaguard " + other.name, other.summary);
   }
   help += "\nOptions:\n";
@@ -166,7 +161,7 @@ std::string RenderHelp(const Command& command) {
                       "\nExit status:\n", Wrap(kExitStatus, 0));
 }
 
-Command ManualCommand() {
+Command ManualCommand(CommandList all) {
   const auto format = std::make_shared<std::string>("man");
   return {
       .name = "manual",
@@ -174,10 +169,10 @@ Command ManualCommand() {
       .summary = "Print the man page, the bash completion script or the table of options.",
       .flags = {ChoiceFlag("format", {"man", "bash", "markdown"}, "Which of them. Default: man.",
                            [format](const std::string& value) { *format = value; })},
-      .run = [format](const Arguments& operands) {
+      .run = [format, all](const Arguments& operands) {
         if (!operands.empty()) throw InputError("manual takes only --format");
-        Print(*format == "man"    ? RenderManPage()
-              : *format == "bash" ? RenderBashCompletion()
+        Print(*format == "man"    ? RenderManPage(all())
+              : *format == "bash" ? RenderBashCompletion(all())
                                   : RenderOptionsPage());
         return 0;
       }};

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/command.h"
 
 namespace cudaguard {
 
-std::string RenderHelp(const Command& command);
+// Lists every command, the launcher first.
+using CommandList = std::vector<Command> (*)();
+
+std::string RenderHelp(const Command& command, CommandList all);
+Command ManualCommand(CommandList all);
 
 }  // namespace cudaguard

@@ -69,8 +69,8 @@ Merger::Process& Merger::ProcessOf(const Origin& origin, bool starts) {
   if (!origin.process.empty()) {
     index = process_by_id_.try_emplace(origin.process, index).first->second;
   } else if (starts) {
-    process_by_pid_[origin.pid] = process_by_pid_[0] =
-        index;  // Records with no pid are the latest process's.
+    // Records with no pid are the latest process's.
+    process_by_pid_[origin.pid] = process_by_pid_[0] = index;
   } else {
     index = process_by_pid_.try_emplace(origin.pid, index).first->second;
   }

@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace cudaguard {
 
@@ -11,8 +10,7 @@ struct ProgramFile {
   std::string path;
   bool is_elf = false;
   bool is_static = false;
-  bool changes_user =
-      false;  // Set-uid, set-gid or capabilities, for which the loader drops preloads.
+  bool changes_user = false;  // Set-uid, set-gid or capabilities.
   bool has_debug_info = false;
   bool has_symbols = false;
   bool has_build_id = false;

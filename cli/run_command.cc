@@ -7,6 +7,7 @@
 #include "cli/checked_run.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/formats/common.h"
 #include "cli/gate.h"
 #include "cli/program_file.h"
 #include "cli/rule_proposals.h"
@@ -71,8 +72,7 @@ std::string RenderEnding(const CheckedRun& run, const Request& request, const st
   return text;
 }
 
-// Our own command may itself be running under a launcher, as a test does under `cudaguard --
-// ctest`.
+// We may be under another launcher, as a test is under `cudaguard -- ctest`.
 void TellOuterLauncher(const MergedReport& report) {
   const char* folder = std::getenv(kRunFolderVariable);
   Output records;
@@ -94,7 +94,7 @@ int Run(Request& request, const Arguments& command) {
     text.Open(ExpandPath(options.log));
   const std::string ending =
       RenderEnding(run, request, command[0], WantsColor(options.color, text.IsTerminal()));
-  if (text.Write(ending) != 0 && !text.path().empty()) Output().Write(ending);
+  text.WriteOrFallBack(ending);
   if (request.rules_path) ProposeRules(run.report, *request.rules_path);
 
   if (run.end.signal != 0) DieBySignal(run.end.signal);

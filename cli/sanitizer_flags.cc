@@ -9,7 +9,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "cli/console.h"
-#include "cli/gate.h"
+#include "cli/formats/common.h"
+#include "report/failure.h"
 #include "report/input.h"
 #include "report/text.h"
 
@@ -160,7 +161,7 @@ std::string RenderSanitizerSummary(const MergedReport& report, const Options& op
   uint64_t defects = report.unfinished.size();
   for (const FindingRecord& record : report.findings) {
     const Finding& finding = record.finding;
-    if (finding.severity == Severity::kWarning && options.fail_on != FailOn::kWarning) continue;
+    if (!FailsRun(finding.severity, options.fail_on)) continue;
     ++defects;
     const bool is_leak = finding.kind == Kind::kLeak && finding.allocation;
     text += Defect(is_leak ? absl::StrFormat("Leaked %d bytes at %#x", finding.allocation->size,

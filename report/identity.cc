@@ -49,10 +49,6 @@ std::vector<const Frame*> FramesFrom(const Frame* first, const Stack& stack) {
   return frames;
 }
 
-const Stack& GuiltyStack(const Finding& finding) {
-  return finding.stack.empty() && finding.allocation ? finding.allocation->stack : finding.stack;
-}
-
 std::string PlaceKey(const Frame& frame) {
   if (frame.line > 0)
     return absl::StrCat(BaseName(frame.file), ":", frame.line, ":", frame.function, "\n");
@@ -75,6 +71,10 @@ const Frame* ProgramFrame(const Stack& stack) {
   if (stack.empty()) return nullptr;
   const auto own = std::find_if_not(stack.begin(), stack.end(), IsInstalled);
   return own != stack.end() ? &*own : stack.data();
+}
+
+const Stack& GuiltyStack(const Finding& finding) {
+  return finding.stack.empty() && finding.allocation ? finding.allocation->stack : finding.stack;
 }
 
 const Frame* GuiltyFrame(const Finding& finding) { return ProgramFrame(GuiltyStack(finding)); }

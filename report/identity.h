@@ -12,7 +12,10 @@ namespace cudaguard {
 // innermost. Null if `stack` is empty.
 const Frame* ProgramFrame(const Stack& stack);
 
-// The program's frame of the guilty call, or of the allocation if no call is known. May be null.
+// The stack of the guilty call, or of the allocation if no call is known.
+const Stack& GuiltyStack(const Finding& finding);
+
+// The program's frame in that stack. May be null.
 const Frame* GuiltyFrame(const Finding& finding);
 
 // Equal for findings of one kind whose whole stacks name the same source lines.

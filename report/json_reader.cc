@@ -214,8 +214,8 @@ std::vector<std::string> ReadRecords(const std::string& path,
       line.remove_prefix(next);
     }
     if (line.empty()) continue;
-    const bool is_last = line.end() == whole.end();
-    is_last&& IsCutOff(line) ? note_cut() : TakeRecord(line, path, number, take);
+    const bool is_cut = line.end() == whole.end() && IsCutOff(line);
+    is_cut ? note_cut() : TakeRecord(line, path, number, take);
   }
   return notes;
 }

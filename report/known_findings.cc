@@ -31,8 +31,8 @@ KnownFindings::KnownFindings(const Options& options) {
     }
     ReadBaseline(path);
   }
-  used_.resize(rules_.size(),
-               true);  // Nobody wrote the baseline's pad rules, so nobody can tidy them.
+  // Nobody wrote the baseline's pad rules, so nobody can tidy them.
+  used_.resize(rules_.size(), true);
   has_pad_rules_ =
       std::ranges::any_of(rules_, [](const Rule& rule) { return rule.pad.has_value(); });
 }

@@ -116,6 +116,10 @@ int Output::Write(absl::string_view text) {
   return descriptor < 0 ? EBADF : WriteAll(descriptor, text);
 }
 
+void Output::WriteOrFallBack(absl::string_view text) {
+  if (Write(text) != 0 && !path_.empty()) Output().Write(text);
+}
+
 bool Output::IsTerminal() {
   const absl::Cleanup keep_errno = [saved = errno] { errno = saved; };
   return isatty(Descriptor()) != 0;

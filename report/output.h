@@ -32,6 +32,9 @@ class Output {
   // errno value.
   int Write(absl::string_view text);
 
+  // What the file cannot take goes to stderr.
+  void WriteOrFallBack(absl::string_view text);
+
   bool IsTerminal();
   const std::string& path() const { return path_; }
 

@@ -19,6 +19,7 @@
 #include "base/options.h"
 #include "base/process.h"
 #include "report/coverage.h"
+#include "report/failure.h"
 #include "report/identity.h"
 #include "report/input.h"
 #include "report/json_records.h"
@@ -78,8 +79,10 @@ class Run {
     index_by_key_[key] = entry->second;
     const Outcome outcome = Count(entry->second, count);
     lock.unlock();
-    if (is_new && outcome == Outcome::kReported && Fails(record.finding) && options_.halt_on_error)
+    if (is_new && outcome == Outcome::kReported && options_.halt_on_error &&
+        FailsRun(record.finding.severity, options_.fail_on)) {
       Halt();
+    }
     return outcome;
   }
 
@@ -122,10 +125,6 @@ class Run {
     Acceptance acceptance;
   };
 
-  bool Fails(const Finding& finding) const {
-    return finding.severity == Severity::kError || options_.fail_on == FailOn::kWarning;
-  }
-
   void Admit(FindingRecord& record) {
     Finding& finding = record.finding;
     const Acceptance acceptance = known_.Judge(record);
@@ -138,7 +137,7 @@ class Run {
           "rule:\n" +
           missing_pad_);
     }
-    if (Fails(finding)) failed_ = true;
+    if (FailsRun(finding.severity, options_.fail_on)) failed_ = true;
     outputs_.Write(record);
   }
 

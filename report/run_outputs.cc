@@ -52,7 +52,8 @@ void RunOutputs::Write(const FindingRecord& record) {
   TraceFinding(record.finding);
   const uint64_t limit = options_.print_limit.value;
   if (++findings_ <= limit || limit == 0) {
-    WriteText(RenderFinding(record.finding, WantsColor(options_.color, text_.IsTerminal())));
+    text_.WriteOrFallBack(
+        RenderFinding(record.finding, WantsColor(options_.color, text_.IsTerminal())));
   } else if (findings_ == limit + 1) {
     WriteNote(
         absl::StrCat("further findings are counted but not printed, as print_limit is ", limit));
@@ -65,15 +66,11 @@ void RunOutputs::Write(const SummaryRecord& summary) {
   const bool launcher_sums_up =
       launcher_ && access((run_folder_ + kRunIntactFile).c_str(), F_OK) == 0;
   if (launcher_sums_up && !IsPerProcess(options_.log)) return;
-  WriteText(RenderSummary(summary, SiteList::kRepeated, "",
-                          WantsColor(options_.color, text_.IsTerminal())));
+  text_.WriteOrFallBack(RenderSummary(summary, SiteList::kRepeated, "",
+                                      WantsColor(options_.color, text_.IsTerminal())));
 }
 
-void RunOutputs::WriteNote(absl::string_view text) { WriteText(RenderNote("", text)); }
-
-void RunOutputs::WriteText(absl::string_view text) {
-  if (text_.Write(text) != 0 && !text_.path().empty()) Output().Write(text);
-}
+void RunOutputs::WriteNote(absl::string_view text) { text_.WriteOrFallBack(RenderNote("", text)); }
 
 void RunOutputs::WriteJson(const std::string& line) {
   if (launcher_ && launcher_->Write(line) != 0) unlink((run_folder_ + kRunIntactFile).c_str());

@@ -25,7 +25,6 @@ class RunOutputs {
   void WriteNote(absl::string_view text);
 
  private:
-  void WriteText(absl::string_view text);
   void WriteJson(const std::string& line);
 
   const Options& options_;

@@ -10,11 +10,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/loader.h"
+#include "report/identity.h"
 
 namespace cudaguard {
 namespace {
-
-absl::string_view FileName(absl::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool StartsWithAny(absl::string_view text, std::initializer_list<absl::string_view> prefixes) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return absl::StartsWith(text, prefix); });
@@ -43,7 +42,7 @@ absl::string_view BareName(absl::string_view function) {
 }
 
 bool IsSystemFrame(const Frame& frame) {
-  return StartsWithAny(FileName(frame.module), {"libc.so", "ld-linux", "libstdc++.so"});
+  return StartsWithAny(BaseName(frame.module), {"libc.so", "ld-linux", "libstdc++.so"});
 }
 
 // The inside of an allocator that reports its blocks to us.
@@ -60,7 +59,7 @@ bool StartsTheProgram(const Frame& frame) {
 }
 
 bool IsInToolkitSource(const Frame& frame) {
-  const absl::string_view file = FileName(frame.file);
+  const absl::string_view file = BaseName(frame.file);
   return absl::EndsWith(file, ".cudafe1.stub.c") ||
          StartsWithAny(file, {"cuda_runtime.h", "cuda_runtime_api.h", "device_functions.h",
                               "host_runtime.h", "cublas_api.h", "nvtxExtImplMem"});
@@ -83,7 +82,7 @@ class CudaFrames {
       kernel_.clear();
       return true;
     }
-    if (!IsNvidiaLibrary(frame.module) && !absl::StartsWith(FileName(frame.module), "libcudart") &&
+    if (!IsNvidiaLibrary(frame.module) && !absl::StartsWith(BaseName(frame.module), "libcudart") &&
         !IsInToolkitSource(frame) && !IsStaticRuntimeCall(frame)) {
       return false;
     }
@@ -121,7 +120,7 @@ class CudaFrames {
 
 // The evaluator, which a program may link in, and the glue between it and native functions.
 bool IsInterpreterFrame(const Frame& frame) {
-  return StartsWithAny(FileName(frame.module),
+  return StartsWithAny(BaseName(frame.module),
                        {"python", "libpython", "_ctypes.", "_cffi_backend.", "libffi",
                         "libboost_python", "__triton_launcher."}) ||
          StartsWithAny(frame.function,
@@ -178,7 +177,7 @@ Stack WeavePythonFrames(Stack native, std::span<const PythonFrame> python) {
 }
 
 bool IsOwnFrame(const Frame& frame) {
-  return StartsWithAny(FileName(frame.module), {"libcudaguard.so", "libcudaguard-"});
+  return StartsWithAny(BaseName(frame.module), {"libcudaguard.so", "libcudaguard-"});
 }
 
 CallSite FoldStack(Stack stack) {

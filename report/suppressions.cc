@@ -181,9 +181,7 @@ bool Rule::Suppresses(const Finding& finding) const {
   const auto meets = [&](const Stack& stack) {
     return StackMeets(stack, GuiltyFrame(finding), conditions);
   };
-  if (meets(finding.stack.empty() && finding.allocation ? finding.allocation->stack
-                                                        : finding.stack))
-    return true;
+  if (meets(GuiltyStack(finding))) return true;
   const auto& kernel = finding.kernel;
   return kernel &&
          (meets(kernel->device_stack) || meets({{kernel->name, kernel->file, kernel->line}}));

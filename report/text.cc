@@ -30,12 +30,6 @@ std::string Paint(bool color, const char* style, absl::string_view text) {
 
 std::string Triple(const Dim3& dim) { return absl::StrCat("(", absl::StrJoin(dim, ", "), ")"); }
 
-// Keeps the lines of `text`, with those after the first under it.
-std::string Hanging(absl::string_view text, size_t indent) {
-  return absl::StrJoin(absl::StrSplit(text, '\n'), "\n" + std::string(indent, ' '),
-                       [](std::string* out, absl::string_view line) { *out += Printable(line); });
-}
-
 class FindingText {
  public:
   FindingText(const Finding& finding, bool color) : finding_(finding), color_(color) {}
@@ -57,7 +51,7 @@ class FindingText {
     for (const AllocationInfo& argument : finding_.arguments) AddAllocation(argument);
     AddLaunches();
     for (const std::string& hint : finding_.hints)
-      Line(Paint(color_, kCyan, "hint:"), " ", Hanging(hint, 6));
+      Line(Paint(color_, kCyan, "hint:"), " ", PrintableLines(hint, 6));
     const std::string location = LocationOf(finding_);
     Line("cudaguard: summary: ", NameOf(finding_.kind), location.empty() ? "" : " in ",
          Printable(location));
@@ -68,7 +62,8 @@ class FindingText {
   void Line(const auto&... parts) { absl::StrAppend(&text_, parts..., "\n"); }
 
   void AddRow(absl::string_view label, absl::string_view text) {
-    Line(absl::StrFormat("  %-*s ", kLabelWidth, Printable(label)), Hanging(text, kLabelWidth + 3));
+    Line(absl::StrFormat("  %-*s ", kLabelWidth, Printable(label)),
+         PrintableLines(text, kLabelWidth + 3));
   }
 
   void AddStack(absl::string_view heading, const Stack& stack) {
@@ -254,6 +249,11 @@ std::string Printable(absl::string_view text) {
     }
   }
   return printable;
+}
+
+std::string PrintableLines(absl::string_view text, size_t indent) {
+  return absl::StrJoin(absl::StrSplit(text, '\n'), "\n" + std::string(indent, ' '),
+                       [](std::string* out, absl::string_view line) { *out += Printable(line); });
 }
 
 std::string Counted(uint64_t count, absl::string_view noun) {

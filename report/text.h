@@ -52,6 +52,9 @@ absl::string_view ShortPath(absl::string_view path);
 
 std::string Printable(absl::string_view text);
 
+// The same, but line breaks stay, each followed by `indent` spaces.
+std::string PrintableLines(absl::string_view text, size_t indent = 0);
+
 // Such as "1 error" or "2 errors".
 std::string Counted(uint64_t count, absl::string_view noun);
 

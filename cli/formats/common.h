@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "report/finding.h"
+#include "report/records.h"
 
 namespace cudaguard {
 
@@ -17,5 +17,15 @@ std::optional<Frame> DeviceFrame(const Finding& finding);
 
 // The one source line to mark: the kernel's, unless only the host's lies in the current folder.
 std::optional<Frame> FrameToAnnotate(const Finding& finding);
+
+// Such as "process 4127 (rank 3 on node7)".
+std::string DescribeProcess(const Origin& origin);
+std::string DescribeUnfinished(const StartRecord& start);
+
+// Such as "3 times in 2 processes: ranks 0, 1".
+std::string DescribeOccurrences(const FindingRecord& record);
+
+// The input's faults and the unfinished processes, and last the summary.
+std::string RenderClosing(const MergedReport& report, bool color);
 
 }  // namespace cudaguard

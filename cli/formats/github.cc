@@ -4,7 +4,6 @@
 #include "absl/strings/strip.h"
 #include "cli/formats/common.h"
 #include "cli/formats/formats.h"
-#include "cli/gate.h"
 #include "report/text.h"
 
 namespace cudaguard {

@@ -4,6 +4,7 @@
 #include "cli/formats/common.h"
 #include "cli/formats/formats.h"
 #include "cli/gate.h"
+#include "report/failure.h"
 #include "report/text.h"
 
 namespace cudaguard {
@@ -37,7 +38,7 @@ std::string RenderJunit(const MergedReport& report, FailOn fail_on) {
   size_t failures = 0;
   for (const FindingRecord& record : report.findings) {
     const Finding& finding = record.finding;
-    const bool fails = finding.severity == Severity::kError || fail_on == FailOn::kWarning;
+    const bool fails = FailsRun(finding.severity, fail_on);
     failures += fails ? 1 : 0;
     const std::string text = RenderFinding(finding, false) + DescribeOccurrences(record);
     // CI systems fold cases of one name, and two sites can share a location.

@@ -9,7 +9,6 @@
 #include "absl/strings/str_replace.h"
 #include "cli/formats/common.h"
 #include "cli/formats/formats.h"
-#include "cli/gate.h"
 #include "report/identity.h"
 #include "report/text.h"
 

@@ -1,7 +1,7 @@
 #include "report/text.h"
 
+#include "cli/formats/common.h"
 #include "cli/formats/formats.h"
-#include "cli/gate.h"
 
 namespace cudaguard {
 

@@ -8,8 +8,6 @@ namespace cudaguard {
 // Its exit status when the card fails. It is 2 when the test cannot run.
 inline constexpr int kSelftestFailed = 1;
 
-Command SelftestCommand();
-
 // --device=N
 Flag DeviceFlag(int& ordinal);
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cli/checked_run.h"
+#include "cli/temporary_folder.h"
 #include "cli/triage/evidence.h"
 
 namespace cudaguard::triage {

@@ -1,5 +1,4 @@
-#include "cli/triage/triage_command.h"
-
+// `cudaguard triage [options] -- COMMAND`
 #include <unistd.h>
 
 #include <cstring>
@@ -7,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "cli/command.h"
 #include "cli/console.h"
 #include "cli/selftest/selftest_command.h"
 #include "cli/triage/device_monitor.h"

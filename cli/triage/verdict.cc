@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "cli/gate.h"
 #include "report/text.h"
 
 namespace cudaguard::triage {
@@ -123,8 +124,7 @@ Verdict ByRepeatedFault(const FindingRecord& symptom, const CoverageCounts& cove
   if (fault.blame == Blame::kProgram && bad_address) {
     return {Answer::kProgram, "repeatable-fault", fact,
             "look for a stale, misaligned or host pointer, a wild index or a stack overflow; built "
-            "with PTX and "
-            "-lineinfo, the kernel gets a report with the exact line",
+            "with PTX and -lineinfo, the kernel gets a report with the exact line",
             &symptom};
   }
   if (fault.blame == Blame::kLibrary && !fault.fault) {
@@ -222,8 +222,7 @@ Verdict WithoutFault(const Experiments& experiments) {
         {},
         true};
   }
-  const CoverageCounts& coverage = experiments.front().report.summary.coverage;
-  if (coverage.launches_unchecked > 0 && coverage.launches_exact + coverage.launches_guarded == 0) {
+  if (NothingWasChecked(experiments.front().report)) {
     return {Answer::kInconclusive, "nothing-checked",
             "no launch could be checked; " + CoverageOf(experiments),
             "run `cudaguard doctor PROGRAM`"};
@@ -267,8 +266,7 @@ std::string Obstacle(const Experiment& ordinary) {
   const bool timed_out = ordinary.end == End::kTimedOut, used_cuda = ordinary.report.processes > 0;
   if (ordinary.lacked_input && (timed_out || !used_cuda || ordinary.status != 0)) {
     return "the program needs input, and triage runs it unattended; put the input in a file and "
-           "run "
-           "`cudaguard triage -- PROGRAM < FILE`";
+           "run `cudaguard triage -- PROGRAM < FILE`";
   }
   if (timed_out) {
     return absl::StrFormat(

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "cli/checked_run.h"
 #include "cli/console.h"
+#include "cli/temporary_folder.h"
 #include "report/json_records.h"
 #include "report/text.h"
 #include "tests/report/random_text.h"
