@@ -4,12 +4,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <ctime>
+#include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
-#include <set>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -26,11 +28,20 @@ constexpr absl::string_view kOpening = "{\"traceEvents\":[\n", kClosing = "\n]}\
 // Above every thread id.
 constexpr uint64_t kFirstStreamTrack = uint64_t{1} << 23;
 
+// Viewers drop a slice that partly overlaps another on its track, and kernels of one stream can
+// overlap. So a stream has further lanes, this many track ids apart.
+constexpr uint64_t kLaneStride = uint64_t{1} << 24;
+constexpr size_t kMostLanes = 64;
+
+struct Interval {
+  uint64_t start = 0, end = 0;
+};
+
 struct Trace {
   std::mutex mutex;
   std::string path;
-  std::string pending;  // Events, each after ",\n".
-  std::set<uint32_t> named_streams;
+  std::string pending;                                        // Events, each after ",\n".
+  std::map<uint32_t, std::vector<Interval>> lanes_by_stream;  // The latest kernel in each.
 };
 
 std::atomic<Trace*> trace{nullptr};
@@ -123,10 +134,17 @@ void TraceKernelRun(absl::string_view kernel, uint32_t stream_id, uint64_t start
   Trace* state = trace;
   if (state == nullptr) return;
   std::unique_lock lock(state->mutex);
-  const bool is_new = state->named_streams.insert(stream_id).second;
+  std::vector<Interval>& lanes = state->lanes_by_stream[stream_id];
+  const auto is_free = [&](const Interval& last) { return last.end <= start || end <= last.start; };
+  const size_t lane =
+      std::min<size_t>(std::ranges::find_if(lanes, is_free) - lanes.begin(), kMostLanes - 1);
+  const bool is_new = lane == lanes.size();
+  (is_new ? lanes.emplace_back() : lanes[lane]) = {start, end};
   lock.unlock();
-  const uint64_t track = kFirstStreamTrack + stream_id;
-  if (is_new) Add(Label("thread_name", absl::StrCat("stream ", stream_id)), track);
+  const uint64_t track = kFirstStreamTrack + stream_id + lane * kLaneStride;
+  if (is_new)
+    Add(Label("thread_name", absl::StrCat("stream ", stream_id, lane > 0 ? ", overlapping" : "")),
+        track);
   Add(Span("kernel", kernel, start, end), track);
 }
 
