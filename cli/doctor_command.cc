@@ -17,6 +17,8 @@
 namespace cudaguard {
 namespace {
 
+constexpr int kOldestDriverCuda = 12050;  // Driver 555.
+
 class Checklist {
  public:
   void Ok(const char* topic, absl::string_view fact) { Add("ok", topic, fact, ""); }
@@ -94,7 +96,12 @@ int CheckDriver(Checklist& list) {
                  "see whether nvidia-smi works, and what CUDA_VISIBLE_DEVICES hides");
     return 0;
   }
-  list.Ok("driver", driver);
+  if (version >= kOldestDriverCuda) {
+    list.Ok("driver", driver);
+  } else {
+    list.Gap("driver", driver + ", which lacks calls that the checks make",
+             "install driver 555 or later");
+  }
   CUDAGUARD_DRIVER(cuDeviceGetCount)(&devices);
   const int first = CheckDevice(list, 0);
   for (int ordinal = 1; ordinal < devices; ++ordinal) CheckDevice(list, ordinal);

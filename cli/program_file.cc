@@ -47,6 +47,22 @@ void ReadSection(Elf* elf, Elf_Scn* section, size_t names_index, ProgramFile& pr
   }
 }
 
+// A shared library names no interpreter, and a static PIE has a dynamic segment.
+bool NeedsLoader(Elf* elf) {
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf, i, &segment) != nullptr; ++i) {
+    if (segment.p_type == PT_INTERP) return true;
+    if (segment.p_type != PT_DYNAMIC) continue;
+    Elf_Data* entries = elf_getdata_rawchunk(elf, static_cast<int64_t>(segment.p_offset),
+                                             segment.p_filesz, ELF_T_DYN);
+    GElf_Dyn entry;
+    for (int j = 0; gelf_getdyn(entries, j, &entry) != nullptr; ++j) {
+      if (entry.d_tag == DT_NEEDED || entry.d_tag == DT_SONAME) return true;
+    }
+  }
+  return false;
+}
+
 void ReadElf(int file, ProgramFile& program) {
   elf_version(EV_CURRENT);
   Elf* elf = elf_begin(file, ELF_C_READ_MMAP, nullptr);
@@ -57,10 +73,9 @@ void ReadElf(int file, ProgramFile& program) {
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
     ReadSection(elf, section, names_index, program);
   }
-  program.is_static = !absl::StrContains(program.path, ".so");
-  GElf_Phdr segment;
-  for (int i = 0; gelf_getphdr(elf, i, &segment) != nullptr; ++i)
-    program.is_static &= segment.p_type != PT_INTERP;
+  GElf_Ehdr header;
+  program.is_x86_64 = gelf_getehdr(elf, &header) != nullptr && header.e_machine == EM_X86_64;
+  program.is_static = !NeedsLoader(elf);
 }
 
 }  // namespace
@@ -81,6 +96,8 @@ std::optional<ProgramFile> InspectProgram(const std::string& name) {
 }
 
 std::string PreloadObstacle(const ProgramFile& program) {
+  if (program.is_elf && !program.is_x86_64)
+    return program.path + " is not an x86-64 program, and cudaguard supports no other kind";
   if (program.is_static)
     return program.path +
            " is statically linked, so nothing can be preloaded into it; link it without -static";

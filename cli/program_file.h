@@ -9,6 +9,7 @@ namespace cudaguard {
 struct ProgramFile {
   std::string path;
   bool is_elf = false;
+  bool is_x86_64 = false;
   bool is_static = false;
   bool changes_user = false;  // Set-uid, set-gid or capabilities.
   bool has_debug_info = false;
