@@ -1,17 +1,33 @@
 #include "cli/rule_proposals.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "cli/console.h"
+#include "cli/option_flags.h"
 #include "report/input.h"
+#include "report/run_outputs.h"
 #include "report/suppressions.h"
 #include "report/text.h"
 
 namespace cudaguard {
+namespace {
+
+// Nothing for a terminal or a pipe, where a read would wait.
+std::string PresentText(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) ? ReadTextFile(path, kLargestRuleFile)
+                                                         : "";
+}
+
+}  // namespace
 
 Flag GenerateSuppressionsFlag(std::optional<std::string>& path) {
   return {"gen-suppressions", "PATH",
@@ -20,8 +36,17 @@ Flag GenerateSuppressionsFlag(std::optional<std::string>& path) {
           [&path](const std::string& value) { path = value; }, Flag::Value::kOptional};
 }
 
+void CheckRulesFile(const std::string& path) {
+  RequireWritable("--gen-suppressions", {LiteralPattern(path)});
+  ParseRules(PresentText(path), path);
+}
+
 void ProposeRules(const MergedReport& report, const std::string& path) {
-  std::string text = access(path.c_str(), F_OK) == 0 ? ReadTextFile(path, kLargestRuleFile) : "";
+  // Under mpirun, each rank's launcher gets here at about the same time.
+  const int lock = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  const absl::Cleanup unlock = [lock] { close(lock); };
+  flock(lock, LOCK_EX);
+  std::string text = PresentText(path);
   if (text.empty()) text = "version=1\n";
   if (!absl::EndsWith(text, "\n")) text += '\n';
   std::set<std::string> present;

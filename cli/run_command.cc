@@ -1,6 +1,6 @@
 // `cudaguard [options] -- COMMAND`
-#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
@@ -33,6 +33,10 @@ struct Request {
 void CheckFiles(Options options) {
   for (Path* input : {&options.suppressions, &options.baseline}) {
     if (IsPerProcess(*input)) *input = {};
+    if (std::error_code ignored; std::filesystem::is_fifo(ExpandPath(*input), ignored)) {
+      throw InputError(absl::StrCat(
+          input->pattern, " is a pipe, but each process must read it; save it to a file"));
+    }
   }
   [[maybe_unused]] const KnownFindings known(options);
   RequireWritable("log", options.log);
@@ -47,6 +51,12 @@ std::string WhyNothingWasChecked(const CheckedRun& run, const std::string& progr
   return obstacle.empty() ? "no process on this machine used CUDA with the preload in place; "
                             "`cudaguard doctor` may say why"
                           : obstacle;
+}
+
+// What fails the run though no process shows it, if anything.
+absl::string_view BlindSpot(const CheckedRun& run, const Request& request) {
+  if (run.records_lost) return "records were lost";
+  return request.require_coverage && NothingWasChecked(run.report) ? "nothing was checked" : "";
 }
 
 std::string RenderEnding(const CheckedRun& run, const Request& request, const std::string& program,
@@ -68,16 +78,17 @@ std::string RenderEnding(const CheckedRun& run, const Request& request, const st
                        "nothing was checked: " + WhyNothingWasChecked(run, program));
   }
   if (run.report.processes > 0) text += RenderClosing(run.report, color);
-  if (request.as_sanitizer) text += RenderSanitizerSummary(run.report, request.settings.options());
+  if (request.as_sanitizer)
+    text += RenderSanitizerSummary(run.report, request.settings.options(), BlindSpot(run, request));
   return text;
 }
 
 // We may be under another launcher, as a test is under `cudaguard -- ctest`.
-void TellOuterLauncher(const MergedReport& report) {
-  const char* folder = std::getenv(kRunFolderVariable);
-  Output records;
-  if (folder != nullptr && records.Open(absl::StrCat(folder, kRunRecordsFile)) == 0)
-    records.Write(ToJsonLine(report));
+void TellOuterLauncher(const CheckedRun& run) {
+  LauncherLink outer;
+  outer.Open();
+  outer.Write(ToJsonLine(run.report));
+  if (run.records_lost) outer.MarkRecordsLost();
 }
 
 int Run(Request& request, const Arguments& command) {
@@ -86,8 +97,9 @@ int Run(Request& request, const Arguments& command) {
   request.settings.InheritEnvironment();
   const Options& options = request.settings.options();
   CheckFiles(options);
+  if (request.rules_path) CheckRulesFile(*request.rules_path);
   const CheckedRun run = RunChecked({.command = command}, request.settings);
-  TellOuterLauncher(run.report);
+  TellOuterLauncher(run);
 
   Output text;
   if (!options.log.pattern.empty() && !IsPerProcess(options.log))
@@ -99,8 +111,7 @@ int Run(Request& request, const Arguments& command) {
 
   if (run.end.signal != 0) DieBySignal(run.end.signal);
   if (run.end.status != 0) return run.end.status;
-  const bool fails = Fails(run.report, options) || run.records_lost ||
-                     (request.require_coverage && NothingWasChecked(run.report));
+  const bool fails = Fails(run.report, options) || !BlindSpot(run, request).empty();
   return fails ? options.exitcode.status : 0;
 }
 

@@ -19,6 +19,26 @@ namespace {
 
 constexpr char kPrefix[] = "========= ";
 
+// Ignoring these would lose a file that a script expects, or check what it meant to leave out.
+constexpr std::pair<const char*, const char*> kRefusedFlags[] = {
+    {"save", "use --json=PATH"},
+    {"read", "use `cudaguard report FILE`"},
+    {"xml", "use --json=PATH, then `cudaguard report --format=junit`"},
+    {"launch-count", "every launch is checked; --kernels picks kernels"},
+    {"launch-skip", "every launch is checked; --kernels picks kernels"},
+    {"target-processes-filter", "every child process is checked"},
+    {"generate-coredump", "--halt-on-error stops in a debugger"},
+    {"options-file", "put options in CUDAGUARD_OPTIONS"},
+};
+
+Flag RefusedFlag(const char* name, const char* advice) {
+  const auto refuse = [=](const std::string&) {
+    throw InputError(absl::StrCat("compute-sanitizer's --", name, " is not supported: ", advice));
+  };
+  return {name, "", "", refuse,
+          absl::string_view(name) == "xml" ? Flag::Value::kNone : Flag::Value::kRequired};
+}
+
 void RequireMemcheck(const std::string& tool) {
   const std::string name = absl::AsciiStrToLower(tool);
   if (name == "memcheck") return;
@@ -147,6 +167,7 @@ std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
         "show-backtrace", "strip-paths", "track-stream-ordered-races"}) {
     flags.push_back({name, "", "", ignore});
   }
+  for (const auto& [name, advice] : kRefusedFlags) flags.push_back(RefusedFlag(name, advice));
   for (Flag& flag : flags) {
     flag.apply = [&used, apply = flag.apply](const std::string& value) {
       used = true;
@@ -156,7 +177,8 @@ std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
   return flags;
 }
 
-std::string RenderSanitizerSummary(const MergedReport& report, const Options& options) {
+std::string RenderSanitizerSummary(const MergedReport& report, const Options& options,
+                                   absl::string_view other_defect) {
   std::string text;
   uint64_t defects = report.unfinished.size();
   for (const FindingRecord& record : report.findings) {
@@ -171,6 +193,10 @@ std::string RenderSanitizerSummary(const MergedReport& report, const Options& op
   }
   for (const StartRecord& start : report.unfinished)
     text += Defect("Error: process died", DescribeProcess(start.origin));
+  if (!other_defect.empty()) {
+    ++defects;
+    text += Defect(absl::StrCat("Error: ", other_defect), "so the run cannot be called clean");
+  }
   return absl::StrCat(text, kPrefix, "ERROR SUMMARY: ", Counted(defects, "error"), "\n");
 }
 

@@ -14,7 +14,9 @@ namespace cudaguard {
 // Each sets `used`. Both arguments must outlive the flags.
 std::vector<Flag> SanitizerFlags(Settings& settings, bool& used);
 
-// A "=========" line for each defect that fails the run, and "ERROR SUMMARY".
-std::string RenderSanitizerSummary(const MergedReport& report, const Options& options);
+// A "=========" line for each defect that fails the run, and "ERROR SUMMARY". `other_defect`, if
+// not empty, counts as one more.
+std::string RenderSanitizerSummary(const MergedReport& report, const Options& options,
+                                   absl::string_view other_defect);
 
 }  // namespace cudaguard

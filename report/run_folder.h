@@ -1,6 +1,12 @@
 // The temporary folder through which every process under the launcher reports back to it.
 #pragma once
 
+#include <optional>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "report/output.h"
+
 namespace cudaguard {
 
 inline constexpr char kRunFolderVariable[] = "CUDAGUARD_RUN_FOLDER";
@@ -10,5 +16,20 @@ inline constexpr char kRunRecordsFile[] = "/records.jsonl";
 
 // A process that could not append removes this file, which works on a full disk too.
 inline constexpr char kRunIntactFile[] = "/intact";
+
+// The writing end. It does nothing without a launcher on this machine. Not thread-safe.
+class LauncherLink {
+ public:
+  void Open();
+  void Write(absl::string_view line);
+  void MarkRecordsLost();
+
+  // Whether a launcher has every record so far.
+  bool IsIntact() const;
+
+ private:
+  std::optional<Output> records_;
+  std::string intact_path_;
+};
 
 }  // namespace cudaguard

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/match.h"
@@ -12,7 +11,6 @@
 #include "absl/strings/str_replace.h"
 #include "report/input.h"
 #include "report/json_records.h"
-#include "report/run_folder.h"
 #include "report/text.h"
 #include "report/trace.h"
 
@@ -39,11 +37,7 @@ void RunOutputs::Write(const StartRecord& start) {
   if (const Path& path = options_.trace; !path.pattern.empty()) {
     RequireOpened(StartTrace(ExpandPath(path), absl::StrJoin(start.command, " ")), "trace", path);
   }
-  // On another machine the folder does not exist, and the process speaks for itself.
-  if (const char* folder = std::getenv(kRunFolderVariable)) {
-    run_folder_ = folder;
-    if (launcher_.emplace().Open(run_folder_ + kRunRecordsFile) != 0) launcher_.reset();
-  }
+  launcher_.Open();
   WriteJson(ToJsonLine(start));
 }
 
@@ -63,9 +57,7 @@ void RunOutputs::Write(const FindingRecord& record) {
 void RunOutputs::Write(const SummaryRecord& summary) {
   WriteJson(ToJsonLine(summary));
   FlushTrace();
-  const bool launcher_sums_up =
-      launcher_ && access((run_folder_ + kRunIntactFile).c_str(), F_OK) == 0;
-  if (launcher_sums_up && !IsPerProcess(options_.log)) return;
+  if (launcher_.IsIntact() && !IsPerProcess(options_.log)) return;  // The launcher sums up.
   text_.WriteOrFallBack(RenderSummary(summary, SiteList::kRepeated, "",
                                       WantsColor(options_.color, text_.IsTerminal())));
 }
@@ -73,7 +65,7 @@ void RunOutputs::Write(const SummaryRecord& summary) {
 void RunOutputs::WriteNote(absl::string_view text) { text_.WriteOrFallBack(RenderNote("", text)); }
 
 void RunOutputs::WriteJson(const std::string& line) {
-  if (launcher_ && launcher_->Write(line) != 0) unlink((run_folder_ + kRunIntactFile).c_str());
+  launcher_.Write(line);
   if (const int error = json_ ? json_->Write(line) : 0; error != 0 && !json_failed_) {
     json_failed_ = true;
     WriteNote(absl::StrCat("records are missing from ", json_->path(), ": ", std::strerror(error)));

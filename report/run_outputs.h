@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "report/output.h"
 #include "report/records.h"
+#include "report/run_folder.h"
 
 namespace cudaguard {
 
@@ -30,8 +31,7 @@ class RunOutputs {
   const Options& options_;
   Output text_;
   std::optional<Output> json_;
-  std::optional<Output> launcher_;
-  std::string run_folder_;
+  LauncherLink launcher_;
   uint64_t findings_ = 0;
   bool json_failed_ = false;
 };

@@ -56,6 +56,25 @@ def test_records_lost_to_a_full_disk_fail_the_run():
     assert done.returncode == 86 and "records were lost" in done.stderr
 
 
+def test_a_launcher_passes_lost_records_on_to_an_outer_one():
+    done = shell(f"(ulimit -f 0; {CUDAGUARD} --allocator=native -- $0 read); $0 clean")
+    assert done.returncode == 86 and "records were lost" in done.stderr.splitlines()[-2]
+
+
+@pytest.mark.parametrize(
+    ("script", "flag"),
+    [("ulimit -f 0; $0 read; exit 0", "--allocator=native"), ("true", "--require-coverage")],
+)
+def test_the_sanitizers_summary_is_not_clean_when_the_run_went_unseen(script, flag):
+    assert shell(script, "--tool=memcheck", flag).stderr.endswith("ERROR SUMMARY: 1 error\n")
+
+
+@pytest.mark.parametrize(("step", "status"), [("clean", 0), ("read", 86)])
+def test_closed_streams_change_no_status(step, status):
+    done = execute("sh", "-c", f"{CUDAGUARD} --json=out -- {STEPS} {step} <&- >&- 2>&-")
+    assert done.returncode == status and merged("out")["unfinished"] == []
+
+
 def test_ends_with_one_summary():
     done = shell("$0 read; $0 read; $0 clean; $0 clean kill")
     assert done.stderr.count("launches:") == 1
@@ -128,10 +147,11 @@ def test_warns_when_nothing_was_checked():
     assert cudaguard("--require-coverage", "--", STEPS, "clean").returncode == 0
 
 
-def test_names_a_static_program():
-    output_of("cc", "-static", "-xc", "-", "-o", "static", input="int main() {}")
-    assert "statically linked" in cudaguard("--", "./static").stderr
-    done = cudaguard("doctor", "./static")
+@pytest.mark.parametrize("flag", ["-static", "-static-pie"])
+def test_names_a_static_program(flag):
+    output_of("cc", flag, "-xc", "-", "-o", "heat.solver", input="int main() {}")
+    assert "statically linked" in cudaguard("--", "./heat.solver").stderr
+    done = cudaguard("doctor", "./heat.solver")
     assert done.returncode == 1 and "statically linked" in done.stdout
 
 
@@ -157,6 +177,9 @@ def test_names_a_setuid_program():
         ("--log=.", "Is a directory"),
         ("--tool racecheck", "racecheck is not supported"),
         ("--tool=initcheck", "initcheck is not supported"),
+        ("--launch-count 5", "--launch-count is not supported"),
+        ("--xml --save out", "--format=junit"),
+        ("--gen-suppressions=missing/rules", "cannot write --gen-suppressions=missing/rules"),
         ("--kernel-name regex=a[0-9]", "--kernels"),
     ],
 )
@@ -212,3 +235,20 @@ def test_doctor_reports_the_machine_and_the_program():
     execute("strip", STEPS, "-o", "stripped")
     assert "--debug-path" in cudaguard("doctor", "./stripped").stdout
     assert_refused(cudaguard("doctor", "./missing"), "missing")
+
+
+def test_doctor_takes_a_library_but_no_program_for_another_processor():
+    shutil.copy(harness.LIBRARY, "plugin")
+    assert cudaguard("doctor", "./plugin").returncode == 0
+    elf = STEPS.read_bytes()
+    Path("arm").write_bytes(elf[:18] + (183).to_bytes(2, "little") + elf[20:])  # EM_AARCH64
+    done = cudaguard("doctor", "./arm")
+    assert done.returncode == 1 and "not an x86-64 program" in done.stdout
+
+
+def test_doctor_names_an_old_driver(tmp_path):
+    source = """int cuInit(unsigned flags) { return 0; }
+    int cuDriverGetVersion(int* version) { *version = 12020; return 0; }"""
+    output_of("cc", "-shared", "-fPIC", "-xc", "-", "-o", "libcuda.so.1", input=source)
+    text = cudaguard("doctor", env=environment(LD_LIBRARY_PATH=str(tmp_path))).stdout
+    assert "gap      driver      for CUDA 12.2" in text and "555 or later" in text
