@@ -55,13 +55,15 @@ void CountSites(MergedReport& report) {
 
 }  // namespace
 
-void Merger::AddFile(const std::string& path) {
+bool Merger::AddFile(const std::string& path) {
   process_by_pid_.clear();
-  MoveAppend(ReadRecords(path,
-                         [&](Record&& record) {
-                           std::visit([this](auto& typed) { Add(std::move(typed)); }, record);
-                         }),
-             report_.notes);
+  bool has_records = false;
+  const auto add = [&](Record&& record) {
+    has_records = true;
+    std::visit([this](auto& typed) { Add(std::move(typed)); }, record);
+  };
+  MoveAppend(ReadRecords(path, add), report_.notes);
+  return has_records;
 }
 
 Merger::Process& Merger::ProcessOf(const Origin& origin, bool starts) {
@@ -93,9 +95,12 @@ void Merger::Add(FindingRecord&& record) {
 
 void Merger::Add(SummaryRecord&& summary) {
   Process& process = ProcessOf(summary.origin, false);
-  for (const SiteCount& site : std::exchange(summary.sites, {})) {
-    if (const auto seen = process.sites.find(site.site); seen != process.sites.end())
+  for (SiteCount& site : std::exchange(summary.sites, {})) {
+    if (const auto seen = process.sites.find(site.site); seen != process.sites.end()) {
       seen->second.count = site.count;
+    } else {
+      summary.sites.push_back(std::move(site));
+    }
   }
   process.summary = std::move(summary);
 }
@@ -133,6 +138,21 @@ size_t Merger::Fold(FindingRecord&& record) {
   return index;
 }
 
+// A disk that was full for a while can lose a finding and still take the summary.
+void Merger::RestoreMissingFindings(Process& process) {
+  for (const SiteCount& site : process.summary->sites) {
+    const auto [known, is_new] = finding_by_site_.try_emplace(site.site, report_.findings.size());
+    process.sites[site.site] = {known->second, site.count};
+    if (!is_new) continue;
+    const Finding finding{.kind = site.kind,
+                          .severity = site.severity,
+                          .blame = Blame::kUnknown,
+                          .message = "only a summary tells of this finding, in " + site.location};
+    report_.findings.push_back(
+        {.finding = finding, .site = site.site, .fingerprint = FingerprintOf(finding), .count = 0});
+  }
+}
+
 void Merger::AddTotals(const SummaryRecord& summary) {
   SummaryRecord& total = report_.summary;
   total.suppressed += summary.suppressed;
@@ -161,6 +181,7 @@ void Merger::AddTotals(const SummaryRecord& summary) {
 MergedReport Merger::Finish() && {
   report_.processes += processes_.size();
   for (Process& process : processes_) {
+    if (process.summary) RestoreMissingFindings(process);
     std::set<size_t> findings;
     for (const auto& [site, seen] : process.sites) {
       report_.findings[seen.finding].count += seen.count;

@@ -21,8 +21,8 @@ class Merger {
   // With `symbolizer`, frames that have no source line get one where debug information is found.
   explicit Merger(Symbolizer* symbolizer = nullptr) : symbolizer_(symbolizer) {}
 
-  // Throws InputError.
-  void AddFile(const std::string& path);
+  // Returns whether it held a whole record. Throws InputError.
+  bool AddFile(const std::string& path);
 
   // Errors come first, and otherwise findings keep their order.
   MergedReport Finish() &&;
@@ -35,7 +35,7 @@ class Merger {
   struct Process {
     Origin origin;
     std::optional<StartRecord> start;
-    std::optional<SummaryRecord> summary;
+    std::optional<SummaryRecord> summary;  // With only the sites that had no record before it.
     std::unordered_map<std::string, Occurrences> sites;  // By the id it recorded.
   };
 
@@ -45,6 +45,7 @@ class Merger {
   void Add(SummaryRecord&& summary);
   void Add(MergedReport&& report);
   size_t Fold(FindingRecord&& record);
+  void RestoreMissingFindings(Process& process);
   void AddTotals(const SummaryRecord& summary);
 
   Symbolizer* symbolizer_;

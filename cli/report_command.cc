@@ -1,9 +1,11 @@
 // `cudaguard report FILE...`
 #include <unistd.h>
 
-#include <map>
+#include <algorithm>
 #include <memory>
 
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/formats/formats.h"
@@ -38,23 +40,45 @@ std::string Render(const MergedReport& report, const Request& request) {
       report, WantsColor(options.color, request.output.empty() && isatty(STDOUT_FILENO) != 0));
 }
 
-MergedReport Merge(const Arguments& files, const Request& request) {
-  KnownFindings known(request.settings.options());
+// What a run suppressed or padded is not in its records, so there the runs must agree.
+std::vector<std::string> UnusedRules(const KnownFindings& known, const std::string& path,
+                                     const SummaryRecord& runs) {
+  std::vector<std::string> unused;
+  for (const Rule& rule : known.UnusedRules()) {
+    const absl::string_view line_and_text = absl::StripPrefix(rule.source, path);
+    const bool runs_agree = std::ranges::any_of(runs.unused_suppressions, [&](const auto& source) {
+      return absl::EndsWith(source, line_and_text);
+    });
+    if (runs_agree || (!rule.pad && runs.suppressed == 0)) unused.push_back(rule.source);
+  }
+  return unused;
+}
+
+struct Merged {
+  MergedReport report;
+  bool lacks_coverage = false;
+};
+
+Merged Merge(const Arguments& files, const Request& request) {
+  const Options& options = request.settings.options();
+  KnownFindings known(options);
   Symbolizer symbolizer(request.debug_paths);
   // Rules must name frames as the run will see them, which is without these debug files.
   Merger merger(request.rules_path ? nullptr : &symbolizer);
-  for (const std::string& file : files) merger.AddFile(file == "-" ? "/dev/stdin" : file);
-  MergedReport report = std::move(merger).Finish();
-  for (const FindingRecord& record : report.findings) {
-    if (record.finding.allocation)
-      known.PaddingFor(record.finding.allocation->stack);  // Marks the rule as used.
+  std::vector<std::string> gaps;
+  for (const std::string& file : files) {
+    if (!merger.AddFile(file == "-" ? "/dev/stdin" : file))
+      gaps.push_back(file + " holds no record of a run; the disk may have been full");
   }
+  MergedReport report = std::move(merger).Finish();
+  const SummaryRecord runs = report.summary;
   RemoveKnown(known, report);
   if (request.settings.Has("suppressions"))
-    report.summary.unused_suppressions = known.UnusedRules();
+    report.summary.unused_suppressions = UnusedRules(known, ExpandPath(options.suppressions), runs);
   if (NothingWasChecked(report))
-    report.notes.emplace_back("nothing was checked: these files record no checked use of CUDA");
-  return report;
+    gaps.emplace_back("nothing was checked: these files record no checked use of CUDA");
+  report.notes.insert(report.notes.end(), gaps.begin(), gaps.end());
+  return {std::move(report), !gaps.empty()};
 }
 
 int Run(const Request& request, const Arguments& files) {
@@ -64,7 +88,12 @@ int Run(const Request& request, const Arguments& files) {
   for (const std::string& path : request.debug_paths) {
     if (access(path.c_str(), R_OK) != 0) throw InputError("cannot read --debug-path " + path);
   }
-  const MergedReport report = Merge(files, request);
+  for (const std::string& file : files) {
+    // JSON can be read again, so merging into an input loses nothing.
+    if (request.format != "json" && IsSameFile(file, request.output))
+      throw InputError("--output would replace the records in " + file);
+  }
+  const auto [report, lacks_coverage] = Merge(files, request);
   if (request.rules_path) {
     ProposeRules(report, *request.rules_path);
   } else {
@@ -75,7 +104,7 @@ int Run(const Request& request, const Arguments& files) {
   const bool is_gate =
       settings.Has("fail_on") || settings.Has("baseline") || settings.Has("exitcode");
   const bool fails = (is_gate && Fails(report, settings.options())) ||
-                     (request.require_coverage && NothingWasChecked(report));
+                     (request.require_coverage && lacks_coverage);
   return fails ? settings.options().exitcode.status : 0;
 }
 

@@ -67,4 +67,10 @@ std::string ReadTextFile(const std::string& path, uint64_t limit) {
   return text;
 }
 
+bool IsSameFile(const std::string& a, const std::string& b) {
+  struct stat first = {}, second = {};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 }  // namespace cudaguard

@@ -22,4 +22,7 @@ std::string ReadFile(const std::string& path, uint64_t limit);
 // The same without a byte order mark, and in UTF-8 if it was UTF-16.
 std::string ReadTextFile(const std::string& path, uint64_t limit);
 
+// Whether both paths lead to one regular file.
+bool IsSameFile(const std::string& a, const std::string& b);
+
 }  // namespace cudaguard

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -25,6 +27,7 @@ constexpr absl::string_view kRecordOpening = R"({"schema":)";
 struct BadField {
   std::string path;
   std::string problem;
+  size_t element = 0;  // Its place in the outermost list on the path.
 };
 
 void Expect(bool holds, const char* what) {
@@ -68,7 +71,12 @@ void Decode(Json& json, std::optional<T>& value) {
 template <typename T>
 void Decode(Json& json, std::vector<T>& value) {
   Expect(json.is_array(), "a list");
-  for (Json& element : json) Decode(element, value.emplace_back());
+  try {
+    for (Json& element : json) Decode(element, value.emplace_back());
+  } catch (BadField& bad) {
+    bad.element = value.size() - 1;
+    throw;
+  }
 }
 
 class Reader {
@@ -150,23 +158,41 @@ std::optional<Record> DecodeRecord(Json& json) {
   throw BadField{"record", absl::StrCat("cannot be ", Quoted(type))};
 }
 
+// Where finding number `index` begins in the text of a merged report. Parsed values keep no place.
+size_t FindingOffset(absl::string_view text, size_t index) {
+  using Event = Json::parse_event_t;
+  std::istringstream stream{std::string(text)};
+  bool in_findings = false;
+  size_t seen = 0, offset = 0;
+  std::ignore = Json::parse(stream, [&](int depth, Event event, const Json& parsed) {
+    if (depth == 1 && event == Event::key) in_findings = parsed == "findings";
+    if (in_findings && depth == 2 && event == Event::object_start && seen++ == index)
+      offset = stream.tellg();
+    return true;
+  });
+  return offset;
+}
+
 // `text` begins on line `line` of the file at `path`.
 void TakeRecord(absl::string_view text, const std::string& path, size_t line,
                 absl::FunctionRef<void(Record&&)> take) {
+  const auto line_at = [&](size_t offset) {
+    return line + std::ranges::count(text.substr(0, offset), '\n');
+  };
   std::optional<Record> record;
   try {
     Json json = Json::parse(text.begin(), text.end());
     record = DecodeRecord(json);
   } catch (const Json::parse_error& error) {
-    const absl::string_view before = text.substr(0, error.byte - 1);
     const absl::string_view what = error.what();
     const absl::string_view cause = what.substr(what.find(": ") + 2);
-    throw InputError(path, line + std::count(before.begin(), before.end(), '\n'),
+    throw InputError(path, line_at(error.byte - 1),
                      absl::StrCat("not valid JSON: ", cause.substr(0, cause.find("; last read"))));
   } catch (const Json::out_of_range&) {
     throw InputError(path, line, "not valid JSON: a number is too large");
   } catch (const BadField& bad) {
-    throw InputError(path, line,
+    const bool in_finding = absl::StartsWith(bad.path, "findings.");
+    throw InputError(path, line_at(in_finding ? FindingOffset(text, bad.element) : 0),
                      absl::StrCat("not a cudaguard record: ",
                                   bad.path.empty() ? "it" : Quoted(bad.path), " ", bad.problem));
   }
@@ -191,7 +217,11 @@ std::vector<std::string> ReadRecords(const std::string& path,
                                      absl::FunctionRef<void(Record&&)> take) {
   const std::string content = ReadTextFile(path, kLargestFile);
   const absl::string_view whole = absl::StripAsciiWhitespace(content);
-  if (absl::StripAsciiWhitespace(whole.substr(0, whole.find('\n'))) == "{" && whole.size() > 1) {
+  const absl::string_view opening = absl::StripAsciiWhitespace(whole.substr(0, whole.find('\n')));
+  if (opening == "[" || absl::StartsWith(opening, "[{"))
+    throw InputError(path, 1,
+                     "this is a JSON list; put a record on each line, as jq -c '.[]' does");
+  if (opening == "{" && whole.size() > 1) {
     TakeRecord(content, path, 1, take);
     return {};
   }

@@ -1,7 +1,5 @@
 #include "report/known_findings.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -10,15 +8,6 @@
 #include "report/json_records.h"
 
 namespace cudaguard {
-namespace {
-
-bool IsSameFile(const std::string& a, const std::string& b) {
-  struct stat first = {}, second = {};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-}  // namespace
 
 KnownFindings::KnownFindings(const Options& options) {
   if (!options.suppressions.pattern.empty()) rules_ = ReadRules(ExpandPath(options.suppressions));
@@ -93,10 +82,10 @@ uint64_t KnownFindings::PaddingFor(const Stack& allocation_stack) {
   return bytes;
 }
 
-std::vector<std::string> KnownFindings::UnusedRules() const {
-  std::vector<std::string> unused;
+std::vector<Rule> KnownFindings::UnusedRules() const {
+  std::vector<Rule> unused;
   for (size_t i = 0; i < rules_.size(); ++i) {
-    if (!used_[i]) unused.push_back(rules_[i].source);
+    if (!used_[i]) unused.push_back(rules_[i]);
   }
   return unused;
 }

@@ -28,7 +28,7 @@ class KnownFindings {
   bool has_pad_rules() const { return has_pad_rules_; }
   uint64_t PaddingFor(const Stack& allocation_stack);
 
-  std::vector<std::string> UnusedRules() const;
+  std::vector<Rule> UnusedRules() const;
 
  private:
   // The baseline's findings with one fingerprint.

@@ -155,9 +155,9 @@ class Run {
   }
 
   SummaryRecord Summary() const {
-    SummaryRecord summary{.origin = origin_,
-                          .coverage = CoverageSoFar(),
-                          .unused_suppressions = known_.UnusedRules()};
+    SummaryRecord summary{.origin = origin_, .coverage = CoverageSoFar()};
+    for (const Rule& rule : known_.UnusedRules())
+      summary.unused_suppressions.push_back(rule.source);
     for (const auto& [site, acceptance] : tallies_) {
       if (acceptance == Acceptance::kNew) {
         ++(site.severity == Severity::kError ? summary.errors : summary.warnings);

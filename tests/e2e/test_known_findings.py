@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 
 from launcher_harness import (
+    CUDAGUARD,
     STEPS,
     assert_refused,
     cudaguard,
+    execute,
     finding,
+    frame,
     merged,
     output_of,
     report,
@@ -44,6 +47,31 @@ def test_generating_again_keeps_the_file_and_adds_what_is_missing():
     once = Path("rules").read_text()
     cudaguard("--gen-suppressions=rules", "--", STEPS, "read")
     assert once.startswith("# mine\nkind=leak\n") and Path("rules").read_text() == once
+
+
+def test_ranks_can_generate_into_one_file():
+    Path("rules").write_text("kind=leak\n" * 20_000)  # Slow to read, so that they meet.
+    for rank in range(6):
+        write_process(str(rank), finding(stack=[frame(f"Rank{rank}", "a.cc", 1)]))
+    script = 'for rank in 0 1 2 3 4 5; do "$0" report --gen-suppressions=rules $rank & done; wait'
+    output_of("sh", "-c", script, CUDAGUARD)
+    rules = Path("rules").read_text()
+    assert (rules.count("kind=leak"), rules.count("caller=Rank")) == (20_000, 6)
+
+
+def test_a_report_does_not_call_a_rule_unused_that_the_run_used():
+    Path("rules").write_text("function=*ReadTooMuch\nkernel=gone\npad=1K function=*Allocate\n")
+    cudaguard("--suppressions=rules", "--json=with", "--", STEPS, "read")
+    cudaguard("--json=without", "--", STEPS, "read")
+    for run in ("with", "without"):
+        summary = merged("--suppressions=rules", run)["summary"]
+        assert summary["unused_suppressions"] == ["rules:2: kernel=gone"], run
+
+
+@pytest.mark.parametrize("flag", ["suppressions", "baseline"])
+def test_a_pipe_is_refused_since_only_one_process_could_read_it(flag):
+    done = execute("bash", "-c", f'"$0" --{flag}=<(echo) -- echo ran', CUDAGUARD)
+    assert_refused(done, "is a pipe")
 
 
 def test_a_rule_is_unused_only_if_no_process_used_it():
@@ -117,6 +145,8 @@ def test_files_saved_on_windows_work(encoding):
     ("flag", "text", "want"),
     [
         ("suppressions", "kind=leak\nkernal=a\n", "bad:2: unknown key"),
+        ("gen-suppressions", "kind=leak\nkernal=a\n", "bad:2: unknown key"),
+        ("baseline", '[\n{"schema": 1}\n]', "bad:1: this is a JSON list"),
         ("baseline", "\nnonsense\n", "bad:2: not valid JSON"),
         ("baseline", '{"schema": 1, "rec', "bad:1: "),
     ],
