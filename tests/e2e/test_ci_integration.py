@@ -104,6 +104,24 @@ def test_ctest_memcheck_counts_the_defects():
         assert "Memory leak - 1" in text and "out-of-bounds-write - 1" in text
 
 
+@pytest.mark.parametrize("step", ["clean", "read"])
+def test_the_workflow_in_the_docs(step):
+    buggy = step == "read"
+    page = (harness.REPOSITORY / "docs" / "ci.md").read_text()
+    blocks = re.findall(r"- name: (\w+)\n(?:.*\n)*? +run: \|\n((?: {10}.*\n)+)", page)
+    scripts = dict(blocks)
+    env = environment(
+        PATH=f"{CUDAGUARD.parent}:{os.environ['PATH']}",
+        CUDAGUARD_OPTIONS=re.search(r"CUDAGUARD_OPTIONS: (.*)", page)[1],
+    )
+    configure(f"add_test(NAME app COMMAND {STEPS} {step})")
+    done = execute("bash", "-ec", scripts["Test"], env=env)
+    assert (done.returncode != 0) == buggy, done.stdout + done.stderr
+    annotations = output_of("bash", "-ec", scripts["Annotate"], env=env)
+    assert ("::error file=" in annotations) == buggy
+    assert Path("cudaguard.html").read_text().count("<article") == buggy
+
+
 def test_takes_compute_sanitizers_flags():
     flags = (
         "--tool memcheck --error-exitcode 7 --log-file log.%q{NAME} --leak-check no --padding 8192"

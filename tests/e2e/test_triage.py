@@ -1,21 +1,27 @@
 """`cudaguard triage` over the stand-in driver, which can also play a failing card."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 import harness
 from triage_harness import CUDAGUARD, triage, verdict_of
 
 SCENARIOS = Path(__file__).with_name("triage_scenarios.py")
+SCHEMA = json.loads((harness.REPOSITORY / "docs" / "report.schema.json").read_text())
 STAND_IN = {"LD_LIBRARY_PATH": str(harness.STAND_IN)}
 
 
 def examine(folder, scenario, env=None, **keywords):
     command = [sys.executable, "-S", SCENARIOS, *scenario.split()]
-    return triage(folder, command, env=STAND_IN | (env or {}), **keywords)
+    result = triage(folder, command, env=STAND_IN | (env or {}), **keywords)
+    for record in result.records:
+        jsonschema.validate(record, SCHEMA)
+    return result
 
 
 def test_a_correct_program_passes_every_stricter_pass(tmp_path):
