@@ -24,6 +24,8 @@ from launcher_harness import (
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
+LOSE_RECORDS = 'rm -r "${CUDAGUARD_RUN_FOLDER:?}"'
+
 
 def shell(script, *flags, **keywords):
     """The script finds the program in $0."""
@@ -57,16 +59,15 @@ def test_records_lost_to_a_full_disk_fail_the_run():
 
 
 def test_a_launcher_passes_lost_records_on_to_an_outer_one():
-    done = shell(f"(ulimit -f 0; {CUDAGUARD} --allocator=native -- $0 read); $0 clean")
+    done = shell(f"{CUDAGUARD} -- sh -c '{LOSE_RECORDS}'; $0 clean")
     assert done.returncode == 86 and "records were lost" in done.stderr.splitlines()[-2]
 
 
 @pytest.mark.parametrize(
-    ("script", "flag"),
-    [("ulimit -f 0; $0 read; exit 0", "--allocator=native"), ("true", "--require-coverage")],
+    ("script", "flags"), [(LOSE_RECORDS, []), ("true", ["--require-coverage"])]
 )
-def test_the_sanitizers_summary_is_not_clean_when_the_run_went_unseen(script, flag):
-    assert shell(script, "--tool=memcheck", flag).stderr.endswith("ERROR SUMMARY: 1 error\n")
+def test_the_sanitizers_summary_is_not_clean_when_the_run_went_unseen(script, flags):
+    assert shell(script, "--tool=memcheck", *flags).stderr.endswith("ERROR SUMMARY: 1 error\n")
 
 
 @pytest.mark.parametrize(("step", "status"), [("clean", 0), ("read", 86)])

@@ -19,7 +19,6 @@ TEST(Trace, KernelsThatOverlapOnAStreamGetTracksOfTheirOwn) {
   TraceKernelRun("c", 7, 2500, 4000);
   TraceKernelRun("d", 7, 0, 500);  // Records may arrive out of order.
   FlushTrace();
-  ForgetTraceAfterFork();
 
   std::map<uint64_t, std::string> tracks;
   const auto trace = nlohmann::json::parse(std::ifstream(folder.path() + "/trace"));
