@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "base/thread_id.h"
 #include "checker/graphs.h"
+#include "checker/peer_copies.h"
 #include "checker/stream_ordered.h"
 #include "checker/synchronization.h"
 #include "cupti/captures.h"
@@ -14,11 +15,6 @@
 
 namespace cudaguard {
 namespace {
-
-std::string ApiAt(StackId stack, const char* fallback) {
-  const std::string api = Symbolize(stack).api;
-  return api.empty() ? fallback : api;
-}
 
 std::optional<std::string> HintFor(const CopyOperand& operand, const Allocation& allocation) {
   if (!allocation.Holds(operand.address, 1)) return std::nullopt;
@@ -45,7 +41,7 @@ Outcome ReportRange(const char* api, const CopyOperand& operand, const RangeVerd
       {KindOf(verdict, operand.direction), stack, static_cast<uint64_t>(operand.direction)}, [&] {
         Finding finding =
             DescribeRange(verdict, operand.direction, operand.address, ExtentBytes(operand),
-                          ApiAt(stack, api), operand.name(), stack);
+                          Symbolize(stack).ApiOr(api), operand.name(), stack);
         finding.details.insert(
             finding.details.begin(),
             {{"operand", absl::StrFormat("%s = %#x", operand.name(), operand.address)},
@@ -66,7 +62,7 @@ void ExplainRefusal(const char* api, std::span<const CopyOperand> operands) {
       continue;
     const StackId stack = CaptureStack();
     Report({Kind::kWildPointer, stack, static_cast<uint64_t>(operand.direction)}, [&] {
-      const std::string name = ApiAt(stack, api);
+      const std::string name = Symbolize(stack).ApiOr(api);
       return Finding{.kind = Kind::kWildPointer,
                      .message = absl::StrFormat("%s was given %s = %#x, which is not device memory",
                                                 name, operand.name(), operand.address),
@@ -138,18 +134,6 @@ CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
     uses.Commit(Recorder().Issue(call.stream));
   }
   return result;
-}
-
-bool NeedsPeerCopy(const CheckedOperands& operands) {
-  if (operands.size() != 2 || operands[0].allocation.device == operands[1].allocation.device)
-    return false;
-  bool guarded = false;
-  for (const CheckedOperand& checked : operands) {
-    const std::optional<Allocation> outer = Shadow().FindOuter(checked.operand.address);
-    if (!outer || outer->kind != MemoryKind::kDevice) return false;
-    guarded |= outer->tier != Tier::kNative;
-  }
-  return guarded;
 }
 
 }  // namespace cudaguard

@@ -33,8 +33,4 @@ struct CopyCall {
 CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
               absl::FunctionRef<CUresult(const CheckedOperands&)> forward);
 
-// Whether only a peer copy can move between these: the driver stages an ordinary copy between
-// devices only for its own allocations.
-bool NeedsPeerCopy(const CheckedOperands& operands);
-
 }  // namespace cudaguard

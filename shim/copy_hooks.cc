@@ -19,15 +19,6 @@ CopyOperands OperandsOf(const CUDA_RESOURCE_DESC& resource) {
 
 }  // namespace
 
-CUresult CopyBetweenDevices(const CopyCall& call, const CheckedOperands& operands) {
-  const CheckedOperand& from = operands[0];
-  const CheckedOperand& to = operands[1];
-  // A synchronous copy between devices does not wait on the host either.
-  return CUDAGUARD_DRIVER(cuMemcpyPeerAsync)(to.operand.address, to.allocation.context,
-                                             from.operand.address, from.allocation.context,
-                                             from.operand.width, call.stream);
-}
-
 CUresult TexObjectCreate(const Call& call, CUtexObject* texture, const CUDA_RESOURCE_DESC* resource,
                          const CUDA_TEXTURE_DESC* sampling, const CUDA_RESOURCE_VIEW_DESC* view) {
   if (resource != nullptr && !CheckOperands(call.api, OperandsOf(*resource)))

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "checker/copies.h"
+#include "checker/peer_copies.h"
 #include "shim/hook.h"
 
 namespace cudaguard {
@@ -41,31 +42,28 @@ CUresult CheckedCopy(const Call& call, std::span<const CopyOperand> operands, Ar
               [&](const CheckedOperands&) { return call.Forward(args...); });
 }
 
-CUresult CopyBetweenDevices(const CopyCall& call, const CheckedOperands& operands);
-
-template <typename To, typename From, typename... Stream>
-CUresult CopyLinear(const Call& call, const CopyOperands& operands, To to, From from, size_t bytes,
-                    Stream... stream) {
-  const CopyCall copy = CopyCallOf(call, stream...);
+// The same for a call that makes one copy and names no contexts.
+template <typename... Args>
+CUresult CheckedCopyOrPeerCopy(const Call& call, const CopyOperands& operands, Args... args) {
+  const CopyCall copy = CopyCallOf(call, args...);
   return Copy(copy, operands, [&](const CheckedOperands& checked) {
-    return NeedsPeerCopy(checked) ? CopyBetweenDevices(copy, checked)
-                                  : call.Forward(to, from, bytes, stream...);
+    return NeedsPeerCopy(checked) ? CopyBetweenPeers(checked, copy.stream) : call.Forward(args...);
   });
 }
 
 // With two CUdeviceptr this is cuMemcpy, where either may be any kind of memory.
 template <typename To, typename From, typename... Stream>
 CUresult MemcpyLinear(const Call& call, To to, From from, size_t bytes, Stream... stream) {
-  return CopyLinear(call,
-                    {Linear(Direction::kRead, from, bytes, !kIsDevicePointer<To>),
-                     Linear(Direction::kWrite, to, bytes, !kIsDevicePointer<From>)},
-                    to, from, bytes, stream...);
+  return CheckedCopyOrPeerCopy(call,
+                               {Linear(Direction::kRead, from, bytes, !kIsDevicePointer<To>),
+                                Linear(Direction::kWrite, to, bytes, !kIsDevicePointer<From>)},
+                               to, from, bytes, stream...);
 }
 
 template <typename... Stream>
 CUresult MemcpyDtoD(const Call& call, CUdeviceptr to, CUdeviceptr from, size_t bytes,
                     Stream... stream) {
-  return CopyLinear(
+  return CheckedCopyOrPeerCopy(
       call,
       {Linear(Direction::kRead, from, bytes, true), Linear(Direction::kWrite, to, bytes, true)}, to,
       from, bytes, stream...);
@@ -95,7 +93,12 @@ CUresult MemcpyFromArray(const Call& call, To to, CUarray from, size_t offset, s
 
 template <typename Shape, typename... Stream>
 CUresult MemcpyShaped(const Call& call, const Shape* copy, Stream... stream) {
-  return CheckedCopy(call, copy != nullptr ? OperandsOf(*copy) : CopyOperands(), copy, stream...);
+  const CopyOperands operands = copy != nullptr ? OperandsOf(*copy) : CopyOperands();
+  if constexpr (std::is_same_v<Shape, CUDA_MEMCPY3D_PEER>) {
+    return CheckedCopy(call, operands, copy, stream...);
+  } else {
+    return CheckedCopyOrPeerCopy(call, operands, copy, stream...);
+  }
 }
 
 template <typename... Rest>

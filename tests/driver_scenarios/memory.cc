@@ -1,6 +1,7 @@
 // Allocation, frees, copies and queries.
 #include <dlfcn.h>
 
+#include <string>
 #include <vector>
 
 #include "tests/driver_scenarios/scenario.h"
@@ -148,6 +149,47 @@ SCENARIO(TwoDevices) {
   CHECK(cuCtxSynchronize());
   CHECK(cuCtxDisablePeerAccess(first));
   Store(later, 0);  // TwoDevices
+}
+
+SCENARIO(RowsBetweenDevices) {
+  constexpr char kRows[] = "abcdefghijkl";
+  const CUdeviceptr remote = Allocate(sizeof kRows);
+  CHECK(cuMemcpyHtoD(remote, kRows, sizeof kRows));
+  CUcontext first = nullptr;
+  CHECK(cuCtxGetCurrent(&first));
+  UseDevice(1);
+  for (const bool peer_access : {false, true}) {
+    if (peer_access) CHECK(cuCtxEnablePeerAccess(first, 0));
+    const CUdeviceptr local = Allocate(6);
+    CHECK(cuMemsetD8(local, '.', 6));
+    const CUDA_MEMCPY2D copy{.srcXInBytes = 1,
+                             .srcY = 1,
+                             .srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                             .srcDevice = remote,
+                             .srcPitch = 4,
+                             .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                             .dstDevice = local,
+                             .dstPitch = 3,
+                             .WidthInBytes = 2,
+                             .Height = 2};
+    CHECK(cuMemcpy2D(&copy));
+    std::string got(6, ' ');
+    CHECK(cuMemcpyDtoH(got.data(), local, got.size()));
+    EXPECT(got == "fg.jk.");
+  }
+}
+
+// Large and small buffers by turns, faster than they can be unmapped.
+SCENARIO(UseAfterFreeWhileChurning) {
+  CUdeviceptr largest = 0;
+  for (int round = 0; round < 300; ++round) {
+    for (size_t megabytes = 2; megabytes <= 40; megabytes += 2) {
+      largest = Allocate(megabytes << 20);
+      CHECK(Store(largest, 0));
+      CHECK(cuMemFree(largest));
+    }
+  }
+  cuMemsetD8(largest, 0, 1);  // UseAfterFreeWhileChurning
 }
 
 // Everything that makes us call the driver, for runs in which one of those calls fails.

@@ -168,6 +168,15 @@ def test_peer_access_and_copies_follow_the_program():
     caught("TwoDevices", "device-fault", STAND_IN_DEVICES="2")
 
 
+@pytest.mark.parametrize("tier", TIERS)
+def test_rows_are_copied_between_devices_with_or_without_peer_access(tier):
+    run("RowsBetweenDevices", TIERS[tier], STAND_IN_DEVICES="2").assert_clean()
+
+
+def test_slot_that_left_a_full_cache_is_still_known_as_freed():
+    caught("UseAfterFreeWhileChurning", "use-after-free")
+
+
 @pytest.mark.parametrize("tier", ["guarded", "packed"])
 def test_ipc_shares_the_buffer_and_its_bounds(tier):
     result = run("Exporter", TIERS[tier])

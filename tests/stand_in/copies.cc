@@ -13,6 +13,13 @@ bool IsDeviceMemory(uint64_t address, uint64_t bytes) {
   return bytes == 0 || FindRange(address, bytes) != nullptr;
 }
 
+// An ordinary copy serves only those mappings that the current device may access.
+bool IsOutOfReach(uint64_t address) {
+  const auto* found = FindRange(address);
+  return found != nullptr && found->second.is_mapping &&
+         !found->second.accessible.contains(Current()->device);
+}
+
 CUresult Move(void* to, const void* from, size_t bytes, CUstream stream) {
   return Enqueue(stream, [=] { std::memmove(to, from, bytes); });
 }
@@ -41,21 +48,30 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr
   return Move(At(to), At(from), bytes, stream);
 }
 
-// Between devices it serves only memory that the current one may access.
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER* copy, CUstream stream) {
   STAND_IN_ENTER();
-  for (const CUdeviceptr address : {to, from}) {
-    const auto* found = FindRange(address);
-    if (found != nullptr && found->second.is_mapping &&
-        !found->second.accessible.contains(Current()->device)) {
-      return CUDA_ERROR_INVALID_VALUE;
+  for (size_t z = 0; z < copy->Depth; ++z) {
+    for (size_t y = 0; y < copy->Height; ++y) {
+      const CUresult result = cuMemcpyPeerAsync(
+          copy->dstDevice + (z * copy->dstHeight + y) * copy->dstPitch, copy->dstContext,
+          copy->srcDevice + (z * copy->srcHeight + y) * copy->srcPitch, copy->srcContext,
+          copy->WidthInBytes, stream);
+      if (result != CUDA_SUCCESS) return result;
     }
   }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  STAND_IN_ENTER();
+  if (IsOutOfReach(to) || IsOutOfReach(from)) return CUDA_ERROR_INVALID_VALUE;
   return cuMemcpyPeerAsync(to, nullptr, from, nullptr, bytes, stream);
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
   STAND_IN_ENTER();
+  if (IsOutOfReach(copy->srcDevice) || IsOutOfReach(copy->dstDevice))
+    return CUDA_ERROR_INVALID_VALUE;
   const auto* from = static_cast<const char*>(
       copy->srcMemoryType == CU_MEMORYTYPE_HOST ? copy->srcHost : At(copy->srcDevice));
   auto* to = static_cast<char*>(copy->dstMemoryType == CU_MEMORYTYPE_HOST ? copy->dstHost
