@@ -10,8 +10,6 @@
 namespace cudaguard {
 namespace {
 
-constexpr int kPromisedAlignment = 256;
-
 DeviceTraits Query(CUdevice device) {
   const auto has = [&](CUdevice_attribute attribute) {
     return DeviceAttribute(attribute, device) != 0;

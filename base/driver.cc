@@ -57,10 +57,21 @@ CUcontext CurrentContext() {
   return context;
 }
 
+CUdevice CurrentDevice() {
+  CUdevice device = 0;
+  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
+  return device;
+}
+
 int DeviceAttribute(CUdevice_attribute attribute, CUdevice device) {
   int value = 0;
   CUDAGUARD_DRIVER(cuDeviceGetAttribute)(&value, attribute, device);
   return value;
+}
+
+int ComputeCapabilityOf(CUdevice device) {
+  return DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) * 10 +
+         DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
 }
 
 OwnCallScope::OwnCallScope(CUcontext context) {

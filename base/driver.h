@@ -21,6 +21,9 @@ namespace cudaguard {
 void* FindDriverFunction(const char* symbol);
 void* DriverFunctionOrUnsupported(const char* symbol);
 
+// What CUDA promises of every allocation.
+inline constexpr int kPromisedAlignment = 256;
+
 std::string ErrorName(CUresult result);
 
 // Whether `result` says that a kernel faulted, which ends the process's use of CUDA.
@@ -29,8 +32,14 @@ bool IsDeviceFault(CUresult result);
 // Null when the thread has none.
 CUcontext CurrentContext();
 
+// 0 when the thread has no context.
+CUdevice CurrentDevice();
+
 // 0 when the driver does not know the attribute.
 int DeviceAttribute(CUdevice_attribute attribute, CUdevice device);
+
+// Such as 90 for 9.0.
+int ComputeCapabilityOf(CUdevice device);
 
 // Makes a scope safe for calls of our own: `context` is current, and a graph capture in any thread
 // does not forbid them.

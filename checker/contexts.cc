@@ -32,9 +32,7 @@ struct Contexts {
 
 CUdevice DeviceOf(CUcontext context) {
   const OwnCallScope scope(context);
-  CUdevice device = 0;
-  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
-  return device;
+  return CurrentDevice();
 }
 
 // Null unless it is active.

@@ -36,7 +36,7 @@ CUresult Refuse(const FreeCall& call, StackId stack, const std::optional<Allocat
     Finding finding{.kind = kind,
                     .stack = std::move(site.stack),
                     .thread = ThreadId(),
-                    .api = site.api.empty() ? call.api : site.api};
+                    .api = site.ApiOr(call.api)};
     finding.message = absl::StrFormat("%s was given %#x, %s", finding.api, call.address,
                                       WhatItIs(call, allocation));
     if (!allocation) {

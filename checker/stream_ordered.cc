@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/align.h"
+#include "base/driver.h"
 #include "base/immortal.h"
 #include "base/thread_id.h"
 #include "cupti/flight_recorder.h"
@@ -17,8 +18,6 @@
 
 namespace cudaguard {
 namespace {
-
-constexpr uint64_t kPromisedAlignment = 256;
 
 std::atomic<uint64_t> live_count;
 
@@ -41,7 +40,7 @@ void ReportRace(const StreamOrderedUse& use, const Allocation& freed, const char
   }
   Report({Kind::kUseAfterFree, use.stack, freed.free_stack}, [&] {
     CallSite site = Symbolize(use.stack);
-    const std::string api = site.api.empty() ? use.api : site.api;
+    const std::string api = site.ApiOr(use.api);
     return Finding{
         .kind = Kind::kUseAfterFree,
         .message = absl::StrFormat(

@@ -27,7 +27,7 @@ LaunchInfo Describe(const LaunchRecord& launch, bool candidate) {
           .grid = launch.run.grid,
           .block = launch.run.block,
           .stream = reinterpret_cast<uint64_t>(launch.stream),
-          .api = site.api.empty() ? launch.api : site.api,
+          .api = site.ApiOr(launch.api),
           .stack = std::move(site.stack),
           .candidate = candidate};
 }

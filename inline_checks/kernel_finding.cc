@@ -15,6 +15,7 @@
 #include "inline_checks/table_mirror.h"
 #include "report/identity.h"
 #include "report/text.h"
+#include "shadow/range_check.h"
 
 namespace cudaguard {
 namespace {
@@ -213,7 +214,6 @@ class Description {
   }
 
   std::string ExplainWildPointer() {
-    constexpr uint64_t kNullPageBytes = 4096;
     if (record_.stopped != 0) AddDetail("effect", "the device faulted; CUDA is unusable from here");
     if (record_.address < kNullPageBytes || (site_.root_offset && record_.root == 0)) {
       return absl::StrFormat("through a null pointer, at %#x", record_.address);

@@ -75,9 +75,9 @@ class MailboxReader {
   MailboxReader(CUcontext context, const instrument::Mailbox& mailbox, uint64_t tallies)
       : context_(context), mailbox_(mailbox), tallies_(tallies) {
     const OwnCallScope scope(context);
-    CUdevice device = 0;
-    CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
-    reads_host_memory_ = DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device) != 0;
+
+    reads_host_memory_ =
+        DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, CurrentDevice()) != 0;
   }
 
   void Collect() {

@@ -44,9 +44,7 @@ Gap ChooseGpu(const LoadRequest& request, instrument::Gpu& gpu) {
   std::set<uint32_t> architectures;
   for (const CUdevice device : DevicesFor(request)) {
     if (!SupportsInlineChecks(device)) return {GapReason::kUnsupportedDriver, "mapped host memory"};
-    architectures.insert(DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) *
-                             10 +
-                         DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
+    architectures.insert(ComputeCapabilityOf(device));
   }
   if (architectures.size() != 1) return {GapReason::kMixedGpus};
   gpu = {*architectures.begin(), IsSet("CUDA_FORCE_PTX_JIT")};

@@ -20,6 +20,8 @@ struct CallSite {
   Stack stack;
   // The runtime or library function that the program called, where the symbols tell.
   std::string api;
+
+  std::string ApiOr(const char* hooked) const { return api.empty() ? hooked : api; }
 };
 
 // Slow: call it only to build a finding.

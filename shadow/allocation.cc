@@ -6,8 +6,6 @@
 namespace cudaguard {
 
 Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const char* api) {
-  CUdevice device = 0;
-  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
   return {.address = address,
           .size = size,
           .allocated_at = NextSequence(),
@@ -15,7 +13,7 @@ Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const
           .api = api,
           .stack = CaptureStack(),
           .thread = ThreadId(),
-          .device = static_cast<int16_t>(device),
+          .device = static_cast<int16_t>(CurrentDevice()),
           .kind = kind};
 }
 

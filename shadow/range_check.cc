@@ -7,11 +7,6 @@
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
-namespace {
-
-constexpr uint64_t kNullPageBytes = 4096;
-
-}  // namespace
 
 RangeVerdict CheckRange(uint64_t address, uint64_t bytes) {
   if (bytes == 0) return {.status = RangeStatus::kInside};

@@ -22,6 +22,9 @@ struct RangeVerdict {
 
 RangeVerdict CheckRange(uint64_t address, uint64_t bytes);
 
+// An address below this is a null pointer with a small offset.
+inline constexpr uint64_t kNullPageBytes = 4096;
+
 // Whether `address`, which we do not track, is certain to fault on the current device: null, or
 // ordinary host memory that the device cannot page in. Asks the driver.
 bool IsUnreachableFromDevice(uint64_t address);

@@ -75,13 +75,11 @@ CUresult MemAlloc(const Call& call, CUdeviceptr* address, size_t size) {
 
 CUresult MemAllocPitch(const Call& call, CUdeviceptr* address, size_t* pitch, size_t width,
                        size_t height, unsigned element_size) {
-  CUdevice device = 0;
-  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
   const bool valid =
       pitch != nullptr && (element_size == 4 || element_size == 8 || element_size == 16) &&
       width <= INT32_MAX && height <= UINT32_MAX && CanAllocate(address, width * height);
   if (!valid) return call.Forward(address, pitch, width, height, element_size);
-  *pitch = RoundUp(width, TraitsOf(device).native_alignment);
+  *pitch = RoundUp(width, TraitsOf(CurrentDevice()).native_alignment);
   return AllocateGuarded(call, address, *pitch * height);
 }
 
