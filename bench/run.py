@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from limited_run import run_limited
-from table import CUDAGUARD, NATIVE, SANITIZER, Measurement, format_suite
+from table import CUDAGUARD, NATIVE, SANITIZER, SPLIT, Measurement, format_suite
 
 SUITES = ("kernels", "launches", "cublas", "allocation", "python", "startup")
 
@@ -28,6 +28,7 @@ class Tool:
     name: str
     prefix: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    suites: tuple[str, ...] = SUITES
 
 
 class BenchmarkError(Exception):
@@ -124,12 +125,17 @@ def main() -> int:
         # A warning fails the run too: every benchmark is a correct program.
         settings = f"fail_on=warning:cache_dir={cache}:{os.environ.get('CUDAGUARD_OPTIONS', '')}"
         preload = {"LD_PRELOAD": str(library), "CUDAGUARD_OPTIONS": settings.rstrip(":")}
-        tools = [Tool(NATIVE), Tool(CUDAGUARD, environment=preload)]
+        split = preload | {"CUDAGUARD_OPTIONS": f"{settings.rstrip(':')}:{SPLIT}"}
+        tools = [
+            Tool(NATIVE),
+            Tool(CUDAGUARD, environment=preload),
+            Tool(SPLIT, environment=split, suites=("python",)),
+        ]
         if not options.no_sanitizer:
             tools.append(Tool(SANITIZER, prefix=[SANITIZER]))
         for suite in options.suite or SUITES:
             try:
-                run_suite(suite, tools, options)
+                run_suite(suite, [tool for tool in tools if suite in tool.suites], options)
             except (BenchmarkError, OSError) as error:
                 print(f"{suite}: {error}", file=sys.stderr)
                 status = 1

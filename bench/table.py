@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 
-NATIVE, CUDAGUARD, SANITIZER = "native", "cudaguard", "compute-sanitizer"
+NATIVE, CUDAGUARD, SPLIT, SANITIZER = "native", "cudaguard", "pools=split", "compute-sanitizer"
 UNITS = {
     "s": ((1.0, "s"), (1e-3, "ms"), (1e-6, "us")),
     "bytes": ((2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B")),
@@ -49,7 +49,7 @@ def missing(tool: str, overdue: Mapping[str, float]) -> str:
     return f"over {overdue[tool]:g} s" if tool in overdue else "-"
 
 
-def format_row(row: ByTool, overdue: Mapping[str, float]) -> list[str]:
+def format_row(row: ByTool, others: Sequence[str], overdue: Mapping[str, float]) -> list[str]:
     unit = unit_of(row)
     medians = {tool: median(run.value for run in runs) for tool, runs in row.items() if runs}
 
@@ -63,7 +63,7 @@ def format_row(row: ByTool, overdue: Mapping[str, float]) -> list[str]:
     difference = "-"
     if NATIVE in medians and CUDAGUARD in medians:
         difference = quantity(medians[CUDAGUARD] - medians[NATIVE], unit, "+")
-    return [cell(NATIVE), cell(CUDAGUARD), difference, cell(SANITIZER)]
+    return [cell(NATIVE), cell(CUDAGUARD), difference, *map(cell, others)]
 
 
 def format_mean(timed: Sequence[ByTool], tool: str, overdue: Mapping[str, float]) -> str:
@@ -77,11 +77,14 @@ def format_suite(
     suite: str, rows: Mapping[str, ByTool], overdue: Mapping[str, float], with_mean: bool
 ) -> str:
     """`overdue` has the limit, in seconds, of each tool whose run was cut short."""
-    lines = [[suite, NATIVE, CUDAGUARD, "difference", SANITIZER], ["---"] * 5]
-    lines += [[name, *format_row(row, overdue)] for name, row in rows.items()]
+    has_split = SPLIT in overdue or any(SPLIT in row for row in rows.values())
+    others = [SPLIT, SANITIZER] if has_split else [SANITIZER]
+    heading = [suite, NATIVE, CUDAGUARD, "difference", *others]
+    lines = [heading, ["---"] * len(heading)]
+    lines += [[name, *format_row(row, others, overdue)] for name, row in rows.items()]
     if with_mean:
         timed = [row for row in rows.values() if unit_of(row) == "s"]
-        ours, theirs = (format_mean(timed, tool, overdue) for tool in (CUDAGUARD, SANITIZER))
-        lines.append(["geometric mean", "", ours, "", theirs])
+        ours, *rest = (format_mean(timed, tool, overdue) for tool in (CUDAGUARD, *others))
+        lines.append(["geometric mean", "", ours, "", *rest])
     widths = [max(map(len, column)) for column in zip(*lines)]
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)

@@ -49,13 +49,6 @@ struct Bindings {
 // A legacy call returns no status; cublasGetError has to tell that we refused it.
 thread_local bool legacy_call_refused = false;
 
-int ComputeCapability() {
-  CUdevice device = 0;
-  CUDAGUARD_DRIVER(cuCtxGetDevice)(&device);
-  return DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) * 10 +
-         DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-}
-
 bool ScalarsOnDevice(const Binding& binding, const Arguments& arguments) {
   cublasPointerMode_t mode = CUBLAS_POINTER_MODE_HOST;
   if (arguments.Has(P::handle) && binding.library.get_pointer_mode != nullptr) {
@@ -95,7 +88,8 @@ Judgement JudgeUngrouped(const Binding& binding, const Arguments& arguments, Sta
                                                ? LtOperandsOf(arguments, binding.library)
                                                : OperandsOf(arguments, on_device);
   if (!operands) return PassOnInvalidCall();
-  kept.defect = FindKnownDefect(binding.library.version, *operands, ComputeCapability);
+  kept.defect = FindKnownDefect(binding.library.version, *operands,
+                                [] { return ComputeCapabilityOf(CurrentDevice()); });
   if (kept.defect != nullptr) PadForDefect(*kept.defect, *operands);
   const Judgement judgement =
       CheckOperands(arguments, *operands, stack, [&] { return StreamOf(binding, arguments); });

@@ -98,9 +98,7 @@ bool IsInPlace(const Operand& output, const Operand& input) {
 class Checker {
  public:
   Checker(const Arguments& arguments, std::span<const Operand> operands, StackId stack)
-      : arguments_(arguments), operands_(operands), stack_(stack) {
-    CUDAGUARD_DRIVER(cuCtxGetDevice)(&device_);
-  }
+      : arguments_(arguments), operands_(operands), stack_(stack) {}
 
   Judgement Run(absl::FunctionRef<CUstream()> stream) {
     // Host scalars come first: the other checks read them.
@@ -257,7 +255,7 @@ class Checker {
   const Arguments& arguments_;
   std::span<const Operand> operands_;
   StackId stack_;
-  CUdevice device_ = 0;
+  const CUdevice device_ = CurrentDevice();
   Judgement judgement_ = Judgement::kVerified;
 };
 

@@ -89,6 +89,22 @@ def test_prints_ratios_with_their_spread_and_mean(start):
     assert rows["geometric mean"] == ["", "4.00x (4.00 to 4.00)", "", "50.00x"]
 
 
+def test_python_suite_has_a_column_for_split_pools(start, tmp_path):
+    # Takes the place of the workloads, which no interpreter then gets to start.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import json, os, sys\n"
+        "if sys.argv[0].endswith('workloads.py'):\n"
+        "    value = 3 if 'pools=split' in os.environ.get('CUDAGUARD_OPTIONS', '') else 1\n"
+        "    print(json.dumps(dict(name='step', value=value, unit='s', result='')), flush=True)\n"
+        "    os._exit(0)\n"
+    )
+    status, rows, stderr = finish(start("--suite=python", "--repeats=1", PYTHONPATH=str(tmp_path)))
+    assert status == 0, stderr
+    assert rows["python"][3] == "pools=split"
+    assert rows["step"] == ["1 s", "1.00x", "+0 us", "3.00x", "1.00x"]
+    assert "pools=split" not in rows["kernels"]
+
+
 def test_fails_when_results_differ(start):
     status, _, stderr = finish(start("--no-sanitizer", GUARDED_RESULT="wrong"))
     assert status == 1
