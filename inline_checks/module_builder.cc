@@ -49,6 +49,13 @@ Compiled Compile(const Sources& sources, const std::atomic<bool>& cancelled) {
   return cancelled ? Compiled() : Link(std::move(objects));
 }
 
+Compiled CompileOriginal(Sources sources, const std::atomic<bool>& cancelled) {
+  for (SourcePart& part : sources.parts) {
+    if (part.unoptimised) part.options.emplace_back("--opt-level=0");
+  }
+  return Compile(sources, cancelled);
+}
+
 bool Mentions(const Sources& sources, absl::string_view word) {
   return std::ranges::any_of(sources.parts, [&](const SourcePart& part) {
     const auto mentions = [&](const std::string& text) { return absl::StrContains(text, word); };
@@ -160,6 +167,10 @@ class Builder {
                        [&](const std::string& name) {
                          return originals_.contains(name) ? originals_.at(name).registers : 0;
                        },
+                   .parameter_base =
+                       [&](const std::string& name) {
+                         return originals_.contains(name) ? originals_.at(name).parameter_base : 0;
+                       },
                    .relocatable = sources_.relocatable,
                    .first_site = first_site});
     if (!result.error.empty()) return result.error;
@@ -251,8 +262,8 @@ class Builder {
 
 BuiltModule BuildCheckedModule(const Sources& sources, const std::atomic<bool>& cancelled) {
   // Where the driver would compile PTX, only doing the same tells what the original needs.
-  Compiled original =
-      sources.original.empty() ? Compile(sources, cancelled) : Compiled{.cubin = sources.original};
+  Compiled original = sources.original.empty() ? CompileOriginal(sources, cancelled)
+                                               : Compiled{.cubin = sources.original};
   if (original.cubin.empty()) return Unchanged(GapReason::kCompileFailed, original.error);
   return Builder(sources, Cubin(std::move(original.cubin)), cancelled).Build();
 }

@@ -69,8 +69,8 @@ class Pinner {
  private:
   // Counts of what came before a statement.
   struct Place {
-    int block =
-        0;  // A short branch counts to the block before it, which predication makes it join.
+    // A short branch counts to the block before it, which predication makes it join.
+    int block = 0;
     int stretch = 0, accesses = 0;
   };
   // A mul, then any copies and negations, then an add.

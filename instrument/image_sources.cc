@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -48,10 +49,35 @@ absl::string_view TargetSuffix(absl::string_view ptx) {
   return "";
 }
 
+bool IsOneOf(absl::string_view name, std::initializer_list<absl::string_view> names) {
+  return std::ranges::count(names, name) != 0;
+}
+
+// Each word of ptxas's options with the one after it, which may be its value.
+std::vector<std::pair<absl::string_view, absl::string_view>> NamesAndValues(
+    absl::string_view options) {
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(options, absl::ByAnyChar(" ="), absl::SkipEmpty());
+  std::vector<std::pair<absl::string_view, absl::string_view>> pairs;
+  for (size_t index = 0; index < words.size(); ++index) {
+    pairs.emplace_back(words[index], index + 1 < words.size() ? words[index + 1] : "");
+  }
+  return pairs;
+}
+
+bool IsUnoptimised(absl::string_view options) {
+  return std::ranges::any_of(NamesAndValues(options), [](const auto& option) {
+    return IsOneOf(option.first, {"-g", "--device-debug", "-O0"}) ||
+           (IsOneOf(option.first, {"-O", "--opt-level"}) && option.second == "0");
+  });
+}
+
 SourcePart PtxPart(std::string ptx, uint32_t sm, absl::string_view original_options) {
   std::vector<std::string> options = OptionsToRepeat(original_options);
   options.push_back(absl::StrCat("--gpu-name=sm_", sm, TargetSuffix(ptx)));
-  return {.ptx = std::move(ptx), .options = std::move(options)};
+  return {.ptx = std::move(ptx),
+          .options = std::move(options),
+          .unoptimised = IsUnoptimised(original_options)};
 }
 
 const Code* PtxBehind(const Code& machine_code, const Cubin& cubin,
@@ -111,10 +137,6 @@ bool IsPlainLink(const Image& image) {
   });
 }
 
-bool IsOneOf(absl::string_view name, std::initializer_list<absl::string_view> names) {
-  return std::ranges::count(names, name) != 0;
-}
-
 }  // namespace
 
 const Code* PickCode(const Alternatives& alternatives, const Gpu& gpu) {
@@ -145,17 +167,11 @@ std::optional<Sources> FindSources(const Image& image, const Gpu& gpu) {
 }
 
 std::vector<std::string> OptionsToRepeat(absl::string_view original) {
-  const std::vector<absl::string_view> words =
-      absl::StrSplit(original, absl::ByAnyChar(" ="), absl::SkipEmpty());
   std::vector<std::string> options;
-  bool contracts = true;
-  for (size_t index = 0; index < words.size(); ++index) {
-    const absl::string_view name = words[index];
-    const absl::string_view value = index + 1 < words.size() ? words[index + 1] : "";
-    // Unoptimised code never fuses a multiply with an add, but we always optimise.
-    if (IsOneOf(name, {"-g", "--device-debug", "-O0"}) ||
-        (IsOneOf(name, {"-O", "--opt-level"}) && value == "0") ||
-        (IsOneOf(name, {"-fmad", "--fmad"}) && IsOneOf(value, {"false", "0"}))) {
+  // Unoptimised code never fuses a multiply with an add, but we always optimise.
+  bool contracts = !IsUnoptimised(original);
+  for (const auto& [name, value] : NamesAndValues(original)) {
+    if (IsOneOf(name, {"-fmad", "--fmad"}) && IsOneOf(value, {"false", "0"})) {
       contracts = false;
     } else if (IsOneOf(name, {"-maxrregcount", "--maxrregcount"})) {
       options.push_back(absl::StrCat("--maxrregcount=", value));

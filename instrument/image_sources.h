@@ -24,6 +24,7 @@ struct SourcePart {
   std::string cubin;  // In that case, its relocatable machine code, or an archive.
   // For ptxas: the architecture, and what shaped the original code.
   std::vector<std::string> options;
+  bool unoptimised = false;  // The original is; rewritten code never is.
 };
 
 struct Sources {

@@ -104,6 +104,11 @@ def test_image_form(build, cache, output, flags):
     assert_checked(loading("module-options", "pointers", build(output, flags)), cache)
 
 
+def test_ptx_that_the_driver_would_not_optimise(build, cache):
+    image = build("a.ptx", "-arch=sm_75 -lineinfo")
+    assert_checked(loading("module-unoptimised", "pointers", image), cache)
+
+
 def test_ptx_of_an_old_toolkit(build, cache, tmp_path):
     text = build("a.ptx", "-arch=sm_75").read_text()
     old = ".version 4.3\n.target sm_52\n" + text[text.index(".address_size") :]

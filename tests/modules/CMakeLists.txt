@@ -1,6 +1,9 @@
 cudaguard_unit_tests(modules cudaguard_inline_checks)
 target_compile_definitions(modules_test PRIVATE IMAGE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
+add_dependencies(modules_test stand_in_assembler)
+set_target_properties(modules_test PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/stand_in)
+
 add_custom_target(images)
 add_dependencies(modules_test images)
 add_dependencies(programs images)
@@ -16,6 +19,8 @@ endfunction()
 image(kernels.ptx kernels.cu -ptx -lineinfo -arch=sm_90)
 image(lines.cubin kernels.cu -cubin -lineinfo -arch=sm_90a -fmad=false)
 image(debug.cubin kernels.cu -cubin -G -arch=sm_90)
+image(scale.ptx programs/scale.cu -ptx -arch=sm_90)
+image(scale_O0.cubin programs/scale.cu -cubin -arch=sm_90 -Xptxas=-O0)
 image(zstd.fatbin kernels.cu -fatbin -maxrregcount=40 -gencode arch=compute_80,code=sm_86
       -gencode arch=compute_86,code=compute_86 -gencode arch=compute_90,code=[sm_90,compute_90])
 image(lz4.fatbin kernels.cu -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-compress-all)

@@ -242,3 +242,19 @@ SCENARIO(ALaunchThatKeepsFailing) {
   FindOne<<<1, 1>>>(data, Zeroed<long>(1));
   CHECK(cudaDeviceSynchronize());
 }
+
+// As a tensor map is. Its offset among the parameters differs from GPU to GPU.
+struct alignas(64) OverAligned {
+  int index;
+};
+
+__global__ void AroundOverAligned(int* first, OverAligned at, int* last) {
+  first[at.index] = 1;  // ACCESS
+  last[at.index] = 2;   // ACCESS
+}
+
+BUGGY(PointersAroundAnOverAlignedParameter, "out-of-bounds-write") {
+  int *first = Zeroed<int>(10), *last = Zeroed<int>(10);
+  AroundOverAligned<<<1, 1>>>(first, {9 + bug}, last);  // BUG
+  REQUIRE(ValueAt(first + 9) + ValueAt(last + 9) == (bug ? 0 : 3));
+}

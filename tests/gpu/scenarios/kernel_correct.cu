@@ -268,3 +268,20 @@ CORRECT(OccupancyAndLaunchErrors) {
   EXPECT(cudaGetLastError() != cudaSuccess);
   CHECK(cudaDeviceSynchronize());
 }
+
+__global__ void Differences(const float* in, float* out, int count) {
+  float before;  // Not read in the first round.
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    const float now = 2.5f * in[i];
+    if (i != 0) out[i] = now - before;
+    before = now;
+  }
+}
+
+CORRECT(ProductKeptForTheNextRound) {
+  const float values[] = {2, 4, 8};
+  float* out = Zeroed<float>(3);
+  Differences<<<1, 1>>>(Uploaded(values, 3), out, 3);
+  REQUIRE(ValueAt(out + 1) == 5 && ValueAt(out + 2) == 10);
+}

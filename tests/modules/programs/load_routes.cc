@@ -64,6 +64,10 @@ Loaded LoadModule(const std::string& route, const std::vector<std::string>& path
     Check(cuModuleLoad(&loaded.module, paths[0].c_str()));
   } else if (route == "module-fatbin") {
     Check(cuModuleLoadFatBinary(&loaded.module, image.c_str()));
+  } else if (route == "module-unoptimised") {
+    CUjit_option option = CU_JIT_OPTIMIZATION_LEVEL;
+    void* value = nullptr;
+    Check(cuModuleLoadDataEx(&loaded.module, image.c_str(), 1, &option, &value));
   } else if (route == "module-options") {
     CUjit_option option = CU_JIT_THREADS_PER_BLOCK;
     void* value = reinterpret_cast<void*>(uintptr_t{kThreads});
