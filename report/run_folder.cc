@@ -8,8 +8,8 @@
 
 namespace cudaguard {
 
-void LauncherLink::Open() {
-  const char* folder = std::getenv(kRunFolderVariable);
+void LauncherLink::Open(const char* variable) {
+  const char* folder = std::getenv(variable);
   if (folder == nullptr) return;
   intact_path_ = absl::StrCat(folder, kRunIntactFile);
   // On another machine the folder does not exist, and the process speaks for itself.

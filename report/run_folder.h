@@ -11,6 +11,9 @@ namespace cudaguard {
 
 inline constexpr char kRunFolderVariable[] = "CUDAGUARD_RUN_FOLDER";
 
+// A second such folder, for a test runner that may itself run under the launcher.
+inline constexpr char kWatchFolderVariable[] = "CUDAGUARD_WATCH_FOLDER";
+
 // Each process appends its records here.
 inline constexpr char kRunRecordsFile[] = "/records.jsonl";
 
@@ -20,7 +23,7 @@ inline constexpr char kRunIntactFile[] = "/intact";
 // The writing end. It does nothing without a launcher on this machine. Not thread-safe.
 class LauncherLink {
  public:
-  void Open();
+  void Open(const char* variable = kRunFolderVariable);
   void Write(absl::string_view line);
   void MarkRecordsLost();
 

@@ -38,6 +38,7 @@ void RunOutputs::Write(const StartRecord& start) {
     RequireOpened(StartTrace(ExpandPath(path), absl::StrJoin(start.command, " ")), "trace", path);
   }
   launcher_.Open();
+  test_runner_.Open(kWatchFolderVariable);
   WriteJson(ToJsonLine(start));
 }
 
@@ -66,6 +67,7 @@ void RunOutputs::WriteNote(absl::string_view text) { text_.WriteOrFallBack(Rende
 
 void RunOutputs::WriteJson(const std::string& line) {
   launcher_.Write(line);
+  test_runner_.Write(line);
   if (const int error = json_ ? json_->Write(line) : 0; error != 0 && !json_failed_) {
     json_failed_ = true;
     WriteNote(absl::StrCat("records are missing from ", json_->path(), ": ", std::strerror(error)));

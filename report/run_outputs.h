@@ -32,6 +32,7 @@ class RunOutputs {
   Output text_;
   std::optional<Output> json_;
   LauncherLink launcher_;
+  LauncherLink test_runner_;
   uint64_t findings_ = 0;
   bool json_failed_ = false;
 };

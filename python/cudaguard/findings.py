@@ -40,7 +40,7 @@ class FindingWatch:
         self._core: ctypes.CDLL | None = None
         self._lines_by_site: dict[str, bytes] = {}
         self._counts: dict[str, int] = {}
-        os.environ["CUDAGUARD_RUN_FOLDER"] = self._folder.name
+        os.environ["CUDAGUARD_WATCH_FOLDER"] = self._folder.name
 
     def close(self) -> None:
         self._records.close()

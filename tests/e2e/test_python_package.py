@@ -100,6 +100,16 @@ def test_finding_fails_exactly_its_test(python, tmp_path, flags):
     assert not any("pluggy" in text for text in failures.values())
 
 
+@pytest.mark.parametrize(("selected", "status"), [("100", 0), ("101", 1)])
+def test_plugin_under_the_launcher_leaves_it_the_records(python, tmp_path, selected, status):
+    (tmp_path / "test_it.py").write_text(TESTS)
+    pytest_command = ["-m", "pytest", "--cudaguard", "-k", selected]
+    done = python("-m", "cudaguard", "--require-coverage", *pytest_command, cwd=tmp_path)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert f"cudaguard: {status} error" in done.stderr
+    assert "nothing was checked" not in done.stderr
+
+
 def test_plugin_works_from_a_path_with_a_space(tmp_path):
     python = install(tmp_path / "my site")
     (tmp_path / "test_it.py").write_text(TESTS)
