@@ -16,6 +16,7 @@
 #include "cupti/blame.h"
 #include "cupti/flight_recorder.h"
 #include "report/reporter.h"
+#include "report/text.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -69,8 +70,8 @@ Finding DescribeDamage(const CanaryDamage& damage, const Suspects& suspects) {
   const std::string culprit = AssignBlame(suspects, finding);
   const uint64_t reach = offset < 0 ? -offset : damage.first + damage.bytes - allocation.end();
   finding.message =
-      absl::StrFormat("%s wrote %s %d bytes %s of a %d-byte allocation", culprit,
-                      damage.reaches_edge ? "at least" : "up to", reach,
+      absl::StrFormat("%s wrote %s %s %s of a %d-byte allocation", culprit,
+                      damage.reaches_edge ? "at least" : "up to", Counted(reach, "byte"),
                       offset < 0 ? "before the start" : "past the end", allocation.size);
   finding.details.push_back(
       {"canary", absl::StrFormat("changed from offset %d to %d since it was last found clean",

@@ -9,6 +9,7 @@
 #include "checker/synchronization.h"
 #include "cupti/captures.h"
 #include "report/reporter.h"
+#include "report/text.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -21,11 +22,11 @@ std::string WhatItIs(const FreeCall& call, const std::optional<Allocation>& allo
                                : "which is another kind of memory than it frees";
   }
   if (call.address < allocation->address) {
-    return absl::StrFormat("%d bytes before the start of an allocation",
-                           allocation->address - call.address);
+    return Counted(allocation->address - call.address, "byte") +
+           " before the start of an allocation";
   }
-  return absl::StrFormat("%d bytes from the start of a %d-byte allocation",
-                         call.address - allocation->address, allocation->size);
+  return absl::StrFormat("%s from the start of a %d-byte allocation",
+                         Counted(call.address - allocation->address, "byte"), allocation->size);
 }
 
 CUresult Refuse(const FreeCall& call, StackId stack, const std::optional<Allocation>& allocation) {

@@ -7,6 +7,7 @@
 #include "checker/synchronization.h"
 #include "report/reporter.h"
 #include "report/source_identity.h"
+#include "report/text.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -26,8 +27,9 @@ struct Leak {
 Finding DescribeLeak(const Leak& leak) {
   AllocationInfo info = Describe(leak.first);
   return {.kind = Kind::kLeak,
-          .message = absl::StrFormat("%d bytes in %d allocation%s by %s were never freed",
-                                     leak.bytes, leak.count, leak.count == 1 ? "" : "s", info.api),
+          .message = absl::StrFormat("%s in %s by %s %s never freed", Counted(leak.bytes, "byte"),
+                                     Counted(leak.count, "allocation"), info.api,
+                                     leak.bytes == 1 ? "was" : "were"),
           .stack = info.stack,
           .thread = info.thread,
           .api = info.api,

@@ -61,8 +61,7 @@ int CheckDevice(Checklist& list, int ordinal) {
   char name[256] = {};
   CUDAGUARD_DRIVER(cuDeviceGet)(&device, ordinal);
   CUDAGUARD_DRIVER(cuDeviceGetName)(name, sizeof name - 1, device);
-  const int sm = DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) * 10 +
-                 DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  const int sm = ComputeCapabilityOf(device);
   list.Ok("device", absl::StrCat(ordinal, ": ", name, ", sm_", sm));
   if (DeviceAttribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device) != 0) {
     list.Ok("VMM", "allocations can have guard regions");

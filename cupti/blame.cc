@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/driver.h"
 #include "report/source_identity.h"
+#include "report/text.h"
 
 namespace cudaguard {
 namespace {
@@ -16,8 +16,7 @@ constexpr size_t kMostListed = 16;
 
 std::string NameOf(const LaunchRecord& launch) {
   if (!launch.graph) return Demangle(launch.run.kernel->name);
-  return absl::StrFormat("a graph of %d kernel%s", launch.graph->size(),
-                         launch.graph->size() == 1 ? "" : "s");
+  return "a graph of " + Counted(launch.graph->size(), "kernel");
 }
 
 LaunchInfo Describe(const LaunchRecord& launch, bool candidate) {
@@ -151,10 +150,7 @@ std::string AssignBlame(const Suspects& suspects, Finding& finding) {
   if (launch.graph) {
     ListNodes(*launch.graph, finding);
   } else {
-    finding.details.push_back(
-        {"launch", absl::StrFormat("grid (%s), block (%s), %d bytes of dynamic shared memory",
-                                   absl::StrJoin(run.grid, ", "), absl::StrJoin(run.block, ", "),
-                                   run.shared_bytes)});
+    finding.details.push_back(LaunchDetail(run.grid, run.block, run.shared_bytes));
   }
   if (run.library_call && run.library_call->describe != nullptr)
     run.library_call->describe(*run.library_call, finding);

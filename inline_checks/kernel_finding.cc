@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/readable.h"
 #include "inline_checks/inline_checks.h"
 #include "inline_checks/kernel_registry.h"
@@ -121,10 +120,8 @@ class Description {
     if (const std::optional<LaunchShape> shape = RecallLaunch(record_.sequence)) {
       finding_.thread = shape->thread;
       if (shape->grid[0] != 0) {
-        AddDetail("launch",
-                  absl::StrFormat("grid (%s), block (%s), %d bytes of dynamic shared memory",
-                                  absl::StrJoin(shape->grid, ", "),
-                                  absl::StrJoin(shape->block, ", "), record_.dynamic_shared_bytes));
+        finding_.details.push_back(
+            LaunchDetail(shape->grid, shape->block, record_.dynamic_shared_bytes));
       }
     }
     if (launch.node_stack) {

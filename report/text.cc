@@ -256,6 +256,11 @@ std::string PrintableLines(absl::string_view text, size_t indent) {
                        [](std::string* out, absl::string_view line) { *out += Printable(line); });
 }
 
+Detail LaunchDetail(const Dim3& grid, const Dim3& block, uint32_t shared_bytes) {
+  return {"launch", absl::StrFormat("grid %s, block %s, %d bytes of dynamic shared memory",
+                                    Triple(grid), Triple(block), shared_bytes)};
+}
+
 std::string Counted(uint64_t count, absl::string_view noun) {
   const bool takes_es = absl::EndsWith(noun, "s") || absl::EndsWith(noun, "ch");
   return absl::StrCat(count, " ", noun, count == 1 ? "" : takes_es ? "es" : "s");

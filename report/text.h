@@ -58,4 +58,7 @@ std::string PrintableLines(absl::string_view text, size_t indent = 0);
 // Such as "1 error" or "2 errors".
 std::string Counted(uint64_t count, absl::string_view noun);
 
+// A finding's row about the shape of a launch.
+Detail LaunchDetail(const Dim3& grid, const Dim3& block, uint32_t shared_bytes);
+
 }  // namespace cudaguard

@@ -4,6 +4,7 @@
 #include "base/driver.h"
 #include "base/readable.h"
 #include "base/thread_id.h"
+#include "report/text.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -59,16 +60,16 @@ Finding DescribeRange(const RangeVerdict& verdict, Direction direction, uint64_t
     finding.message =
         absl::StrFormat("%s would %s %s, whose allocation was freed", api, verb, operand);
   } else if (offset < 0) {
-    finding.message = absl::StrFormat("%s would %s %d bytes before the start of %s's allocation",
-                                      api, verb, -offset, operand);
+    finding.message = absl::StrFormat("%s would %s %s before the start of %s's allocation", api,
+                                      verb, Counted(-offset, "byte"), operand);
   } else if (address > allocation.end()) {
     finding.message =
-        absl::StrFormat("%s would %s %s, which starts %d bytes past the end of its allocation", api,
-                        verb, operand, address - allocation.end());
+        absl::StrFormat("%s would %s %s, which starts %s past the end of its allocation", api, verb,
+                        operand, Counted(address - allocation.end(), "byte"));
   } else {
     const uint64_t room = allocation.end() - address;
-    finding.message = absl::StrFormat("%s would %s %d bytes past the end of %s's allocation", api,
-                                      verb, bytes - room, operand);
+    finding.message = absl::StrFormat("%s would %s %s past the end of %s's allocation", api, verb,
+                                      Counted(bytes - room, "byte"), operand);
     finding.details = {
         {"has", absl::StrFormat("allocation size - offset of %s = %d - %d = %d bytes", operand,
                                 allocation.size, offset, room)},
