@@ -1,8 +1,9 @@
 cudaguard_unit_tests(modules cudaguard_inline_checks)
 target_compile_definitions(modules_test PRIVATE IMAGE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
-add_dependencies(modules_test stand_in_assembler)
-set_target_properties(modules_test PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/stand_in)
+# Loaded already, it is found when the builder opens the driver's compiler by name.
+target_link_libraries(modules_test PRIVATE stand_in_assembler)
+target_link_options(modules_test PRIVATE LINKER:--no-as-needed)
 
 add_custom_target(images)
 add_dependencies(modules_test images)
