@@ -15,7 +15,7 @@ def triage(folder, command, flags=(), env=None, stdin=subprocess.DEVNULL):
     done = subprocess.run(
         [CUDAGUARD, "triage", f"--json={output}", *flags, "--", *command],
         cwd=folder,
-        env=os.environ | {"XDG_CACHE_HOME": str(folder)} | (env or {}),
+        env=os.environ | (env or {}) | {"XDG_CACHE_HOME": str(folder)},
         stdin=stdin,
         capture_output=True,
         text=True,

@@ -9,11 +9,12 @@ import jsonschema
 import pytest
 
 import harness
+from launcher_harness import environment
 from triage_harness import CUDAGUARD, triage, verdict_of
 
 SCENARIOS = Path(__file__).with_name("triage_scenarios.py")
 SCHEMA = json.loads((harness.REPOSITORY / "docs" / "report.schema.json").read_text())
-STAND_IN = {"LD_LIBRARY_PATH": str(harness.STAND_IN)}
+STAND_IN = environment()
 
 
 def examine(folder, scenario, env=None, **keywords):
