@@ -119,10 +119,8 @@ class Description {
     finding_.kernel->thread = std::to_array(record_.thread);
     if (const std::optional<LaunchShape> shape = RecallLaunch(record_.sequence)) {
       finding_.thread = shape->thread;
-      if (shape->grid[0] != 0) {
-        finding_.details.push_back(
-            LaunchDetail(shape->grid, shape->block, record_.dynamic_shared_bytes));
-      }
+      finding_.details.push_back(
+          LaunchDetail(shape->grid, shape->block, record_.dynamic_shared_bytes));
     }
     if (launch.node_stack) {
       finding_.related_stacks = {

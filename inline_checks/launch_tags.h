@@ -16,7 +16,7 @@ struct LaunchSite {
   std::optional<StackId> node_stack;  // For a graph's replay: where the node was made.
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the comparison with 0 that this generates.
-  auto operator<=>(const LaunchSite&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const LaunchSite&) const = default;
 };
 
 // Never 0.

@@ -75,7 +75,6 @@ class MailboxReader {
   MailboxReader(CUcontext context, const instrument::Mailbox& mailbox, uint64_t tallies)
       : context_(context), mailbox_(mailbox), tallies_(tallies) {
     const OwnCallScope scope(context);
-
     reads_host_memory_ =
         DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, CurrentDevice()) != 0;
   }

@@ -77,7 +77,7 @@ class Builder {
     const bool keeps_occupancy =
         sources.relocatable || Mentions(sources, "%envreg") || Mentions(sources, kRegisterOption);
     const bool keeps_count = Mentions(sources, "setmaxnreg");
-    for (const auto& [name, resources] : original.Kernels()) {
+    for (const auto& [name, resources] : originals_) {
       KernelResources& limit = limits_[name] = resources;
       if (keeps_count) continue;
       limit.registers = instrument::RegisterLimit(
@@ -144,7 +144,7 @@ class Builder {
       if (!error.empty()) return Unchanged(GapReason::kUnsupportedPtx, error);
     }
     if (module.checked.empty()) return {.module = std::move(module)};
-    module.originals = original_.Kernels();
+    module.originals = originals_;
     module.packed_sites = PackSites(sites);
 
     Compiled compiled = Compile(rewritten, cancelled_);

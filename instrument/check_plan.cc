@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "base/align.h"
 #include "instrument/effects.h"
 
 namespace cudaguard::instrument {
@@ -367,7 +368,7 @@ class Planner {
 }  // namespace
 
 uint32_t HeaderOffset(const Function& kernel) {
-  return (ParameterOffsets(kernel).back() + 7) / 8 * 8;
+  return RoundUp(ParameterOffsets(kernel).back(), 8);
 }
 
 Operand BoundsParameter(const CheckPlan& plan, uint64_t root_offset, size_t field) {

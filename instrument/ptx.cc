@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/align.h"
 
 namespace cudaguard::instrument {
 
@@ -47,8 +48,7 @@ std::vector<uint32_t> ParameterOffsets(const Function& kernel) {
   std::vector<uint32_t> offsets;
   uint64_t end = kernel.parameter_base;
   for (const Variable& parameter : kernel.signature.parameters) {
-    const uint64_t offset =
-        (end + parameter.alignment - 1) / parameter.alignment * parameter.alignment;
+    const uint64_t offset = RoundUp(end, parameter.alignment);
     offsets.push_back(static_cast<uint32_t>(offset - kernel.parameter_base));
     end = offset + parameter.size;
   }

@@ -121,9 +121,10 @@ CUresult PointerSetAttribute(const Call& call, const void* value, CUpointer_attr
   if (!query.guarded() || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr) {
     return call.Forward(value, attribute, query.address);
   }
-  SetSynchronous(*query.ours, *static_cast<const bool*>(value));
+  const bool synchronous = *static_cast<const bool*>(value);
+  SetSynchronous(*query.ours, synchronous);
   // Mapped memory has this only as a flag of the whole context, which others may rely on once set.
-  if (!IsSynchronous(*query.ours)) return CUDA_SUCCESS;
+  if (!synchronous) return CUDA_SUCCESS;
   const OwnCallScope scope(query.ours->context);
   unsigned flags = 0;
   CUDAGUARD_DRIVER(cuCtxGetFlags)(&flags);
