@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec
@@ -22,6 +23,11 @@ def apply(patches: Mapping[str, Patch]) -> None:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     _patch_loaded()
+
+
+def replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
+    """The replacement takes the original's name, by which pickle finds it in another process."""
+    setattr(owner, name, functools.wraps(getattr(owner, name))(function))
 
 
 def _patch_loaded(just_loaded: str = "") -> None:

@@ -7,13 +7,12 @@ run without us never gets what was compiled for us. Triton needs no patch.
 
 from __future__ import annotations
 
-import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 from . import native
-from .import_watch import Patch
+from .import_watch import Patch, replace
 
 _HAVE_LINES = {"-lineinfo", "--generate-line-info", "-G", "--device-debug"}
 
@@ -33,7 +32,6 @@ def _named(source: str, framework: str) -> str:
 def _patch_pycuda(compiler: Any) -> None:
     compile_plain = compiler.compile_plain
 
-    @functools.wraps(compile_plain)
     def with_lines(source: str, options: Sequence[str], *args: Any, **keywords: Any) -> Any:
         # Lines count from the start of the user's text, not from what PyCUDA put around it.
         source, opening = str(source), 'extern "C" {\n'
@@ -41,41 +39,39 @@ def _patch_pycuda(compiler: Any) -> None:
         source = source[:start] + _named(source[start:], "pycuda")
         return compile_plain(source, [*options, *_missing_option(options)], *args, **keywords)
 
-    compiler.compile_plain = with_lines
+    replace(compiler, "compile_plain", with_lines)
 
 
 def _patch_cupy(compiler: Any) -> None:
     compile_cached = compiler._compile_with_cache_cuda
 
-    @functools.wraps(compile_cached)
     def with_lines(source: str, options: Sequence[str], *args: Any, **keywords: Any) -> Any:
         options = (*options, *_missing_option(options))
         return compile_cached(_named(source, "cupy"), options, *args, **keywords)
 
-    compiler._compile_with_cache_cuda = with_lines
+    replace(compiler, "_compile_with_cache_cuda", with_lines)
 
 
 def _patch_numba(dispatcher: Any) -> None:
     compile_cuda = dispatcher.compile_cuda
 
-    @functools.wraps(compile_cuda)
     def with_lines(*args: Any, **keywords: Any) -> Any:
         return compile_cuda(*args, **{**keywords, "lineinfo": not keywords.get("debug")})
 
-    dispatcher.compile_cuda = with_lines
+    replace(dispatcher, "compile_cuda", with_lines)
 
 
 def _patch_numba_cache(caching: Any) -> None:
     """Numba leaves compiler options out of its keys."""
     index = caching.IndexDataCacheFile
     load, save = index.load, index.save
-    index.load = lambda self, key: load(self, (*key, "cudaguard"))
-    index.save = lambda self, key, data: save(self, (*key, "cudaguard"), data)
+    replace(index, "load", lambda self, key: load(self, (*key, "cudaguard")))
+    replace(index, "save", lambda self, key, data: save(self, (*key, "cudaguard"), data))
 
 
 def _patch_inductor(autotune_cache: Any) -> None:
     """A configuration that is fastest with checks may not be without them."""
-    autotune_cache.AutotuneCache.save = lambda *_, **__: None
+    replace(autotune_cache.AutotuneCache, "save", lambda *_, **__: None)
 
 
 PATCHES: dict[str, Patch] = {

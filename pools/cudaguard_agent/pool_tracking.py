@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 from typing import Any
 
-from .import_watch import Patch
+from .import_watch import Patch, replace
 from .native import Pool, route_cupy_hooks
 
 
@@ -51,8 +50,8 @@ def _track_pycuda(driver: Any) -> None:
         retire(block)
         free(block)
 
-    driver.DeviceMemoryPool.allocate = tracked_allocate
-    driver.PooledDeviceAllocation.free = tracked_free
+    replace(driver.DeviceMemoryPool, "allocate", tracked_allocate)
+    replace(driver.PooledDeviceAllocation, "free", tracked_free)
     driver.PooledDeviceAllocation.__del__ = retire
 
 
@@ -61,7 +60,6 @@ def _track_numba(driver: Any) -> None:
     pool = Pool("Numba's allocator")
     make_finalizer = driver._alloc_finalizer
 
-    @functools.wraps(make_finalizer)
     def make_tracked_finalizer(manager: Any, pointer: Any, key: Any, size: int) -> Any:
         finalize = make_finalizer(manager, pointer, key, size)
         address = int(getattr(pointer, "value", pointer))
@@ -73,7 +71,7 @@ def _track_numba(driver: Any) -> None:
 
         return tracked_finalize
 
-    driver._alloc_finalizer = make_tracked_finalizer
+    replace(driver, "_alloc_finalizer", make_tracked_finalizer)
 
 
 PATCHES: dict[str, Patch] = {

@@ -137,6 +137,22 @@ def test_split_keeps_a_setting_of_the_users(run, tmp_path, monkeypatch, users_ow
     assert ("pool-setting" in reasons(result)) == (not users_own)
 
 
+def test_patched_method_can_be_sent_to_a_worker(run, tmp_path):
+    folder = tmp_path / "torch" / "_inductor" / "runtime"
+    folder.mkdir(parents=True)
+    (tmp_path / "torch" / "__init__.py").touch()
+    (folder / "autotune_cache.py").write_text("class AutotuneCache:\n  def save(self): return 1")
+    script = """
+        import pickle
+        from torch._inductor.runtime.autotune_cache import AutotuneCache
+        device.start()
+        print(pickle.loads(pickle.dumps(AutotuneCache().save))())
+    """
+    result = run(script)
+    result.assert_clean()
+    assert result.stdout == "None\n"
+
+
 def test_unknown_version_is_counted(run):
     result = run(IMPORT_LATER, pool="")
     result.assert_clean()

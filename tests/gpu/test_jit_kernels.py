@@ -28,7 +28,7 @@ def run_warm(script, package, folder):
     correct = harness.run([*command, "fixed"], env=env)
     correct.assert_clean()
     assert correct.stdout == native.stdout
-    assert correct.coverage["launches_exact"] > 0, correct.stderr
+    assert any(s["coverage"]["launches_exact"] for s in correct.of("summary")), correct.stderr
     assert {file: file.read_bytes() for file in compiled} == compiled
     return lambda: harness.run(command, env=env)
 
