@@ -120,6 +120,15 @@ class Decoder {
     }
   }
 
+  // Triton and CUTLASS mask a copy that way.
+  bool IsEitherZeroOr(const Operand& operand, int64_t value) const {
+    const Statement* choice = values_.OnlyDefinition(operand);
+    if (choice == nullptr || !choice->Is("selp") || choice->operands.size() != 4) return false;
+    const std::optional<int64_t> first = values_.ConstantOf(choice->operands[1]),
+                                 second = values_.ConstantOf(choice->operands[2]);
+    return (first == value && second == 0) || (first == 0 && second == value);
+  }
+
   void AddCopy() {
     if (statement_.Has("prefetch")) return;
     const bool bulk = statement_.Has("bulk");
@@ -137,6 +146,8 @@ class Decoder {
       const Operand& limit = operands_[3];
       if (limit.kind == Operand::kRegister && values_.IsPredicate(limit.reg)) {
         source.skipped_if = &limit;
+      } else if (IsEitherZeroOr(limit, target.size)) {
+        source.skipped_if_zero = limit.reg;
       } else {
         source.size = 0;
         AddToSize(source, limit, 1);

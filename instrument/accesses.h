@@ -21,6 +21,7 @@ struct Access {
   uint32_t size_scale = 1;
   uint32_t alignment = 1;
   const Operand* skipped_if = nullptr;  // A predicate, besides the instruction's guard.
+  Reg skipped_if_zero = kNoReg;         // A 32-bit number.
   uint32_t lanes = 32;                  // Higher lanes' addresses are ignored.
 };
 

@@ -42,7 +42,15 @@ std::string BoundsTests::Size(const Access& access, const std::string& value) {
   return out_.Compute(32, "mul.lo.u32", capped, access.size_scale);
 }
 
-Subject BoundsTests::Describe(const AccessGroup& group) {
+std::vector<Subject> BoundsTests::Describe(const std::vector<AccessGroup>& groups) {
+  std::map<Reg, std::string> is_not_zero;
+  std::vector<Subject> subjects;
+  subjects.reserve(groups.size());
+  for (const AccessGroup& group : groups) subjects.push_back(Describe(group, is_not_zero));
+  return subjects;
+}
+
+Subject BoundsTests::Describe(const AccessGroup& group, std::map<Reg, std::string>& is_not_zero) {
   const Check& check = *group.leader().check;
   const Access& access = check.access;
   const auto name = [&](Reg reg) { return reg == kNoReg ? "" : out_.Name(reg); };
@@ -61,6 +69,12 @@ Subject BoundsTests::Describe(const AccessGroup& group) {
   if (statement.guard != kNoReg) require(name(statement.guard), statement.guard_negated);
   if (access.skipped_if != nullptr)
     require(name(access.skipped_if->reg), access.skipped_if->prefix == 0);
+  if (access.skipped_if_zero != kNoReg) {
+    std::string& predicate = is_not_zero[access.skipped_if_zero];
+    if (predicate.empty())
+      predicate = out_.Compute(1, "setp.ne.u32", name(access.skipped_if_zero), 0);
+    require(predicate, false);
+  }
   if (access.lanes < 32) {
     require(out_.Compute(1, "setp.lt.u32", out_.Compute(32, "mov.u32", "%laneid"), access.lanes),
             false);
@@ -129,15 +143,25 @@ void BoundsTests::FailIf(std::string& failed, absl::string_view comparison, absl
                : out_.Compute(1, absl::StrCat("setp.", comparison, ".or.", type), a, b, failed);
 }
 
-void BoundsTests::TestAlignment(const Subject& subject, std::string& failed) {
-  const AccessGroup::Member& strictest = subject.group->MostAligned();
-  if (strictest.check->known_aligned) return;
-  const int64_t mask = strictest.check->access.alignment - 1;
-  const std::string low = AddressBits(subject.check()) == 64
-                              ? out_.Compute(32, "cvt.u32.u64", subject.address)
-                              : subject.address;
-  FailIf(failed, "ne", "u32", out_.Compute(32, "and.b32", low, mask),
-         absl::StrCat(-strictest.offset & mask));
+// Addresses whose low bits must all be zero share one comparison.
+void BoundsTests::TestAlignments(const std::vector<const Subject*>& subjects, std::string& failed) {
+  std::map<int64_t, std::string> united_by_mask;
+  for (const Subject* subject : subjects) {
+    const AccessGroup::Member& strictest = subject->group->MostAligned();
+    if (strictest.check->known_aligned) continue;
+    const int64_t mask = strictest.check->access.alignment - 1;
+    const std::string low = AddressBits(subject->check()) == 64
+                                ? out_.Compute(32, "cvt.u32.u64", subject->address)
+                                : subject->address;
+    if (const int64_t wanted = -strictest.offset & mask; wanted != 0) {
+      FailIf(failed, "ne", "u32", out_.Compute(32, "and.b32", low, mask), absl::StrCat(wanted));
+    } else {
+      std::string& united = united_by_mask[mask];
+      united = united.empty() ? low : out_.Compute(32, "or.b32", united, low);
+    }
+  }
+  for (const auto& [mask, united] : united_by_mask)
+    FailIf(failed, "ne", "u32", out_.Compute(32, "and.b32", united, mask), "0");
 }
 
 // False if the kernel's parameters have no room for another limit.
@@ -178,7 +202,6 @@ bool BoundsTests::TestAgainstLimit(const Subject& subject, std::string& failed) 
     FailIf(failed, "lt", "s64", subject.address, load(64, offsetof(LimitValues, address.lowest)));
     FailIf(failed, "gt", "s64", subject.address, load(64, offsetof(LimitValues, address.highest)));
   }
-  if (!strictest.aligned_like_root) TestAlignment(subject, failed);
   return true;
 }
 
@@ -194,7 +217,6 @@ void BoundsTests::TestAgainstBounds(const Subject& subject, std::string& failed)
   }
   FailIf(failed, "lt", type, subject.address, Plus(bits, bounds.begin, -subject.group->Low()));
   FailIf(failed, "gt", type, subject.address, last);
-  TestAlignment(subject, failed);
 }
 
 // Of groups of one length in one array, only the greatest offset needs a comparison.
@@ -207,7 +229,7 @@ void BoundsTests::TestOffsets(const std::vector<const Subject*>& alike, std::str
     const std::string offset = out_.Compute(bits, "sub." + type, subject->address,
                                             Plus(bits, begin, -subject->group->Low()));
     greatest = greatest.empty() ? offset : out_.Compute(bits, "max." + type, greatest, offset);
-    TestAlignment(*subject, failed);
+    TestAlignments({subject}, failed);
   }
   std::string places =
       absl::StrCat(std::max<int64_t>(array.end - array.begin - Length(*alike[0]) + 1, 0));
@@ -219,10 +241,20 @@ void BoundsTests::TestOffsets(const std::vector<const Subject*>& alike, std::str
   FailIf(failed, "ge", type, greatest, places);
 }
 
-void BoundsTests::TestOne(const Subject& subject, std::string& failed) {
-  if (IsInArray(subject)) return TestOffsets({&subject}, failed);
-  const bool has_limit = subject.check().kind == BoundsKind::kParameter && subject.size.empty();
-  if (!has_limit || !TestAgainstLimit(subject, failed)) TestAgainstBounds(subject, failed);
+void BoundsTests::TestEach(const std::vector<const Subject*>& subjects, std::string& failed) {
+  std::vector<const Subject*> maybe_misaligned;
+  for (const Subject* subject : subjects) {
+    if (IsInArray(*subject)) {
+      TestOffsets({subject}, failed);
+      continue;
+    }
+    const bool has_limit = subject->check().kind == BoundsKind::kParameter &&
+                           subject->size.empty() && TestAgainstLimit(*subject, failed);
+    if (!has_limit) TestAgainstBounds(*subject, failed);
+    if (!has_limit || !subject->group->MostAligned().check->aligned_like_root)
+      maybe_misaligned.push_back(subject);
+  }
+  TestAlignments(maybe_misaligned, failed);
 }
 
 std::string BoundsTests::Test(const std::vector<Subject>& subjects) {
@@ -238,8 +270,13 @@ std::string BoundsTests::Test(const std::vector<Subject>& subjects) {
   for (const Subject& subject : subjects) {
     if (tested.contains(&subject)) continue;
     if (!subject.active.empty()) {
+      std::vector<const Subject*> alike;
+      for (const Subject& other : subjects) {
+        if (other.active == subject.active) alike.push_back(&other);
+      }
+      tested.insert(alike.begin(), alike.end());
       std::string own;
-      TestOne(subject, own);
+      TestEach(alike, own);
       own = out_.Compute(1, "and.pred", own, subject.active);
       failed = failed.empty() ? own : out_.Compute(1, "or.pred", failed, own);
     } else if (IsInArray(subject)) {
@@ -255,7 +292,7 @@ std::string BoundsTests::Test(const std::vector<Subject>& subjects) {
       tested.insert(alike.begin(), alike.end());
       TestOffsets(alike, failed);
     } else {
-      TestOne(subject, failed);
+      TestEach({&subject}, failed);
     }
   }
   return failed;

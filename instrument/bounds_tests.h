@@ -37,8 +37,8 @@ class BoundsTests {
   BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out, size_t max_limits)
       : function_(function), plan_(plan), out_(out), max_limits_(max_limits) {}
 
-  // From the group's own registers, which must hold its inputs here.
-  Subject Describe(const AccessGroup& group);
+  // From the groups' own registers, which must hold their inputs here.
+  std::vector<Subject> Describe(const std::vector<AccessGroup>& groups);
   // The leader's base operand, whose value is in `value`, as a register of AddressBits.
   std::string Address(const Check& check, const std::string& value);
   std::string Size(const Access& access, const std::string& value);
@@ -59,14 +59,17 @@ class BoundsTests {
   const std::vector<Limit>& limits() const { return limits_; }
 
  private:
+  // `is_not_zero` has the predicates that were computed for other groups at this place.
+  Subject Describe(const AccessGroup& group, std::map<Reg, std::string>& is_not_zero);
+
   // Each of these adds to the predicate `failed`, which may be empty at first.
   void FailIf(std::string& failed, absl::string_view comparison, absl::string_view type,
               const std::string& a, const std::string& b);
-  void TestOne(const Subject& subject, std::string& failed);
+  void TestEach(const std::vector<const Subject*>& subjects, std::string& failed);
   bool TestAgainstLimit(const Subject& subject, std::string& failed);
   void TestAgainstBounds(const Subject& subject, std::string& failed);
   void TestOffsets(const std::vector<const Subject*>& alike, std::string& failed);
-  void TestAlignment(const Subject& subject, std::string& failed);
+  void TestAlignments(const std::vector<const Subject*>& subjects, std::string& failed);
   std::string Plus(int bits, const std::string& value, int64_t constant);
 
   const Function& function_;

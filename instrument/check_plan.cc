@@ -338,7 +338,7 @@ class Planner {
       for (const Check& check : checks[i]) {
         const Access& access = check.access;
         for (const Reg input :
-             {access.base->reg, access.size_register, statement.guard,
+             {access.base->reg, access.size_register, access.skipped_if_zero, statement.guard,
               access.skipped_if == nullptr ? kNoReg : access.skipped_if->reg, check.shadow.root,
               check.shadow.begin, check.shadow.end, check.indexing.index}) {
           if (input != kNoReg) statement.check_inputs.push_back(input);

@@ -54,8 +54,7 @@ void RegionWriter::BranchIfFailed(const std::string& failed, bool warp_wide,
 
 void RegionWriter::Write(const Region& region, std::span<const size_t> statements) {
   const std::string fast = out_.NewLabel(), slow = out_.NewLabel(), join = out_.NewLabel();
-  std::vector<Subject> subjects;
-  for (const AccessGroup& group : region.groups) subjects.push_back(tests_.Describe(group));
+  std::vector<Subject> subjects = tests_.Describe(region.groups);
   // Tests of addresses from elsewhere go first, where ptxas can move them out of a loop together.
   std::stable_partition(subjects.begin(), subjects.end(), [&](const Subject& subject) {
     const Statement* source = values_.OnlyDefinition(*subject.check().access.base);

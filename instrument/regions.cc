@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -223,7 +224,8 @@ class RunScheduler {
   }
 
   static bool StandsAlone(const Access& access) {
-    return access.size_register != kNoReg || access.skipped_if != nullptr;
+    return access.size_register != kNoReg || access.skipped_if != nullptr ||
+           access.skipped_if_zero != kNoReg;
   }
 
   Candidate* FindGroup(Slot& slot, size_t i, const Check& check) {
@@ -264,9 +266,19 @@ class RunScheduler {
   int now_ = 0;
 };
 
+// Whole warps run such a block. Unless they also branch as one, ptxas stops computing the operands
+// of its wgmma in uniform registers.
+bool HasWarpgroupProduct(const Function& function, const Block& block) {
+  return std::ranges::any_of(std::span(function.body).subspan(block.begin, block.end - block.begin),
+                             [](const Statement& statement) {
+                               return statement.Is("wgmma") && statement.guard == kNoReg;
+                             });
+}
+
 void DescribeRegions(const Function& function, const Block& block, Schedule& schedule) {
   if (schedule.regions.empty()) return;
   std::set<Reg> live(block.live_out.begin(), block.live_out.end());
+  const bool all_warp_wide = HasWarpgroupProduct(function, block);
   size_t position = schedule.order.size();
   const auto walk_back_to = [&](size_t stop) {
     bool warp_wide = false;
@@ -283,7 +295,7 @@ void DescribeRegions(const Function& function, const Block& block, Schedule& sch
     region->block_begin = block.begin;
     walk_back_to(region->end);
     region->live_after.assign(live.begin(), live.end());
-    region->warp_wide = walk_back_to(region->begin);
+    region->warp_wide = walk_back_to(region->begin) || all_warp_wide;
     region->live_before.assign(live.begin(), live.end());
   }
 }

@@ -63,6 +63,8 @@ class Interpreter::Activation {
         Call(statement);
       } else if (statement.Is("ld") || statement.Is("st") || statement.Is("atom")) {
         Access(statement);
+      } else if (statement.Is("cp")) {
+        Copy(statement);
       } else if (!statement.Is("membar") && !statement.Is("bar")) {
         Set(statement.operands[0], Compute(statement));
       }
@@ -149,6 +151,19 @@ class Interpreter::Activation {
         Byte(statement, base, address + i) = value >> 8 * i;
       if (!stores) Set(lane, Extend(old, statement.type()));
       address += size;
+    }
+  }
+
+  // cp.async with a source size, done at once.
+  void Copy(const Statement& statement) {
+    const auto address = [&](size_t i) {
+      return Get(statement.operands[i].elements[0]) + statement.operands[i].value;
+    };
+    const Operand& base = statement.operands[0].elements[0];
+    for (uint64_t i = 0; i < Get(statement.operands[2]); ++i) {
+      const bool is_read = i < Get(statement.operands.at(3));
+      Byte(statement, base, kSharedWindow + address(0) + i) =
+          is_read ? Byte(statement, base, address(1) + i) : 0;
     }
   }
 

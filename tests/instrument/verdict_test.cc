@@ -190,6 +190,33 @@ TEST(Verdict, APointerKeptFromAnEarlierRoundIsJudgedByItsOwnValue) {
   EXPECT_THAT(run.Launch({run.Allocate(16)}), IsEmpty());
 }
 
+TEST(Verdict, AMaskedCopyIsJudgedOnlyIfItReads) {
+  for (const char* size : {"selp.b32 %r1, 16, 0, %p0;", "selp.b32 %r1, 0, 16, %p1;",
+                           "selp.b32 %r2, 1, 0, %p0; shl.b32 %r1, %r2, 4;"}) {
+    const std::string ptx = KernelWith(
+        absl::StrCat("setp.ne.u64 %p0, %n, 0; not.pred %p1, %p0; mov.u32 %r0, tile;", size,
+                     "add.s64 %d0, %a, %b; add.s64 %d1, %a, %c;\n"
+                     "cp.async.cg.shared.global [%r0], [%d0], 16, %r1;\n"
+                     "cp.async.cg.shared.global [%r0+16], [%d1], 16, %r1;"),
+        ".shared .align 16 .b8 tile[32];");
+    const struct {
+      uint64_t first, second, reads;
+      std::set<Report> want;
+    } kCases[] = {{0, 48, 1, {}},
+                  {64, 1000, 0, {}},
+                  {64, 48, 1, {{2, Verdict::kOutOfBounds, 1}}},
+                  {0, 64, 1, {{3, Verdict::kOutOfBounds, 1}}},
+                  {8, 48, 1, {{2, Verdict::kMisaligned, 1}}},
+                  {0, 20, 1, {{3, Verdict::kMisaligned, 1}}}};
+    for (const auto& c : kCases) {
+      SCOPED_TRACE(absl::StrCat(size, " at ", c.first, " and ", c.second));
+      CheckedRun run(ptx);
+      EXPECT_EQ(run.Launch({run.Allocate(79), c.first, c.second, c.reads}), c.want);
+      EXPECT_EQ(run.machine.slow_path_calls > 0, !c.want.empty());
+    }
+  }
+}
+
 TEST(Verdict, EachLocalArrayHasItsOwnBounds) {
   CheckedRun run(KernelWith(R"(.local .align 4 .b8 __local_depot0[32]; mov.u64 %d0, __local_depot0;
       add.u64 %d1, %d0, 0; add.u64 %d2, %d0, 16; add.s64 %d3, %d1, %n; st.local.u32 [%d3], 1;

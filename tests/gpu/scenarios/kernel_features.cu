@@ -27,6 +27,24 @@ BUGGY(AsyncCopyOnEitherSide, "out-of-bounds-read|shared-out-of-bounds") {
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
 }
 
+#define COPY_16_OR_ZERO(to, from, wanted)                                                    \
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(Shared(to)), "l"(from), \
+               "r"((wanted) ? 16 : 0))
+
+__global__ void StageMasked(const int4* in, int count, int* out) {
+  __shared__ int4 tile[32];
+  COPY_16_OR_ZERO(tile + threadIdx.x, in + threadIdx.x, threadIdx.x < count);  // ACCESS
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  atomicAdd(out, tile[threadIdx.x].w);
+}
+
+BUGGY(MaskedAsyncCopy, "out-of-bounds-read") {
+  int *in = Zeroed<int>(40), *out = Zeroed<int>(1);
+  Fill<<<1, 40>>>(in, 3);
+  StageMasked<<<1, 32>>>(reinterpret_cast<int4*>(in), 10 + bug, out);  // BUG
+  EXPECT(ValueAt(out) == 30);
+}
+
 __device__ void Expect(uint64_t* barrier, unsigned bytes) {
   asm volatile(
       "mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;"
