@@ -13,6 +13,7 @@ endforeach()
 scenarios(driver_api driver_api.cc OPTIONS -O0)
 scenarios(pressure pressure.cc LIBRARIES cudart)
 scenarios(guards guards.cu LIBRARIES cupti)
+cudaguard_program(deep_bound deep_bound.cu SHARED STATIC_CUDART)
 scenarios(libraries libraries.cu LIBRARIES cublas)
 
 # The same sources, built in the other ways that users build theirs.

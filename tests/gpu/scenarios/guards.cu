@@ -1,5 +1,6 @@
 // Kernels without inline checks, which only guard regions and canaries can catch.
 #include <cupti.h>
+#include <dlfcn.h>
 
 #include <cstdlib>
 
@@ -142,6 +143,25 @@ BUGGY(FaultWhileTheProgramHoldsCupti, "device-fault", "inline=0") {
   CHECK(cudaDeviceSynchronize());
   REQUIRE(calls > 0);
   CHECK(cuptiUnsubscribe(subscriber));
+}
+
+void PokePastTheHooks(int* data, long index) {
+  void* library = dlopen("$ORIGIN/libdeep_bound.so", RTLD_NOW | RTLD_DEEPBIND);
+  REQUIRE(library != nullptr);
+  reinterpret_cast<void (*)(int*, long)>(dlsym(library, "PokeFromLibrary"))(data, index);
+}
+
+BUGGY(FaultInALaunchPastTheHooks, "device-fault", ALONE) {
+  int* data = Zeroed<int>(1024);
+  Fill<<<1, 1>>>(data, 0);
+  PokePastTheHooks(data, 1023 + bug);  // BUG
+  Fill<<<1, 1>>>(data, 0);
+  EXPECT(ValueAt(data + 1023) == 1);
+}
+
+BUGGY(CanaryOfALaunchPastTheHooks, "out-of-bounds-write", ALONE) {
+  PokePastTheHooks(Zeroed<int>(100), 99 + bug);  // BUG
+  REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
 }
 
 __global__ void SlowPoke(int* data, long index) {

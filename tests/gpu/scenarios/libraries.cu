@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <vector>
 
 #include "tests/gpu/scenarios/scenario.h"
 
@@ -89,6 +90,33 @@ SCENARIO(NcclInOneProcess) {
   EXPECT(ValueAt(out + count - 1) == 7);
   CHECK(Call(nccl, "ncclCommDeregister", communicator, registration));
   CHECK(Call(nccl, "ncclCommDestroy", communicator));
+}
+
+// For two ranks under Open MPI, whose handles are the addresses of its globals.
+SCENARIO(MpiBetweenDeviceBuffers) {
+  void* mpi = std::getenv("OMPI_COMM_WORLD_SIZE") ? dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL)
+                                                  : nullptr;
+  if (mpi == nullptr) std::exit(77);
+  void *world = dlsym(mpi, "ompi_mpi_comm_world"), *int32 = dlsym(mpi, "ompi_mpi_int");
+  int rank = 0, round = 0;
+  const auto pass_on = [&](int* data, int count) {
+    Fill<<<count / 256, 256>>>(data, rank == 0 ? ++round : -++round);
+    CHECK(cudaDeviceSynchronize());
+    CHECK(rank == 0 ? Call(mpi, "MPI_Send", data, count, int32, 1, 0, world)
+                    : Call(mpi, "MPI_Recv", data, count, int32, 0, 0, world, nullptr));
+    EXPECT(ValueAt(data) == round && ValueAt(data + count - 1) == round);
+    CHECK(cudaFree(data));
+  };
+  constexpr int kCounts[] = {256, 100 << 8, 5000 << 8, 5000 << 8};
+  std::vector<int*> before_init;
+  for (const int count : kCounts) before_init.push_back(Zeroed<int>(count));
+  CHECK(Call(mpi, "MPI_Init", nullptr, nullptr));
+  if (!Call(mpi, "MPIX_Query_cuda_support")) std::exit(77);
+  CHECK(Call(mpi, "MPI_Comm_rank", world, &rank));
+  for (size_t i = 0; i < before_init.size(); ++i) pass_on(before_init[i], kCounts[i]);
+  for (const int count : kCounts) pass_on(Zeroed<int>(count), count);
+  Fill<<<1, 100 + bug>>>(Zeroed<int>(100), 0);  // BUG
+  CHECK(Call(mpi, "MPI_Finalize"));
 }
 
 // Beside this program's own runtime.
