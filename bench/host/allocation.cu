@@ -1,8 +1,28 @@
 // Steady allocate-and-free loops, and a million small allocations alive at once.
+#include <dlfcn.h>
+
 #include <string>
 #include <vector>
 
 #include "bench/host/measure.h"
+
+// From NVML, since under cudaguard cudaMemGetInfo counts the quarantine as free.
+double DeviceBytes() {
+  static void* const nvml = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+  const auto call = [](const char* name, auto... arguments) {
+    return reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(nvml, name))(arguments...);
+  };
+  char bus[32];
+  void* device;
+  struct {
+    unsigned long long total, free, used;
+  } memory;
+  CHECK(cudaDeviceGetPCIBusId(bus, sizeof bus, 0));
+  CHECK(call("nvmlInit_v2"));
+  CHECK(call("nvmlDeviceGetHandleByPciBusId_v2", bus, &device));
+  CHECK(call("nvmlDeviceGetMemoryInfo", device, &memory));
+  return memory.used;
+}
 
 void Loop(const char* name, size_t bytes, int rounds) {
   const double seconds = WarmSecondsEach(rounds, [bytes] {

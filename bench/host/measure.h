@@ -39,9 +39,3 @@ inline double HostBytes() {
   std::ifstream("/proc/self/statm") >> pages >> resident;
   return resident * sysconf(_SC_PAGESIZE);
 }
-
-inline double DeviceBytes() {
-  size_t free = 0, total = 0;
-  CHECK(cudaMemGetInfo(&free, &total));
-  return total - free;
-}

@@ -7,5 +7,7 @@ int main() {
   gemv.Launch();
   const bool right = gemv.IsRight();
   Print("host memory", HostBytes(), "bytes", right);
-  Print("device memory", DeviceBytes(), "bytes", right);
+  size_t free = 0, total = 0;
+  CHECK(cudaMemGetInfo(&free, &total));
+  Print("device memory", total - free, "bytes", right);
 }

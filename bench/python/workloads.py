@@ -35,17 +35,20 @@ def seconds_per_step(workload: Workload, steps: int) -> float:
 
 def peak_device_memory(workload: Workload) -> int:
     """Samples the whole device during a round, as memory without a pool is gone between steps."""
-    driver = ctypes.CDLL("libcuda.so.1")
-    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
-    driver.cuCtxGetCurrent(ctypes.byref(context))
+    # Under cudaguard, cuMemGetInfo counts the quarantine as free.
+    nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    bus, device = ctypes.create_string_buffer(32), ctypes.c_void_p()
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetPCIBusId(bus, len(bus), 0)
+    if nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByPciBusId_v2(bus, ctypes.byref(device)):
+        sys.exit("NVML does not know the GPU")
+    total_free_used = (ctypes.c_uint64 * 3)()
     done = threading.Event()
     samples: list[int] = []
 
     def sample() -> None:
-        driver.cuCtxSetCurrent(context)
         while not samples or not done.wait(0.0005):
-            driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-            samples.append(total.value - free.value)
+            nvml.nvmlDeviceGetMemoryInfo(device, total_free_used)
+            samples.append(total_free_used[2])
 
     sampler = threading.Thread(target=sample)
     sampler.start()
@@ -59,8 +62,8 @@ def measure(name: str, rounds: int) -> None:
     workload: Workload = getattr(importlib.import_module(MODULES[name]), name)()
     seconds_per_step(workload, 2)  # Compiles kernels and fills the pools.
     result = workload.result()
-    memory = peak_device_memory(workload)
     times = [seconds_per_step(workload, workload.steps_per_round) for _ in range(rounds)]
+    memory = peak_device_memory(workload)
     seconds = statistics.median(times)
     print(json.dumps({"name": name, "value": seconds, "unit": "s", "result": result}))
     print(json.dumps({"name": f"{name}_memory", "value": memory, "unit": "bytes", "result": ""}))

@@ -121,6 +121,11 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal < stand_in::DeviceCount() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
+CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
+  std::snprintf(id, length, "0000:%02x:00.0", device);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
   std::snprintf(name, length, "stand-in driver (no GPU)");
   return CUDA_SUCCESS;

@@ -1,4 +1,4 @@
-// A stand-in for the few NVML functions that tell of a failing card.
+// A stand-in for the few NVML functions that triage and the benchmarks call.
 //
 // STAND_IN_XID=N   one event with that Xid arrives
 // STAND_IN_ECC=1   each look finds one more uncorrected error
@@ -12,6 +12,12 @@ int nvmlInit_v2() { return 0; }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus*/, const void** device) {
   *device = "device";
+  return 0;
+}
+
+int nvmlDeviceGetMemoryInfo(void* /*device*/, uint64_t* total_free_used) {
+  total_free_used[0] = total_free_used[2] = 64 << 20;
+  total_free_used[1] = 0;
   return 0;
 }
 
