@@ -36,10 +36,7 @@ struct Schedule {
 template <typename Visit>
 void ForEachArgument(const LaunchRecord& launch, Visit visit) {
   for (const KernelRun& run : launch.runs()) {
-    if (run.exact) continue;
-    for (const PointerArgument& argument : run.arguments.pointers) {
-      if (const auto allocation = OuterAllocationOf(argument)) visit(*allocation);
-    }
+    if (!run.exact) ForEachOuterAllocation(run, visit);
   }
 }
 

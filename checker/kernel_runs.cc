@@ -1,5 +1,9 @@
 #include "checker/kernel_runs.h"
 
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+
 namespace cudaguard {
 
 void RunCoverage::Count(uint64_t runs) const {
@@ -49,17 +53,15 @@ RunCoverage CoverageOf(const KernelRun& run, const CheckedLaunch* checked) {
                                         "with RTLD_DEEPBIND; CUPTI traced them, "
                                         "but that library's own allocations have no guards");
   bool guarded = false;
-  bool unguarded = false;
-  for (const PointerArgument& argument : run.arguments.pointers) {
-    const std::optional<Allocation> allocation = OuterAllocationOf(argument);
-    if (!allocation) continue;
-    if (allocation->kind == MemoryKind::kDevice) {
+  absl::InlinedVector<StackId, 8> made_without_guards;
+  ForEachOuterAllocation(run, [&](const Allocation& allocation) {
+    if (allocation.kind == MemoryKind::kDevice) {
       guarded = true;
-    } else if (allocation->kind != MemoryKind::kModuleGlobal &&
-               !PassesThroughNvidiaLibrary(allocation->stack)) {
-      unguarded = true;
+    } else if (allocation.kind != MemoryKind::kModuleGlobal) {
+      made_without_guards.push_back(allocation.stack);
     }
-  }
+  });
+  const bool unguarded = !std::ranges::all_of(made_without_guards, PassesThroughNvidiaLibrary);
   const bool watched = guarded || (!unguarded && checked != nullptr);
   return {watched ? Coverage::kGuarded : Coverage::kUnchecked,
           checked != nullptr ? checked->gap() : &past_hooks, unguarded};

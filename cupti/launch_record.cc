@@ -7,10 +7,9 @@ namespace cudaguard {
 namespace {
 
 // A pair of integers can look like an address in a wide guard gap, but hardly one this near.
-std::optional<Allocation> IfNear(const std::optional<Allocation>& found, uint64_t address) {
+bool IsNear(const Allocation& allocation, uint64_t address) {
   constexpr uint64_t kNear = 4096;
-  const bool near = found && address + kNear >= found->address && address <= found->end() + kNear;
-  return near ? found : std::nullopt;
+  return address + kNear >= allocation.address && address <= allocation.end() + kNear;
 }
 
 }  // namespace
@@ -21,11 +20,18 @@ uint64_t LaunchRecord::Signature() const {
 }
 
 std::optional<Allocation> AllocationOf(const PointerArgument& argument) {
-  return IfNear(Shadow().Find(argument.address), argument.address);
+  const std::optional<Allocation> found = Shadow().Find(argument.address);
+  return found && IsNear(*found, argument.address) ? found : std::nullopt;
 }
 
-std::optional<Allocation> OuterAllocationOf(const PointerArgument& argument) {
-  return IfNear(Shadow().FindOuter(argument.address), argument.address);
+void ForEachOuterAllocation(const KernelRun& run,
+                            absl::FunctionRef<void(const Allocation&)> visit) {
+  const auto& pointers = run.arguments.pointers;
+  Shadow().FindEachOuter(
+      pointers.size(), [&](size_t index) { return pointers[index].address; },
+      [&](const Allocation& allocation, uint64_t address) {
+        if (IsNear(allocation, address)) visit(allocation);
+      });
 }
 
 }  // namespace cudaguard

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/sequence.h"
 #include "cupti/kernel_catalog.h"
 #include "cupti/library_call.h"
@@ -46,7 +47,7 @@ struct LaunchRecord {
 
 // The tracked allocation that an argument points into, or just past.
 std::optional<Allocation> AllocationOf(const PointerArgument& argument);
-// The same, ignoring pool blocks.
-std::optional<Allocation> OuterAllocationOf(const PointerArgument& argument);
+// The same for all of a kernel's, ignoring pool blocks. `visit` runs under the shadow table's lock.
+void ForEachOuterAllocation(const KernelRun& run, absl::FunctionRef<void(const Allocation&)> visit);
 
 }  // namespace cudaguard

@@ -44,7 +44,8 @@ constexpr Layout kLayouts[] = {
 };
 // clang-format on
 // The same in all of them.
-constexpr int kObjectType = 8, kObjectLength = 16, kBytesData = 32, kStringState = 32;
+constexpr int kObjectType = 8, kObjectLength = 16, kBytesData = 32;
+constexpr int kStringHash = 24, kStringState = 32;
 constexpr uint8_t kFirstShimOwner = 3;
 
 using Object = const char*;
@@ -154,6 +155,13 @@ Text TextOf(Object string, const Layout& at) {
   return {{text, Field<size_t>(string, kObjectLength) * letter_size}, letter_size};
 }
 
+// Python keeps the hash of any string that it has interned or looked up.
+uint64_t HashOfString(Object string, const Layout& at) {
+  if (const auto kept = Field<int64_t>(string, kStringHash); kept != -1) return kept;
+  const absl::string_view bytes = TextOf(string, at).bytes;
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
 std::string Utf8(const Text& text) {
   std::string encoded;
   for (size_t at = 0; at < text.bytes.size(); at += text.letter_size) {
@@ -192,11 +200,10 @@ uint64_t HashPythonStack(ModuleCounts modules) {
   const auto visit = [&](Object code, int offset) {
     const Object lines = Field(code, at.line_table);
     seed ^= uint64_t{Field<uint32_t>(code, at.first_line)} << 32 | static_cast<uint32_t>(offset);
-    for (const absl::string_view bytes :
-         {TextOf(Field(code, at.file), at).bytes, TextOf(Field(code, at.name), at).bytes,
-          absl::string_view(lines + kBytesData, Field<size_t>(lines, kObjectLength))}) {
-      seed = XXH3_64bits(bytes.data(), bytes.size()) ^ XXH3_64bits(&seed, sizeof(seed));
-    }
+    const uint64_t parts[] = {seed, HashOfString(Field(code, at.file), at),
+                              HashOfString(Field(code, at.name), at),
+                              XXH3_64bits(lines + kBytesData, Field<size_t>(lines, kObjectLength))};
+    seed = XXH3_64bits(parts, sizeof(parts));
   };
   WalkFrames(*interpreter, visit, [] {});
   return seed;

@@ -10,7 +10,7 @@ auto FindIn(Map& layer, uint64_t address) {
   auto next = layer.upper_bound(address);
   if (next == layer.begin()) return layer.end();
   --next;
-  return address < next->second.region_end() ? next : layer.end();
+  return address < next->second->region_end() ? next : layer.end();
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ void ShadowTable::EraseOverlapping(Layer& layer, uint64_t begin, uint64_t end) {
   auto entry = FindIn(layer, begin);
   if (entry == layer.end()) entry = layer.lower_bound(begin);
   while (entry != layer.end() && entry->first < end) {
-    const Allocation& old = entry->second;
+    const Allocation& old = *entry->second;
     if (&layer == &allocations_) EraseOverlapping(blocks_, old.address, old.end());
     if (observer_ != nullptr) observer_->OnErase(old);
     entry = layer.erase(entry);
@@ -39,7 +39,7 @@ void ShadowTable::Insert(const Allocation& allocation) {
 }
 
 void ShadowTable::Add(const Allocation& allocation) {
-  LayerOf(allocation).emplace(allocation.region_begin(), allocation);
+  LayerOf(allocation).emplace(allocation.region_begin(), std::make_unique<Allocation>(allocation));
   ++version_;
   Announce(allocation);
 }
@@ -54,7 +54,7 @@ std::optional<Allocation> ShadowTable::MarkFreedIn(Layer& layer, uint64_t addres
   const std::lock_guard lock(mutex_);
   const auto entry = FindIn(layer, address);
   if (entry == layer.end()) return std::nullopt;
-  Allocation& allocation = entry->second;
+  Allocation& allocation = *entry->second;
   if (allocation.address != address || allocation.freed()) return std::nullopt;
   if (&layer == &allocations_) EraseOverlapping(blocks_, address, allocation.end());
   allocation.freed_at = NextSequence();
@@ -76,14 +76,14 @@ void ShadowTable::Erase(const Allocation& allocation) {
   const std::lock_guard lock(mutex_);
   Layer& layer = LayerOf(allocation);
   const auto entry = layer.find(allocation.region_begin());
-  if (entry == layer.end() || entry->second.allocated_at != allocation.allocated_at) return;
-  EraseOverlapping(layer, entry->first, entry->second.region_end());
+  if (entry == layer.end() || entry->second->allocated_at != allocation.allocated_at) return;
+  EraseOverlapping(layer, entry->first, entry->second->region_end());
 }
 
 std::optional<Allocation> ShadowTable::Find(uint64_t address) const {
   const std::lock_guard lock(mutex_);
   for (const Layer* layer : {&blocks_, &allocations_}) {
-    if (const auto entry = FindIn(*layer, address); entry != layer->end()) return entry->second;
+    if (const auto entry = FindIn(*layer, address); entry != layer->end()) return *entry->second;
   }
   return std::nullopt;
 }
@@ -92,7 +92,22 @@ std::optional<Allocation> ShadowTable::FindOuter(uint64_t address) const {
   const std::lock_guard lock(mutex_);
   const auto entry = FindIn(allocations_, address);
   if (entry == allocations_.end()) return std::nullopt;
-  return entry->second;
+  return *entry->second;
+}
+
+void ShadowTable::FindEachOuter(size_t count, absl::FunctionRef<uint64_t(size_t)> address,
+                                absl::FunctionRef<void(const Allocation&, uint64_t)> visit) const {
+  const std::lock_guard lock(mutex_);
+  const Allocation* last = nullptr;
+  for (size_t index = 0; index < count; ++index) {
+    const uint64_t at = address(index);
+    if (last == nullptr || at < last->region_begin() || at >= last->region_end()) {
+      const auto entry = FindIn(allocations_, at);
+      if (entry == allocations_.end()) continue;
+      last = entry->second.get();
+    }
+    visit(*last, at);
+  }
 }
 
 std::vector<Allocation> ShadowTable::Select(
@@ -100,7 +115,7 @@ std::vector<Allocation> ShadowTable::Select(
   const std::lock_guard lock(mutex_);
   std::vector<Allocation> selected;
   for (const auto& [begin, allocation] : allocations_) {
-    if (wanted(allocation)) selected.push_back(allocation);
+    if (wanted(*allocation)) selected.push_back(*allocation);
   }
   return selected;
 }
@@ -110,7 +125,8 @@ std::vector<Allocation> ShadowTable::Overlapping(uint64_t begin, uint64_t end) c
   auto entry = FindIn(allocations_, begin);
   if (entry == allocations_.end()) entry = allocations_.lower_bound(begin);
   std::vector<Allocation> found;
-  for (; entry != allocations_.end() && entry->first < end; ++entry) found.push_back(entry->second);
+  for (; entry != allocations_.end() && entry->first < end; ++entry)
+    found.push_back(*entry->second);
   return found;
 }
 
@@ -119,8 +135,8 @@ void ShadowTable::Reshape(uint64_t begin, uint64_t end, std::span<const Allocati
   std::vector<Allocation> kept;
   for (const Allocation& piece : pieces) {
     for (auto block = blocks_.lower_bound(piece.address);
-         block != blocks_.end() && block->second.end() <= piece.end(); ++block) {
-      kept.push_back(block->second);
+         block != blocks_.end() && block->second->end() <= piece.end(); ++block) {
+      kept.push_back(*block->second);
     }
   }
   EraseOverlapping(allocations_, begin, end);
@@ -132,7 +148,7 @@ void ShadowTable::Observe(ShadowObserver* observer) {
   const std::lock_guard lock(mutex_);
   observer_ = observer;
   for (const Layer* layer : {&allocations_, &blocks_}) {
-    for (const auto& [begin, allocation] : *layer) Announce(allocation);
+    for (const auto& [begin, allocation] : *layer) Announce(*allocation);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -46,6 +47,10 @@ class ShadowTable {
   // The same, ignoring pool blocks.
   std::optional<Allocation> FindOuter(uint64_t address) const;
 
+  // FindOuter for each of `count` addresses. Both functions run under the lock.
+  void FindEachOuter(size_t count, absl::FunctionRef<uint64_t(size_t)> address,
+                     absl::FunctionRef<void(const Allocation&, uint64_t)> visit) const;
+
   // Both leave out pool blocks, and are in address order. `wanted` runs under the lock.
   std::vector<Allocation> Select(absl::FunctionRef<bool(const Allocation&)> wanted) const;
   std::vector<Allocation> Overlapping(uint64_t begin, uint64_t end) const;
@@ -60,7 +65,8 @@ class ShadowTable {
   void Observe(ShadowObserver* observer);
 
  private:
-  using Layer = absl::btree_map<uint64_t, Allocation>;  // By region_begin().
+  // By region_begin(). With the records inline, a node would hold only three.
+  using Layer = absl::btree_map<uint64_t, std::unique_ptr<Allocation>>;
 
   Layer& LayerOf(const Allocation& allocation);
   void Add(const Allocation& allocation);
