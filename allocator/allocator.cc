@@ -40,15 +40,28 @@ uint64_t GuardWaste(uint64_t size, const DeviceTraits& traits) {
   return size <= traits.granule / 2 ? traits.granule - size : 0;
 }
 
+Request RequestFor(const Allocation& allocation) {
+  const Options& options = GetOptions();
+  return {.size = allocation.size,
+          .pad = std::max(options.pad.bytes, PaddingFor(allocation.stack)),
+          .alignment = options.align.bytes != 0 ? options.align.bytes
+                                                : TraitsOf(allocation.device).native_alignment};
+}
+
+SlotLayout LayoutFor(const Allocation& allocation, const Request& request) {
+  return GuardedLayout(request, TraitsOf(allocation.device).granule, GetOptions().guard);
+}
+
+uint64_t OwnPagesOf(const Allocation& allocation) {
+  return RoundUp(allocation.size, TraitsOf(allocation.device).granule);
+}
+
 class Allocator {
  public:
-  CUresult Allocate(Allocation& allocation) {
+  // `last_tenant` is set if it reuses a slot.
+  CUresult Allocate(Allocation& allocation, std::optional<Allocation>& last_tenant) {
     const DeviceTraits& traits = TraitsOf(allocation.device);
-    const Options& options = GetOptions();
-    const Request request{
-        .size = allocation.size,
-        .pad = std::max(options.pad.bytes, PaddingFor(allocation.stack)),
-        .alignment = options.align.bytes != 0 ? options.align.bytes : traits.native_alignment};
+    const Request request = RequestFor(allocation);
     // NVIDIA's libraries may lean on the driver's placement, and are not ours to judge.
     if (allocation.size > traits.total_bytes || PassesThroughNvidiaLibrary(allocation.stack)) {
       const std::lock_guard lock(mutex_);
@@ -57,7 +70,8 @@ class Allocator {
     std::atomic<uint64_t>* why_native = WhyNative(traits);
     const std::lock_guard lock(mutex_);
     if (why_native == nullptr) {
-      if (PlaceOwn(allocation, request) || (Empty() && PlaceOwn(allocation, request))) {
+      const auto place = [&] { return PlaceOwn(allocation, request, last_tenant); };
+      if (place() || (Empty() && place())) {
         return CUDA_SUCCESS;
       }
       why_native = &MemoryPressureGap();
@@ -65,6 +79,27 @@ class Allocator {
     const CUresult result = PlaceNative(allocation, std::max(request.pad, kNativeRedzone));
     if (result == CUDA_SUCCESS) ++*why_native;
     return result;
+  }
+
+  bool NeedsMoreMemory(const Allocation& allocation) {
+    if (TraitsOf(allocation.device).granule == 0 || PassesThroughNvidiaLibrary(allocation.stack))
+      return true;
+    const uint64_t bytes = LayoutFor(allocation, RequestFor(allocation)).bytes;
+    const std::lock_guard lock(mutex_);
+    if (!IsWithinGuardBudget(allocation)) return false;
+    return !policy_.ShouldReuse(held_.bytes() + retired_bytes_, bytes) ||
+           !held_.HasSlot(SlotWishOf(allocation, bytes));
+  }
+
+  bool IsChurning() {
+    const std::lock_guard lock(mutex_);
+    return policy_.IsChurning(Clock::now());
+  }
+
+  void Retire(const Allocation& freed) {
+    if (freed.tier != Tier::kGuarded) return;
+    const std::lock_guard lock(mutex_);
+    retired_bytes_ += Uncount(freed);
   }
 
   void Hold(const Allocation& freed) {
@@ -136,13 +171,20 @@ class Allocator {
     PackedPool packed;
   };
 
-  bool PlaceOwn(Allocation& allocation, const Request& request) {
+  bool IsWithinGuardBudget(const Allocation& allocation) {
+    const DeviceTraits& traits = TraitsOf(allocation.device);
+    const uint64_t waste = GuardWaste(allocation.size, traits);
+    const uint64_t budget =
+        std::min(GetOptions().guard_budget.bytes, traits.total_bytes / kGuardBudgetDivisor);
+    return waste == 0 || devices_[allocation.device].guard_waste + waste <= budget;
+  }
+
+  bool PlaceOwn(Allocation& allocation, const Request& request,
+                std::optional<Allocation>& last_tenant) {
     const DeviceTraits& traits = TraitsOf(allocation.device);
     DeviceState& device = devices_[allocation.device];
     const uint64_t waste = GuardWaste(request.size, traits);
-    const uint64_t budget =
-        std::min(GetOptions().guard_budget.bytes, traits.total_bytes / kGuardBudgetDivisor);
-    if ((waste == 0 || device.guard_waste + waste <= budget) && PlaceGuarded(allocation, request)) {
+    if (IsWithinGuardBudget(allocation) && PlaceGuarded(allocation, request, last_tenant)) {
       device.guard_waste += waste;
       return true;
     }
@@ -154,21 +196,33 @@ class Allocator {
     return true;
   }
 
-  bool PlaceGuarded(Allocation& allocation, const Request& request) {
-    const SlotLayout layout =
-        GuardedLayout(request, TraitsOf(allocation.device).granule, GetOptions().guard);
-    const std::optional<Allocation> reused = policy_.ShouldReuse(held_.bytes(), layout.bytes)
-                                                 ? held_.TakeSlot(allocation.device, layout.bytes)
-                                                 : std::nullopt;
+  bool PlaceGuarded(Allocation& allocation, const Request& request,
+                    std::optional<Allocation>& reused) {
+    const SlotLayout layout = LayoutFor(allocation, request);
+    if (policy_.ShouldReuse(held_.bytes() + retired_bytes_, layout.bytes))
+      reused = held_.TakeSlot(SlotWishOf(allocation, layout.bytes));
     const std::optional<Mapping> slot =
         reused ? GuardedMappings().Find(reused->address)
                : GuardedMappings().Create(allocation.device, layout.bytes);
     if (!slot) return false;
     if (reused) Shadow().Erase(*reused);
-    policy_.SlotTaken(layout.bytes, Clock::now());
-    SetSlot(allocation, Tier::kGuarded, slot->address - slot->gap, slot->address + layout.offset,
-            slot->address + slot->bytes + slot->gap);
+    policy_.SlotTaken({slot->bytes, OwnPagesOf(allocation)}, Clock::now());
+    const uint64_t surplus = slot->bytes - layout.bytes;
+    if (surplus != 0) ++oversized_gap_;
+    SetSlot(allocation, Tier::kGuarded, slot->address - slot->gap,
+            slot->address + surplus + layout.offset, slot->address + slot->bytes + slot->gap);
     return true;
+  }
+
+  // In place of a framework's pool, speed comes first: a training step has too many sizes to keep
+  // slots of each, and a slot that last held the same size has its canaries painted. The end of an
+  // array in a larger slot is still flush against the gap.
+  SlotWish SlotWishOf(const Allocation& allocation, uint64_t bytes) const {
+    const bool like_a_pool = GetOptions().pools == PoolMode::kSplit &&
+                             GetOptions().guard == GuardSide::kEnd &&
+                             policy_.IsChurning(Clock::now());
+    if (!like_a_pool) return {allocation.device, bytes, bytes};
+    return {allocation.device, bytes, 2 * bytes, allocation.size};
   }
 
   // The redzone goes after it only, as IPC needs the driver's own base address.
@@ -188,18 +242,20 @@ class Allocator {
   uint64_t Uncount(const Allocation& freed) {
     devices_[freed.device].guard_waste -= GuardWaste(freed.size, TraitsOf(freed.device));
     const uint64_t bytes = GuardedMappings().Find(freed.address)->bytes;
-    policy_.SlotFreed(bytes);
+    policy_.SlotFreed({bytes, OwnPagesOf(freed)});
     return bytes;
   }
 
   void Unmap(const Allocation& freed) {
+    AllCanaries().Forget(freed);
     GuardedMappings().Unmap(freed.address);
     unmapped_.Push(freed, 0);
     ReleaseAll(unmapped_.Shrink(0, kMostUnmappedSlots));
   }
 
   void HoldSlot(const Allocation& freed) {
-    const uint64_t bytes = Uncount(freed);
+    const uint64_t bytes = GuardedMappings().Find(freed.address)->bytes;
+    retired_bytes_ -= bytes;
     const auto start = Clock::now();
     if (policy_.ShouldUnmap(bytes, start)) {
       Unmap(freed);
@@ -225,6 +281,7 @@ class Allocator {
     // First, as another thread may get the address next.
     Shadow().Erase(allocation);
     if (allocation.tier == Tier::kGuarded) {
+      AllCanaries().Forget(allocation);
       GuardedMappings().Release(allocation.address);
     } else if (allocation.tier == Tier::kPacked) {
       devices_[allocation.device].packed.Give(
@@ -241,6 +298,7 @@ class Allocator {
 
   std::mutex mutex_;
   std::map<CUdevice, DeviceState> devices_;
+  uint64_t retired_bytes_ = 0;  // Of guarded slots that the quarantine has yet to get.
   QuarantineQueue held_;
   QuarantineQueue unmapped_;
   HoldingPolicy policy_{GetOptions().quarantine.bytes};
@@ -257,20 +315,38 @@ class Allocator {
       "freed allocations stayed mapped to save time, so a late use by a kernel without inline "
       "checks would not fault",
       GapNotice::kJsonOnly);
+  std::atomic<uint64_t>& oversized_gap_ = CoverageGap(
+      "oversized-slots",
+      "arrays reused a larger slot to save time, so the guard before their start was further away",
+      GapNotice::kJsonOnly);
 };
 
 }  // namespace
 
 CUresult AllocateDevice(Allocation& allocation) {
-  const CUresult result = Immortal<Allocator>().Allocate(allocation);
+  std::optional<Allocation> last_tenant;
+  const CUresult result = Immortal<Allocator>().Allocate(allocation, last_tenant);
   if (result != CUDA_SUCCESS) return result;
   Shadow().Insert(allocation);
-  AllCanaries().Watch(allocation);
+  if (last_tenant) {
+    AllCanaries().HandOver(*last_tenant, allocation);
+  } else {
+    AllCanaries().Watch(allocation);
+  }
   return result;
 }
 
+bool NeedsMoreMemory(const Allocation& allocation) {
+  return Immortal<Allocator>().NeedsMoreMemory(allocation);
+}
+
+bool IsChurning() { return Immortal<Allocator>().IsChurning(); }
+
+void Retire(const Allocation& freed) { Immortal<Allocator>().Retire(freed); }
+
 void Quarantine(const Allocation& freed) {
-  AllCanaries().Forget(freed);
+  // A guarded slot keeps its canaries while it stays mapped.
+  if (freed.tier != Tier::kGuarded) AllCanaries().Forget(freed);
   Immortal<Allocator>().Hold(freed);
 }
 

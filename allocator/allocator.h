@@ -14,8 +14,15 @@ namespace cudaguard {
 // only where the driver's own allocator does, with that error.
 CUresult AllocateDevice(Allocation& allocation);
 
-// Takes over the memory of a freed device, managed or pinned allocation. No work that uses it may
-// still be running.
+// Whether that would take pages of its own from the driver, for want of a slot to reuse.
+bool NeedsMoreMemory(const Allocation& allocation);
+
+// Whether the program allocates so fast that freed slots stay mapped for reuse.
+bool IsChurning();
+
+// The two steps of freeing a device, managed or pinned allocation. It stops counting as live, and
+// once no work that uses it can still be running, the quarantine takes over its memory.
+void Retire(const Allocation& freed);
 void Quarantine(const Allocation& freed);
 
 // Call now and then: gives back the slots that were kept for a program that has calmed down.

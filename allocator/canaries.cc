@@ -1,6 +1,8 @@
 #include "allocator/canaries.h"
 
 #include <algorithm>
+#include <cstring>
+#include <memory>
 
 #include "allocator/mappings.h"
 #include "base/immortal.h"
@@ -18,7 +20,7 @@ constexpr uint64_t kLargestPitch = 1 << 20;
 
 // Neighbours differ, so copying one's slack into another's shows. As floating point the bytes are
 // tiny and finite, which is harmless to a library that over-reads and multiplies by zero.
-uint8_t PatternOf(const Allocation& allocation) { return 0x11 + allocation.allocated_at % 23; }
+uint8_t PatternFor(uint64_t serial) { return 0x11 + serial % 23; }
 
 // The canaries of some allocations of one context, and a host copy of them.
 class Batch {
@@ -27,12 +29,11 @@ class Batch {
     for (const bool before : {true, false}) {
       for (const Allocation& allocation : allocations) AddZone(allocation, before);
     }
+    host_ = std::make_unique_for_overwrite<uint8_t[]>(bytes_);
   }
 
   CUresult Paint() {
-    for (const Zone& zone : zones_) {
-      std::fill_n(&host_[zone.host_offset], zone.bytes, PatternOf(*zone.allocation));
-    }
+    for (const Zone& zone : zones_) std::fill_n(&host_[zone.host_offset], zone.bytes, zone.pattern);
     return Upload(context_, Transfers());
   }
 
@@ -41,11 +42,10 @@ class Batch {
     if (result != CUDA_SUCCESS) return result;
     for (const Zone& zone : zones_) {
       const std::span bytes(&host_[zone.host_offset], zone.bytes);
-      const auto changed = [pattern = PatternOf(*zone.allocation)](uint8_t byte) {
-        return byte != pattern;
-      };
+      const bool all_alike = std::memcmp(bytes.data(), bytes.data() + 1, zone.bytes - 1) == 0;
+      if (all_alike && bytes[0] == zone.pattern) continue;
+      const auto changed = [&](uint8_t byte) { return byte != zone.pattern; };
       const uint64_t first = std::ranges::find_if(bytes, changed) - bytes.begin();
-      if (first == zone.bytes) continue;
       const uint64_t end = bytes.rend() - std::find_if(bytes.rbegin(), bytes.rend(), changed);
       const bool before = zone.address < zone.allocation->address;
       damages.push_back({*zone.allocation, zone.address + first, end - first,
@@ -58,19 +58,25 @@ class Batch {
   struct Zone {
     const Allocation* allocation;
     uint64_t address, bytes, host_offset;
+    uint8_t pattern;
   };
 
   void AddZone(const Allocation& allocation, bool before) {
     uint64_t room = before ? allocation.margin_before : allocation.margin_after;
-    if (allocation.tier == Tier::kGuarded) room -= GuardedMappings().Find(allocation.address)->gap;
+    uint64_t serial = allocation.allocated_at;
+    if (allocation.tier == Tier::kGuarded) {
+      const Mapping slot = *GuardedMappings().Find(allocation.address);
+      room -= slot.gap;
+      serial = slot.serial;  // Its next tenant may inherit the canaries.
+    }
     // The user accepts overruns into the padding that a rule asks for.
     const uint64_t accepted = before ? 0 : std::min(room, PaddingFor(allocation.stack));
     const uint64_t bytes = std::min(room - accepted, kMostCanaryBytes);
     if (bytes == 0) return;
     zones_.push_back({&allocation,
                       before ? allocation.address - bytes : allocation.end() + accepted, bytes,
-                      host_.size()});
-    host_.resize(host_.size() + bytes);
+                      bytes_, PatternFor(serial)});
+    bytes_ += bytes;
   }
 
   // Evenly spaced zones in shared pages go as one copy.
@@ -95,7 +101,8 @@ class Batch {
 
   CUcontext context_;
   std::vector<Zone> zones_;
-  std::vector<uint8_t> host_;
+  uint64_t bytes_ = 0;
+  std::unique_ptr<uint8_t[]> host_;
 };
 
 template <typename Visit>
@@ -122,6 +129,19 @@ void Canaries::Watch(const Allocation& allocation) {
   const std::lock_guard lock(mutex_);
   unpainted_.insert(allocation.address);
   any_unpainted_ = true;
+}
+
+void Canaries::HandOver(const Allocation& from, const Allocation& to) {
+  if (from.address == to.address && from.size == to.size &&
+      PaddingFor(from.stack) == PaddingFor(to.stack)) {
+    const std::lock_guard lock(mutex_);
+    if (const auto painted = clean_at_.find(to.address); painted != clean_at_.end()) {
+      painted->second = last_sequence;
+      return;
+    }
+  }
+  Forget(from);
+  Watch(to);
 }
 
 void Canaries::Forget(const Allocation& allocation) {

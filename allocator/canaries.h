@@ -26,6 +26,9 @@ struct CanaryDamage {
 class Canaries {
  public:
   void Watch(const Allocation& allocation);
+  // For a guarded slot's next tenant, which keeps the canaries if it lies just where the last did.
+  // They must have been checked since that was last used.
+  void HandOver(const Allocation& from, const Allocation& to);
   void Forget(const Allocation& allocation);
 
   // One memory read when nothing is new.

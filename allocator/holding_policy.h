@@ -18,12 +18,21 @@ class HoldingPolicy {
 
   explicit HoldingPolicy(uint64_t quarantine_bytes) : quarantine_bytes_(quarantine_bytes) {}
 
-  void SlotTaken(uint64_t bytes, Clock::time_point now) {
-    live_bytes_ += bytes;
-    peak_bytes_ = std::max(peak_bytes_, live_bytes_);
+  struct Slot {
+    uint64_t bytes;
+    uint64_t needed_bytes;  // By its allocation.
+  };
+
+  void SlotTaken(Slot slot, Clock::time_point now) {
+    live_bytes_ += slot.bytes;
+    needed_bytes_ += slot.needed_bytes;
+    peak_bytes_ = std::max(peak_bytes_, needed_bytes_);
     if (!budget_.Available(now)) churning_until_ = now + kCalmAfter;
   }
-  void SlotFreed(uint64_t bytes) { live_bytes_ -= bytes; }
+  void SlotFreed(Slot slot) {
+    live_bytes_ -= slot.bytes;
+    needed_bytes_ -= slot.needed_bytes;
+  }
 
   bool ShouldUnmap(uint64_t bytes, Clock::time_point now) {
     return budget_.Available(now) || bytes > Capacity(now);
@@ -39,7 +48,8 @@ class HoldingPolicy {
 
   // The most bytes to hold.
   uint64_t Capacity(Clock::time_point now) const {
-    return quarantine_bytes_ + (IsChurning(now) ? peak_bytes_ + peak_bytes_ / 3 - live_bytes_ : 0);
+    const uint64_t all_slots = IsChurning(now) ? peak_bytes_ + peak_bytes_ / 3 : 0;
+    return quarantine_bytes_ + all_slots - std::min(all_slots, live_bytes_);
   }
 
  private:
@@ -49,7 +59,8 @@ class HoldingPolicy {
   uint64_t quarantine_bytes_;
   TimeBudget budget_{std::chrono::milliseconds(30), 3};
   uint64_t live_bytes_ = 0;
-  uint64_t peak_bytes_ = 0;
+  uint64_t needed_bytes_ = 0;
+  uint64_t peak_bytes_ = 0;  // Of those needed.
   Clock::time_point churning_until_;
 };
 

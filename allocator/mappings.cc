@@ -54,7 +54,7 @@ std::optional<Mapping> Mappings::Place(CUdevice device, Pages pages) {
     CUdeviceptr range = 0;
     const uint64_t reserved = pages.bytes + 2 * gap;
     if (CUDAGUARD_DRIVER(cuMemAddressReserve)(&range, reserved, 0, 0, 0) != CUDA_SUCCESS) continue;
-    Entry entry{.mapping = {range + gap, pages.bytes, gap, device}};
+    Entry entry{.mapping = {range + gap, pages.bytes, gap, device, ++last_serial_}};
     if (!Append(entry, pages)) {
       CUDAGUARD_DRIVER(cuMemAddressFree)(range, reserved);
       break;

@@ -19,6 +19,7 @@ struct Mapping {
   uint64_t bytes = 0;
   uint64_t gap = 0;  // On each side.
   CUdevice device = 0;
+  uint32_t serial = 0;  // In the order of creation.
 };
 
 class Mappings {
@@ -61,6 +62,7 @@ class Mappings {
   std::mutex mutex_;
   absl::btree_map<uint64_t, Entry> entries_;  // By the mapping's end.
   uint64_t wide_entries_ = 0;
+  uint32_t last_serial_ = 0;
   std::map<std::pair<CUdevice, CUdevice>, int> peers_;  // By owner and peer.
 };
 

@@ -4,7 +4,10 @@ namespace cudaguard {
 
 void QuarantineQueue::Push(const Allocation& freed, uint64_t bytes) {
   entries_.emplace(++last_ticket_, Entry{freed, bytes});
-  if (freed.tier == Tier::kGuarded) slots_.emplace(bytes, freed.device, last_ticket_);
+  if (freed.tier == Tier::kGuarded) {
+    slots_.emplace(bytes, freed.device, last_ticket_);
+    by_size_.emplace(freed.size, freed.device, last_ticket_);
+  }
   if (freed.kind == MemoryKind::kDevice) device_bytes_[freed.device] += bytes;
   bytes_ += bytes;
 }
@@ -12,6 +15,7 @@ void QuarantineQueue::Push(const Allocation& freed, uint64_t bytes) {
 Allocation QuarantineQueue::Take(uint64_t ticket) {
   const auto [allocation, bytes] = entries_.extract(ticket).mapped();
   slots_.erase({bytes, allocation.device, ticket});
+  by_size_.erase({allocation.size, allocation.device, ticket});
   if (allocation.kind == MemoryKind::kDevice) device_bytes_[allocation.device] -= bytes;
   bytes_ -= bytes;
   return allocation;
@@ -24,10 +28,24 @@ std::vector<Allocation> QuarantineQueue::Shrink(uint64_t most_bytes, uint64_t mo
   return taken;
 }
 
-std::optional<Allocation> QuarantineQueue::TakeSlot(int device, uint64_t bytes) {
-  const auto slot = slots_.lower_bound({bytes, device, 0});
-  if (slot == slots_.lower_bound({bytes, device + 1, 0})) return std::nullopt;
-  return Take(std::get<2>(*slot));
+std::optional<uint64_t> QuarantineQueue::FindSlot(const SlotWish& wish) const {
+  const auto alike = by_size_.lower_bound({wish.preferred_size, wish.device, 0});
+  if (alike != by_size_.lower_bound({wish.preferred_size, wish.device + 1, 0})) {
+    const uint64_t ticket = std::get<2>(*alike), bytes = entries_.at(ticket).bytes;
+    if (bytes >= wish.least_bytes && bytes <= wish.most_bytes) return ticket;
+  }
+  for (auto slot = slots_.lower_bound({wish.least_bytes, wish.device, 0}); slot != slots_.end();) {
+    const auto [bytes, device, ticket] = *slot;
+    if (bytes > wish.most_bytes) break;
+    if (device == wish.device) return ticket;
+    slot = slots_.lower_bound({device < wish.device ? bytes : bytes + 1, wish.device, 0});
+  }
+  return std::nullopt;
+}
+
+std::optional<Allocation> QuarantineQueue::TakeSlot(const SlotWish& wish) {
+  const std::optional<uint64_t> ticket = FindSlot(wish);
+  return ticket ? std::optional(Take(*ticket)) : std::nullopt;
 }
 
 Allocation QuarantineQueue::TakeSpare() {

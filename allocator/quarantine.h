@@ -15,6 +15,13 @@
 
 namespace cudaguard {
 
+struct SlotWish {
+  int device = 0;
+  uint64_t least_bytes = 0;
+  uint64_t most_bytes = 0;
+  uint64_t preferred_size = 0;  // Of the allocation that it last held.
+};
+
 class QuarantineQueue {
  public:
   // `bytes` is the memory that `freed` keeps in use.
@@ -22,8 +29,9 @@ class QuarantineQueue {
 
   // Takes the oldest until the rest fit.
   std::vector<Allocation> Shrink(uint64_t most_bytes, uint64_t most_entries);
-  // The oldest guarded slot of exactly `bytes`.
-  std::optional<Allocation> TakeSlot(int device, uint64_t bytes);
+  // The oldest guarded slot of the preferred kind, or else of the smallest that will do.
+  std::optional<Allocation> TakeSlot(const SlotWish& wish);
+  bool HasSlot(const SlotWish& wish) const { return FindSlot(wish).has_value(); }
   // What a program that repeats itself will miss least. The oldest slot is often the one that it
   // needs next, so unless that is long unused the largest goes. There must be an entry.
   Allocation TakeSpare();
@@ -38,11 +46,13 @@ class QuarantineQueue {
     uint64_t bytes;
   };
 
+  std::optional<uint64_t> FindSlot(const SlotWish& wish) const;
   Allocation Take(uint64_t ticket);
 
   uint64_t last_ticket_ = 0;
-  absl::btree_map<uint64_t, Entry> entries_;                    // By ticket.
-  absl::btree_set<std::tuple<uint64_t, int, uint64_t>> slots_;  // Bytes, device and ticket.
+  absl::btree_map<uint64_t, Entry> entries_;                      // By ticket.
+  absl::btree_set<std::tuple<uint64_t, int, uint64_t>> slots_;    // Bytes, device and ticket.
+  absl::btree_set<std::tuple<uint64_t, int, uint64_t>> by_size_;  // The same, with the size.
   uint64_t bytes_ = 0;
   std::map<int, uint64_t> device_bytes_;
 };

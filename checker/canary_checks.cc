@@ -124,17 +124,16 @@ void FinishAndCheckCanaries(const StreamClock& finished) {
   schedule.budget.Spend(TimeBudget::Clock::now() - start);
 }
 
-void CheckCanariesOf(const Allocation& allocation) {
+void CheckCanariesOf(std::span<const Allocation> allocations) {
   const Sequence suspect = Recorder().LastUnchecked();
-  if (suspect > allocation.allocated_at) Check({&allocation, 1}, suspect);
+  if (suspect != 0) Check(allocations, suspect);
 }
 
 void CheckCanariesOf(CUcontext context) {
   const Sequence suspect = Recorder().LastUnchecked();
   if (suspect == 0 || HasFaulted()) return;
   Check(Shadow().Select([&](const Allocation& allocation) {
-    return allocation.context == context && !allocation.freed() &&
-           allocation.allocated_at < suspect;
+    return allocation.context == context && allocation.allocated_at < suspect;
   }),
         suspect);
 }

@@ -3,6 +3,8 @@
 
 #include <cuda.h>
 
+#include <span>
+
 #include "cupti/stream_order.h"
 #include "shadow/allocation.h"
 
@@ -13,7 +15,7 @@ namespace cudaguard {
 void FinishAndCheckCanaries(const StreamClock& finished);
 
 // For memory that is idle and about to go away.
-void CheckCanariesOf(const Allocation& allocation);
+void CheckCanariesOf(std::span<const Allocation> allocations);
 void CheckCanariesOf(CUcontext context);
 
 }  // namespace cudaguard

@@ -10,6 +10,7 @@
 #include "base/immortal.h"
 #include "base/side_channel.h"
 #include "checker/canary_checks.h"
+#include "checker/deferred_frees.h"
 #include "checker/leaks.h"
 #include "checker/stream_ordered.h"
 #include "checker/synchronization.h"
@@ -58,6 +59,7 @@ void RevokePeerAccess(absl::FunctionRef<bool(const PeerAccess&)> wanted) {
 }
 
 void CheckIdleContext(CUcontext context) {
+  CompleteAllFrees();
   CheckCanariesOf(context);
   ForgetInlineChecks(context);
 }
@@ -66,6 +68,7 @@ void Forget(CUcontext context) {
   ReportLeaks(context);
   RevokePeerAccess(
       [&](const PeerAccess& access) { return access.owner == context || access.peer == context; });
+  ForgetDeferredFrees(context);
   ReleaseMemoryOf(context);
   ForgetFreedStreamOrdered();
   Recorder().DestroyContext(context);

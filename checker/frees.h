@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
+#include "report/stack_depot.h"
 
 namespace cudaguard {
 
@@ -14,6 +15,8 @@ struct FreeCall {
   const char* api = "";
   bool host_memory = false;   // cudaFreeHost.
   CUstream stream = nullptr;  // Set, and resolved, for cudaFreeAsync.
+  StackId stack = kNoStack;
+  bool expects_no_wait = false;
 };
 
 CUresult Free(const FreeCall& call, absl::FunctionRef<CUresult()> forward);

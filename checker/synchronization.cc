@@ -8,6 +8,7 @@
 #include "base/driver.h"
 #include "base/immortal.h"
 #include "checker/canary_checks.h"
+#include "checker/deferred_frees.h"
 #include "cupti/blame.h"
 #include "cupti/captures.h"
 #include "cupti/flight_recorder.h"
@@ -78,7 +79,9 @@ void ReportFault(CUresult error, const char* api) {
 CUresult Await(const StreamClock& pending, absl::FunctionRef<CUresult()> wait) {
   const CUresult result = wait();
   CollectKernelFindings();
-  if (result == CUDA_SUCCESS) FinishAndCheckCanaries(pending);
+  if (result != CUDA_SUCCESS) return result;
+  CompleteFinishedFrees();
+  FinishAndCheckCanaries(pending);
   return result;
 }
 

@@ -1,6 +1,8 @@
 #include "pools/pools.h"
 
+#include <array>
 #include <cstdlib>
+#include <utility>
 
 #include "base/options.h"
 #include "pools/nvtx_memory.h"
@@ -35,14 +37,15 @@ void StartPools() {
 }
 
 void NoticeDeviceMemory(StackId stack) {
-  thread_local StackId last_foreign_stack = kNoStack;
-  if (GetOptions().pools == PoolMode::kOff || stack == last_foreign_stack) return;
+  thread_local std::array<StackId, 1024> seen{};
+  if (GetOptions().pools == PoolMode::kOff ||
+      std::exchange(seen[stack % seen.size()], stack) == stack) {
+    return;
+  }
   if (PassesThrough(stack, kTorchAllocatorLibrary)) {
     AttachToTorchAllocator();
   } else if (PassesThrough(stack, "xla_cuda_plugin.so")) {
     NoticeJaxMemory();
-  } else {
-    last_foreign_stack = stack;
   }
 }
 

@@ -15,6 +15,7 @@
 #include "inline_checks/kernel_sources.h"
 #include "pools/blocks.h"
 #include "pools/private_symbols.h"
+#include "pools/split_pools.h"
 #include "report/coverage.h"
 
 namespace cudaguard {
@@ -55,6 +56,9 @@ struct Services {
     ++CoverageGap(id, text);
   };
   decltype(&KeepKernelSource) keep_kernel_source = KeepKernelSource;
+  void (*note_split_pool)(const char*) = [](const char* library) {
+    NoteSplitPool(strdup(library));
+  };
 };
 constexpr Services kServices;
 

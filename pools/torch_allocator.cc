@@ -10,6 +10,7 @@
 #include "base/align.h"
 #include "pools/blocks.h"
 #include "pools/private_symbols.h"
+#include "pools/split_pools.h"
 #include "report/coverage.h"
 #include "shadow/shadow_table.h"
 
@@ -87,6 +88,7 @@ void AttachToTorchAllocator() {
   static std::atomic_flag attached;
   if (attached.test_and_set()) return;
   if (cache_turned_off) {
+    NoteSplitPool(kTorchAllocatorLibrary);
     ++CoverageGap("pool-setting", absl::StrCat("pools=split set ", kNoCacheVariable,
                                                "=1, so PyTorch's memory statistics read 0"));
   }

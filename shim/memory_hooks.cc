@@ -11,6 +11,7 @@
 #include "checker/synchronization.h"
 #include "cupti/captures.h"
 #include "pools/pools.h"
+#include "pools/split_pools.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -30,6 +31,7 @@ bool CanAllocate(const void* result, uint64_t size) {
 CUresult AllocateGuarded(const Call& call, CUdeviceptr* address, uint64_t size) {
   if (const CUresult refusal = CheckCaptureAllowsAllocation()) return refusal;
   Allocation allocation = NewAllocation(0, size, MemoryKind::kDevice, call.api);
+  if (const CUresult fault = CompleteFreesFor(allocation)) return fault;
   const CUresult result = AllocateDevice(allocation);
   if (result != CUDA_SUCCESS) return result;
   *address = allocation.address;
@@ -121,17 +123,27 @@ CUresult MemAllocFromPoolAsync(const Call& call, CUdeviceptr* address, size_t si
 }
 
 CUresult MemFree(const Call& call, CUdeviceptr address) {
-  return Free({.address = address, .api = call.api}, [&] { return call.Forward(address); });
+  const StackId stack = CaptureStack();
+  return Free({.address = address,
+               .api = call.api,
+               .stack = stack,
+               .expects_no_wait = WouldHaveGoneToPool(stack)},
+              [&] { return call.Forward(address); });
 }
 
 CUresult MemFreeHost(const Call& call, void* address) {
-  return Free(
-      {.address = reinterpret_cast<uint64_t>(address), .api = call.api, .host_memory = true},
-      [&] { return call.Forward(address); });
+  return Free({.address = reinterpret_cast<uint64_t>(address),
+               .api = call.api,
+               .host_memory = true,
+               .stack = CaptureStack()},
+              [&] { return call.Forward(address); });
 }
 
 CUresult MemFreeAsync(const Call& call, CUdeviceptr address, CUstream stream) {
-  return Free({.address = address, .api = call.api, .stream = call.Resolve(stream)},
+  return Free({.address = address,
+               .api = call.api,
+               .stream = call.Resolve(stream),
+               .stack = CaptureStack()},
               [&] { return call.Forward(address, stream); });
 }
 
@@ -156,6 +168,7 @@ CUresult MemAddressFree(const Call& call, CUdeviceptr address, size_t size) {
 }
 
 CUresult MemGetInfo(const Call& call, size_t* free, size_t* total) {
+  CompleteAllFrees();
   const CUresult result = call.Forward(free, total);
   CUdevice device = 0;
   if (result == CUDA_SUCCESS && free != nullptr &&

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include "allocator/allocator.h"
+#include "checker/deferred_frees.h"
 #include "checker/stream_ordered.h"
 #include "shim/hook.h"
 
@@ -33,7 +34,9 @@ CUresult MemGetInfo(const Call& call, size_t* free, size_t* total);
 template <typename... Args>
 CUresult ForwardMakingRoom(const Call& call, Args... args) {
   const CUresult result = call.Forward(args...);
-  return result == CUDA_ERROR_OUT_OF_MEMORY && EmptyQuarantine() ? call.Forward(args...) : result;
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+  const bool completed = CompleteAllFrees();
+  return EmptyQuarantine() || completed ? call.Forward(args...) : result;
 }
 
 template <typename... Args>

@@ -5,7 +5,8 @@ from typing import Callable
 
 from . import SERVICES
 
-_keep_text, _add_block, _free_block, _route, _note, _source = (c_size_t * 6).from_address(SERVICES)
+_services = (c_size_t * 7).from_address(SERVICES)
+_keep_text, _add_block, _free_block, _route, _note, _source, _split_pool = _services
 
 route_cupy_hooks: Callable[[bytes, Callable[[], object]], bool]
 route_cupy_hooks = PYFUNCTYPE(c_bool, c_char_p, py_object)(_route)
@@ -25,6 +26,11 @@ class Pool:
 def note(reason: str, text: str) -> None:
     """Adds a line to the summary."""
     PYFUNCTYPE(None, c_char_p, c_char_p)(_note)(reason.encode(), text.encode(errors="replace"))
+
+
+def note_split_pool(library: bytes) -> None:
+    """Says that frees from the module with this in its path used to go to a pool."""
+    PYFUNCTYPE(None, c_char_p)(_split_pool)(library)
 
 
 def keep_kernel_source(name: str, text: bytes) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .import_watch import Patch
-from .native import note
+from .import_watch import Patch, replace
+from .native import note, note_split_pool
 
 _JAX_SETTING = "XLA_PYTHON_CLIENT_ALLOCATOR"
 
@@ -18,11 +18,12 @@ def _announce(change: str) -> None:
 def _split_cupy(cupy: Any) -> None:
     if cupy.cuda.get_allocator() == cupy.get_default_memory_pool().malloc:
         cupy.cuda.set_allocator(None)
+        note_split_pool(b"/cupy/cuda/memory.")
         _announce("turned CuPy's default memory pool off")
 
 
 def _split_pycuda(driver: Any) -> None:
-    driver.DeviceMemoryPool.allocate = lambda _pool, size: driver.mem_alloc(max(size, 1))
+    replace(driver.DeviceMemoryPool, "allocate", lambda _pool, size: driver.mem_alloc(max(size, 1)))
     _announce("bypassed PyCUDA's DeviceMemoryPool")
 
 
@@ -43,7 +44,7 @@ def _split_jax(xla_client: Any) -> None:
             _announce(f"set {_JAX_SETTING}=cuda_async for JAX")
         return make_client(plugin, options, *args, **keywords)
 
-    xla_client.make_c_api_client = make_split_client
+    replace(xla_client, "make_c_api_client", make_split_client)
 
 
 PATCHES: dict[str, Patch] = {

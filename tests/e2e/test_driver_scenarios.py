@@ -5,31 +5,8 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, EXIT_ON_ERROR, PRELOAD, REPOSITORY, passes_through, run_on_stand_in
-
-SOURCES = sorted((REPOSITORY / "tests" / "driver_scenarios").glob("*.cc"))
-TIERS = {"guarded": "", "packed": "guard_budget=0", "native": "allocator=native"}
-
-
-def run(name, options="", **env):
-    return run_on_stand_in([BUILD / "programs" / "driver_scenarios", name], options, env)
-
-
-def reaches(stack, mark):
-    (source,) = [s for s in SOURCES if f"// {mark}\n" in s.read_text()]
-    return passes_through(stack, source, mark)
-
-
-def caught(name, kind, options="", **env):
-    result = run(name, options, **env)
-    finding = result.only(kind)
-    assert result.status == EXIT_ON_ERROR, result.stdout
-    assert reaches(finding["stack"], name), result.stderr
-    return finding
-
-
-def reasons(result):
-    return {reason["id"] for reason in result.coverage["reasons"]}
+from harness import EXIT_ON_ERROR, PRELOAD
+from scenario_harness import TIERS, caught, reaches, reasons, run
 
 
 @pytest.mark.parametrize("tier", TIERS)

@@ -58,6 +58,12 @@ def test_split_lets_a_guard_catch_torchs_own_kernel():
     assert "pool-setting" in reasons(result)
 
 
+def test_split_reuses_no_memory_that_is_still_in_use():
+    result = run("torch", HERE / "python" / "torch_short_lived.py", options="pools=split")
+    result.assert_clean()
+    assert "freed-but-mapped" in reasons(result)
+
+
 @pytest.mark.parametrize(
     ("framework", "case"),
     [

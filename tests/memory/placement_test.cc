@@ -2,6 +2,7 @@
 
 #include <map>
 #include <random>
+#include <set>
 
 #include "allocator/extent_heap.h"
 #include "allocator/holding_policy.h"
@@ -83,11 +84,41 @@ TEST(QuarantineQueue, GivesUpTheOldestFirst) {
   QuarantineQueue queue;
   for (const uint64_t address : {1, 2, 3, 4}) queue.Push(Slot(address), address == 2 ? 20 : 10);
   EXPECT_EQ(queue.Shrink(40, 100).at(0).address, 1);
-  EXPECT_FALSE(queue.TakeSlot(1, 10)) << "another device";
-  EXPECT_FALSE(queue.TakeSlot(0, 15)) << "another size";
-  EXPECT_EQ(queue.TakeSlot(0, 10)->address, 3);
+  EXPECT_FALSE(queue.TakeSlot({1, 10, 10})) << "another device";
+  EXPECT_FALSE(queue.TakeSlot({0, 15, 15})) << "another size";
+  EXPECT_EQ(queue.TakeSlot({0, 10, 10})->address, 3);
   EXPECT_EQ(queue.DeviceBytes(0), 30);
   EXPECT_EQ(queue.Shrink(100, 1).at(0).address, 2);
+}
+
+TEST(QuarantineQueue, GivesTheOldestOfTheSmallestSlotsThatFit) {
+  std::mt19937_64 random(4);
+  QuarantineQueue queue;
+  std::set<std::tuple<uint64_t, uint64_t, int>> held;  // Bytes, address and device.
+  for (uint64_t address = 1; address < 5000; ++address) {
+    const auto device = static_cast<int16_t>(random() % 3);
+    const uint64_t bytes = 1 + random() % 20, most = bytes + random() % 5;
+    if (random() % 2 == 0) {
+      queue.Push({.address = address, .size = 1, .device = device, .tier = Tier::kGuarded}, bytes);
+      held.emplace(bytes, address, device);
+      continue;
+    }
+    const auto best = std::ranges::find_if(held, [&](const auto& slot) {
+      return std::get<0>(slot) >= bytes && std::get<0>(slot) <= most && std::get<2>(slot) == device;
+    });
+    ASSERT_EQ(queue.HasSlot({device, bytes, most}), best != held.end());
+    if (best == held.end()) continue;
+    ASSERT_EQ(queue.TakeSlot({device, bytes, most})->address, std::get<1>(*best));
+    held.erase(best);
+  }
+}
+
+TEST(QuarantineQueue, PrefersASlotThatHeldTheSameSizeIfItWillDo) {
+  QuarantineQueue queue;
+  for (const uint64_t size : {5, 7, 9})
+    queue.Push({.address = size, .size = size, .tier = Tier::kGuarded}, size == 9 ? 30 : 10);
+  EXPECT_EQ(queue.TakeSlot({0, 10, 20, 7})->address, 7);
+  EXPECT_EQ(queue.TakeSlot({0, 10, 20, 9})->address, 5);
 }
 
 // How many of `sizes` find no slot in the last of some rounds, each of which holds all at once.
@@ -96,7 +127,7 @@ int MissesInSteadyState(QuarantineQueue& queue, const std::vector<uint64_t>& siz
   int misses = 0;
   for (int round = 0; round < rounds; ++round) {
     misses = 0;
-    for (const uint64_t bytes : sizes) misses += queue.TakeSlot(0, bytes) ? 0 : 1;
+    for (const uint64_t bytes : sizes) misses += queue.TakeSlot({0, bytes, bytes}) ? 0 : 1;
     for (const uint64_t bytes : sizes) {
       queue.Push(Slot(bytes), bytes);
       while (queue.bytes() > capacity) queue.TakeSpare();
@@ -127,15 +158,25 @@ TEST(HoldingPolicy, KeepsMoreOnlyWhileTheProgramChurns) {
   using std::chrono::seconds;
   HoldingPolicy policy(10);
   const auto start = HoldingPolicy::Clock::now();
-  policy.SlotTaken(300, start);
-  policy.SlotFreed(300);
+  policy.SlotTaken({300, 300}, start);
+  policy.SlotFreed({300, 300});
   EXPECT_TRUE(policy.ShouldUnmap(5, start));
   policy.Unmapped(seconds(1));
   EXPECT_FALSE(policy.ShouldUnmap(5, start));
   EXPECT_EQ(policy.Capacity(start), 10) << "many frees alone are no churn";
-  policy.SlotTaken(100, start);
+  policy.SlotTaken({100, 100}, start);
   EXPECT_EQ(policy.Capacity(start), 10 + 400 - 100);
   EXPECT_EQ(policy.Capacity(start + seconds(1)), 10);
+}
+
+TEST(HoldingPolicy, SurplusOfALargerSlotComesOutOfWhatIsKept) {
+  HoldingPolicy policy(10);
+  const auto start = HoldingPolicy::Clock::now();
+  policy.Unmapped(std::chrono::seconds(1));
+  policy.SlotTaken({.bytes = 350, .needed_bytes = 300}, start);
+  EXPECT_EQ(policy.Capacity(start), 10 + 400 - 350);
+  policy.SlotTaken({.bytes = 200, .needed_bytes = 30}, start);
+  EXPECT_EQ(policy.Capacity(start), 10);
 }
 
 TEST(TimeBudget, RefillsAtItsShareOfTheTime) {

@@ -93,7 +93,10 @@ CUresult cuEventQuery(CUevent /*event*/) {
   return Wait();
 }
 
-CUresult cuEventSynchronize(CUevent event) { return cuEventQuery(event); }
+CUresult cuEventSynchronize(CUevent /*event*/) {
+  STAND_IN_ENTER();
+  return Wait();
+}
 
 CUresult cuLaunchKernel(CUfunction function, unsigned /*grid_x*/, unsigned /*grid_y*/,
                         unsigned /*grid_z*/, unsigned /*block_x*/, unsigned /*block_y*/,

@@ -1,0 +1,26 @@
+// Frees that return before the work that may use the memory has finished. The wait, the canary
+// check and the quarantine follow when the memory is needed again. Thread-safe.
+#pragma once
+
+#include <cuda.h>
+
+#include "shadow/allocation.h"
+
+namespace cudaguard {
+
+// Frees `allocation` without waiting. False, with nothing done, if the caller must wait instead.
+bool DeferFree(const Allocation& allocation, StackId stack);
+
+// Waits for the oldest until one leaves a slot for `wanted`, or none is left.
+CUresult CompleteFreesFor(const Allocation& wanted);
+
+// Only those that need no wait. One memory read when there are none.
+void CompleteFinishedFrees();
+
+// Returns whether there were any.
+bool CompleteAllFrees();
+
+// Call when `context` is destroyed, which takes their events with it.
+void ForgetDeferredFrees(CUcontext context);
+
+}  // namespace cudaguard
