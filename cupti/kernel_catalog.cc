@@ -85,6 +85,8 @@ void ForgetKernels() {
 ArgumentScan ScanArguments(const Kernel& kernel, void** parameters, void** extra) {
   const absl::string_view packed = PackedParameters(extra).value_or("");
   ArgumentScan scan;
+  // Some kernels take hundreds, and growing the result for them would take the heap several times.
+  absl::InlinedVector<PointerArgument, 512> pointers;
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     const auto [offset, size] = kernel.parameters[index];
     const char* bytes = nullptr;
@@ -100,10 +102,10 @@ ArgumentScan ScanArguments(const Kernel& kernel, void** parameters, void** extra
       uint64_t word = 0;
       std::memcpy(&word, bytes + at, sizeof word);
       if (word < kLowestAddress || word >= kHighestAddress) continue;
-      scan.pointers.push_back(
-          {word, static_cast<uint16_t>(index), static_cast<uint16_t>(offset + at)});
+      pointers.push_back({word, static_cast<uint16_t>(index), static_cast<uint16_t>(offset + at)});
     }
   }
+  scan.pointers.assign(pointers.begin(), pointers.end());
   return scan;
 }
 

@@ -1,1 +1,1 @@
-cudaguard_part(inline_checks cudaguard_shadow cudaguard_instrument nlohmann_json::nlohmann_json)
+cudaguard_part(inline_checks cudaguard_shadow cudaguard_instrument nlohmann_json::nlohmann_json static_zstd)

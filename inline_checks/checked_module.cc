@@ -1,6 +1,9 @@
 #include "inline_checks/checked_module.h"
 
+#include <zstd.h>
+
 #include <mutex>
+#include <new>
 #include <nlohmann/json.hpp>
 
 #include "base/immortal.h"
@@ -44,7 +47,13 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, gap, checked, skipped, origina
                                    packed_sites)
 
 std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites) {
-  return json::to_cbor(json(sites));
+  const std::vector<uint8_t> plain = json::to_cbor(json(sites));
+  std::vector<uint8_t> packed(ZSTD_compressBound(plain.size()));
+  const size_t size =
+      ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), ZSTD_CLEVEL_DEFAULT);
+  if (ZSTD_isError(size)) throw std::bad_alloc();
+  packed.resize(size);
+  return packed;
 }
 
 const std::vector<instrument::AccessSite>& SitesOf(const CheckedModule& module) {
@@ -55,7 +64,12 @@ const std::vector<instrument::AccessSite>& SitesOf(const CheckedModule& module) 
   auto& unpacked = Immortal<Unpacked>();
   const std::lock_guard lock(unpacked.mutex);
   const auto [entry, is_new] = unpacked.by_module.try_emplace(&module);
-  if (is_new) json::from_cbor(module.packed_sites).get_to(entry->second);
+  if (is_new) {
+    const std::vector<uint8_t>& packed = module.packed_sites;
+    std::vector<uint8_t> plain(ZSTD_getFrameContentSize(packed.data(), packed.size()));
+    ZSTD_decompress(plain.data(), plain.size(), packed.data(), packed.size());
+    json::from_cbor(plain).get_to(entry->second);
+  }
   return entry->second;
 }
 

@@ -20,7 +20,7 @@ struct CheckedModule {
   std::map<std::string, Gap> skipped;
   std::map<std::string, instrument::KernelResources> originals;  // What each took without checks.
   std::vector<std::string> globals;
-  // Most of the bulk, and needed only for a finding. KernelLayout::sites index it.
+  // Needed only for a finding, and megabytes unless compressed. KernelLayout::sites index it.
   std::vector<uint8_t> packed_sites;
 };
 
