@@ -132,7 +132,6 @@ class SlowPath {
 
   CUDAGUARD_DEVICE Verdict JudgeAccess() {
     in_.address = Widen(group().address) + descriptor().offset;
-    in_.end = in_.address + (descriptor().flags & kWordAroundByte ? 1 : Size());
     if (descriptor().kind == BoundsKind::kParameter) {
       in_.root = Launch(descriptor().root_at);
       in_.given.begin = Launch(descriptor().bounds_at + offsetof(RootBounds, begin));
@@ -142,6 +141,10 @@ class SlowPath {
       in_.given.begin = Widen(group().bounds.begin);
       in_.given.end = Widen(group().bounds.end);
     }
+    // The word may start before a variable that is not aligned like one.
+    const bool is_byte = descriptor().flags & kWordAroundByte;
+    if (is_byte && in_.root - in_.address < 4) in_.address = in_.root;
+    in_.end = in_.address + (is_byte ? 1 : Size());
     if (descriptor().kind >= BoundsKind::kParameter && in_.stale != 0) {
       in_.given.begin = 0;
       in_.given.end = 0;
@@ -149,7 +152,8 @@ class SlowPath {
     Blame(in_.given.begin, in_.given.end);
     const Verdict verdict = JudgeRange();
     const bool carried_out = verdict == Verdict::kFine || verdict >= Verdict::kOtherAllocation;
-    if (carried_out && (in_.address & (descriptor().alignment - 1)) != 0)
+    if (carried_out &&
+        ((group().address + descriptor().offset) & (descriptor().alignment - 1)) != 0)
       return Verdict::kMisaligned;
     if (descriptor().kind != BoundsKind::kCached) return verdict;
     if (verdict == Verdict::kUnknownMemory) {

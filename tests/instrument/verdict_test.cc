@@ -161,6 +161,24 @@ TEST(Verdict, TheWordAroundAByteMayStartBeforeItsArray) {
   EXPECT_THAT(run.Launch({0, 0, 0, 5}), ElementsAre(Report{2, Verdict::kSharedOutOfBounds, 1}));
 }
 
+TEST(Verdict, TheWordAroundAByteMayStartBeforeAVariableGivenByPointer) {
+  for (const char* root : {"mov.u64 %d0, %a;", "ld.global.u64 %d0, [%c];"}) {
+    for (const uint64_t start : {1, 2, 3}) {
+      for (const int64_t index : {0, 1, 7, 12, -4}) {
+        SCOPED_TRACE(absl::StrCat(root, " at ", start, ", byte ", index));
+        CheckedRun run(KernelWith(absl::StrCat(
+            root,
+            "add.s64 %d1, %d0, %n; and.b64 %d2, %d1, -4; atom.global.cas.b32 %r0, [%d2], 0, 1;")));
+        const uint64_t begin = kBase + start, holder = run.Allocate(8);
+        run.Add({.begin = begin, .end = begin + 8, .region_begin = begin, .region_end = begin + 8});
+        for (int i = 0; i < 8; ++i) run.machine.device_memory[holder + i] = begin >> 8 * i;
+        EXPECT_EQ(run.Launch({begin, 0, holder, static_cast<uint64_t>(index)}).empty(),
+                  index >= 0 && index < 8);
+      }
+    }
+  }
+}
+
 TEST(Verdict, TheCompilersWiderAccessesAreLegal) {
   CheckedRun run(
       KernelWith(R"(add.s64 %d0, %a, 12; and.b64 %d1, %d0, -4; atom.global.cas.b32 %r0, [%d1], 0, 1;
