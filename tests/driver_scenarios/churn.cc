@@ -33,6 +33,13 @@ void ExpectAllMemoryFree() {
 
 SCENARIO(OnlyChurn) { Churn(); }
 
+SCENARIO(ChurnInSeveralThreads) {
+  InThreads(2, [] {
+    Churn();
+    CHECK(cuCtxSynchronize());
+  });
+}
+
 SCENARIO(WriteIntoSlackWhileChurning) {
   Churn();
   const CUdeviceptr buffer = Allocate(kOddSize);  // WriteIntoSlackWhileChurning allocation

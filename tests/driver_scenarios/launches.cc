@@ -1,8 +1,4 @@
 // Guards, canaries, streams and graphs.
-#include <unistd.h>
-
-#include <latch>
-#include <thread>
 
 #include "tests/driver_scenarios/scenario.h"
 
@@ -126,24 +122,15 @@ SCENARIO(ReplayedMemsetAfterFree) {
 }
 
 SCENARIO(ManyThreads) {
-  constexpr int kThreads = 8;
-  static std::latch done(kThreads);
-  for (int count = 0; count < kThreads; ++count) {
-    std::thread([] {
-      UseDevice(0);
-      CUstream stream = NewStream();
-      for (int round = 0; round < 200; ++round) {
-        const CUdeviceptr buffer = Allocate(100 + round);
-        CHECK(Store(buffer, 99 + round, stream));
-        CHECK(Load(buffer, 0, CU_STREAM_PER_THREAD));
-        if (round % 3 == 0) CHECK(cuStreamSynchronize(stream));
-        CHECK(cuMemFree(buffer));
-      }
-      CHECK(cuStreamDestroy(stream));
-      done.count_down();
-      // libunwind cleans up after a thread so late that ThreadSanitizer has already let it go.
-      if (std::getenv("CUDAGUARD_TEST_PRELOAD") != nullptr) pause();
-    }).detach();
-  }
-  done.wait();
+  InThreads(8, [] {
+    CUstream stream = NewStream();
+    for (int round = 0; round < 200; ++round) {
+      const CUdeviceptr buffer = Allocate(100 + round);
+      CHECK(Store(buffer, 99 + round, stream));
+      CHECK(Load(buffer, 0, CU_STREAM_PER_THREAD));
+      if (round % 3 == 0) CHECK(cuStreamSynchronize(stream));
+      CHECK(cuMemFree(buffer));
+    }
+    CHECK(cuStreamDestroy(stream));
+  });
 }

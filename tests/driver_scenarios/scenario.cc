@@ -1,7 +1,12 @@
 #include "tests/driver_scenarios/scenario.h"
 
+#include <unistd.h>
+
+#include <latch>
 #include <map>
+#include <memory>
 #include <string>
+#include <thread>
 
 namespace {
 
@@ -31,6 +36,20 @@ void UseDevice(int device) {
   CUcontext context = nullptr;
   CHECK(cuDevicePrimaryCtxRetain(&context, device));
   CHECK(cuCtxSetCurrent(context));
+}
+
+void InThreads(int count, void (*body)()) {
+  const auto done = std::make_shared<std::latch>(count);
+  while (count-- > 0) {
+    std::thread([done, body] {
+      UseDevice(0);
+      body();
+      done->count_down();
+      // libunwind cleans up after a thread so late that ThreadSanitizer has already let it go.
+      if (std::getenv("CUDAGUARD_TEST_PRELOAD") != nullptr) pause();
+    }).detach();
+  }
+  done->wait();
 }
 
 CUdeviceptr Allocate(size_t bytes) {

@@ -26,6 +26,8 @@
 bool Register(const char* name, void (*body)());
 
 void UseDevice(int device);
+// Runs `body` in `count` threads at once, each on device 0.
+void InThreads(int count, void (*body)());
 CUdeviceptr Allocate(size_t bytes);
 CUstream NewStream();
 // Launch kernels that touch one byte.

@@ -35,6 +35,11 @@ def test_bug_around_a_deferred_free_is_caught(as_torch, name, kind):
     assert "use after free" not in str(finding.get("hints"))
 
 
+@pytest.mark.parametrize("pools", ["pools=auto", SPLIT])
+def test_threads_share_the_slots(as_torch, pools):
+    run("ChurnInSeveralThreads", pools, as_torch).assert_clean()
+
+
 @pytest.mark.parametrize("tier", TIERS)
 def test_deferred_frees_give_their_memory_back(as_torch, tier):
     name = "OnlyChurn" if tier == "packed" else "MemoryComesBackAfterChurning"
