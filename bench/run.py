@@ -57,15 +57,20 @@ def run_once(
     return measurements, done.status == 0
 
 
-def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> None:
+def take_turns(
+    suite: str,
+    tools: list[Tool],
+    options: argparse.Namespace,
+    rows: dict[str, dict[str, list[Measurement]]],
+    overdue: dict[str, float],
+) -> None:
+    """Adds to `rows` and `overdue` as each run ends."""
     command = command_of(suite, options.build)
     if suite == "startup":
         run_once(suite, command, tools[1], options.limit)  # Fills the cache.
     size = ["--quick"] if options.quick else []
     if options.soak and suite == "launches":
         size = ["--soak"]
-    rows: dict[str, dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
-    overdue: dict[str, float] = {}
     for repeat in range(options.repeats):
         for tool in tools:
             slow = tool.name == SANITIZER
@@ -83,7 +88,17 @@ def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> Non
                 overdue[tool.name] = options.limit
             for measurement in measurements:
                 rows[measurement.name][tool.name].append(measurement)
-    print(format_suite(suite, rows, overdue, with_mean=suite in ("kernels", "python")), flush=True)
+
+
+def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> None:
+    rows: dict[str, dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    overdue: dict[str, float] = {}
+    try:
+        take_turns(suite, tools, options, rows, overdue)
+    finally:
+        # A suite takes minutes, which an interrupt or a failed run must not cost.
+        if rows or overdue:
+            print(format_suite(suite, rows, overdue, suite in ("kernels", "python")), flush=True)
     for name, by_tool in rows.items():
         results = {tool: {m.result for m in runs} for tool, runs in by_tool.items()}
         if len(set().union(*results.values())) > 1:

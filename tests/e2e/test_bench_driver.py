@@ -129,12 +129,13 @@ def test_a_run_past_the_limit_costs_only_its_own_cells(
     assert (rows["b"], rows["geometric mean"][1::2]) == (cells, mean)
 
 
-def test_ending_the_driver_ends_its_run(start, tmp_path):
-    process = start("--limit=30", STALLS="native")
+def test_ending_the_driver_ends_its_run_and_prints_what_it_has(start, tmp_path):
+    process = start("--limit=30", STALLS="compute-sanitizer")
     while process.poll() is None and not (tmp_path / "pids").exists():
         time.sleep(0.01)
     process.terminate()
-    assert finish(process)[0] != 0
+    status, rows, _ = finish(process)
+    assert status != 0 and rows["b"] == ["1 s", "8.00x", "+7 s", "-"]
     assert survivors(tmp_path) == []
 
 
