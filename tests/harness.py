@@ -16,6 +16,7 @@ LIBRARY = BUILD / "lib" / "libcudaguard.so"
 PRELOAD = f"{os.environ.get('CUDAGUARD_TEST_PRELOAD', '')} {LIBRARY}".strip()
 STAND_IN = BUILD / "stand_in"
 EXIT_ON_ERROR = 86
+MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 @dataclass
@@ -40,6 +41,11 @@ class Result:
     @property
     def coverage(self):
         return self.summary["coverage"]
+
+    @property
+    def reasons(self):
+        """The text of each gap in the coverage, by its id."""
+        return {reason["id"]: reason["text"] for reason in self.coverage["reasons"]}
 
     def assert_clean(self):
         assert self.status == 0 and not self.findings, self.stdout + self.stderr

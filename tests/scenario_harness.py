@@ -22,7 +22,3 @@ def caught(name, kind, options="", program=PROGRAM, **env):
     assert result.status == EXIT_ON_ERROR, result.stdout
     assert reaches(finding["stack"], name), result.stderr
     return finding
-
-
-def reasons(result):
-    return {reason["id"] for reason in result.coverage["reasons"]}

@@ -142,8 +142,7 @@ def test_mpirun_gives_a_file_per_rank(launcher_outside):
     launcher, mpirun = [CUDAGUARD, "--json=out.%r", "--"], ["mpirun", "-n", "2"]
     command = launcher + mpirun if launcher_outside else mpirun + launcher
     env = environment(
-        OMPI_ALLOW_RUN_AS_ROOT="1",
-        OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+        **harness.MPI_AS_ROOT,
         OMPI_MCA_rmaps_base_oversubscribe="1",
         OMPI_MCA_orte_abort_on_non_zero_status="0",
     )

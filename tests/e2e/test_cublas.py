@@ -161,7 +161,7 @@ def test_a_cublas_under_any_name_keeps_its_kernels_as_they_are(function, reason,
               }"""
     build(tmp_path / "app", START + main, tmp_path / "libown.so", "-l:libcuda.so.1")
     result = harness.run_on_stand_in([tmp_path / "app"])
-    assert reason in [gap["id"] for gap in result.coverage["reasons"]]
+    assert reason in result.reasons
 
 
 def test_a_statically_linked_cublas_is_a_gap_in_the_coverage(run, tmp_path):

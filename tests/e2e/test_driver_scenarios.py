@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import EXIT_ON_ERROR, PRELOAD
-from scenario_harness import TIERS, caught, reaches, reasons, run
+from scenario_harness import TIERS, caught, reaches, run
 
 
 @pytest.mark.parametrize("tier", TIERS)
@@ -125,7 +125,7 @@ def test_leaks_are_grouped_by_stack():
 def test_quarantine_never_takes_memory_from_the_program():
     result = run("AllOfMemoryCanBeHad", STAND_IN_MEMORY=str(512 << 20))
     result.assert_clean()
-    assert "quarantine-emptied" in reasons(result)
+    assert "quarantine-emptied" in result.reasons
 
 
 def test_ucx_gets_the_drivers_own_memory(tmp_path):
@@ -137,8 +137,8 @@ def test_ucx_gets_the_drivers_own_memory(tmp_path):
 
 
 def test_lower_tiers_are_counted():
-    assert "packed-allocations" in reasons(run("ManySmallAllocations"))
-    assert "native-allocations" in reasons(run("Leak", "allocator=native"))
+    assert "packed-allocations" in run("ManySmallAllocations").reasons
+    assert "native-allocations" in run("Leak", "allocator=native").reasons
 
 
 def test_peer_access_and_copies_follow_the_program():

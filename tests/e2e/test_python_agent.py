@@ -52,10 +52,6 @@ def overrun(start=IMPORT_FIRST):
     """
 
 
-def reasons(result):
-    return [reason["id"] for reason in result.coverage["reasons"]]
-
-
 @pytest.mark.parametrize("version", SUPPORTED)
 @pytest.mark.parametrize("start", [IMPORT_FIRST, IMPORT_LATER])
 def test_block_has_its_own_bounds_and_stack(run, start, version):
@@ -118,7 +114,7 @@ def test_off_leaves_the_pool_alone(run):
 def test_split_says_what_it_changed(run):
     result = run(overrun(), "pools=split")
     assert result.only("out-of-bounds-write")["allocation"]["size"] == 100
-    assert "pool-setting" in reasons(result)
+    assert "pool-setting" in result.reasons
 
 
 @pytest.mark.parametrize("users_own", [None, "bfc"])
@@ -134,7 +130,7 @@ def test_split_keeps_a_setting_of_the_users(run, tmp_path, monkeypatch, users_ow
     """
     result = run(script, "pools=split")
     assert (users_own or "cuda_async") in result.stdout
-    assert ("pool-setting" in reasons(result)) == (not users_own)
+    assert ("pool-setting" in result.reasons) == (not users_own)
 
 
 def test_patched_method_can_be_sent_to_a_worker(run, tmp_path):
@@ -156,7 +152,7 @@ def test_patched_method_can_be_sent_to_a_worker(run, tmp_path):
 def test_unknown_version_is_counted(run):
     result = run(IMPORT_LATER, pool="")
     result.assert_clean()
-    assert "framework-version" in reasons(result)
+    assert "framework-version" in result.reasons
 
 
 def test_nothing_changes_before_cuda_is_used(run):

@@ -57,7 +57,7 @@ def test_worker(version, worker):
 def test_unknown_version_gets_native_frames_and_a_note():
     result = run("3.8", "nested")
     assert "ffi_call" in names(result.only("out-of-bounds-write")["stack"])
-    assert "python-version" in [reason["id"] for reason in result.coverage["reasons"]]
+    assert "python-version" in result.reasons
 
 
 def test_path_in_any_script(version, tmp_path):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from scenario_harness import PROGRAM, TIERS, caught, reaches, reasons, run
+from scenario_harness import PROGRAM, TIERS, caught, reaches, run
 
 SPLIT = "pools=split"
 
@@ -57,8 +57,8 @@ def test_only_frees_that_would_have_gone_to_a_pool_skip_their_wait(as_torch):
 
 
 def test_larger_slots_serve_only_in_place_of_a_pool(as_torch):
-    assert "oversized-slots" in reasons(run("FaultWhileChurning", SPLIT, as_torch))
-    assert "oversized-slots" not in reasons(run("FaultWhileChurning", "", as_torch))
+    assert "oversized-slots" in run("FaultWhileChurning", SPLIT, as_torch).reasons
+    assert "oversized-slots" not in run("FaultWhileChurning", "", as_torch).reasons
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,7 @@ SOURCE = harness.REPOSITORY / "examples" / "sliced_sgemm.cc"
 
 
 def on_gpu(*command, **keywords):
-    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    return execute(*command, env=os.environ | as_root, **keywords)
+    return execute(*command, env=os.environ | harness.MPI_AS_ROOT, **keywords)
 
 
 @pytest.fixture

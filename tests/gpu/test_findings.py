@@ -57,7 +57,7 @@ def test_kernel_without_ptx_is_guarded_and_the_summary_says_why():
 def test_launch_past_the_hooks_is_traced_and_counted():
     result = SCENARIOS["FaultInALaunchPastTheHooks"].run()
     assert result.only("device-fault")["kernel"]["name"].startswith("DeepPoke")
-    assert "past-the-hooks" in str(result.coverage["reasons"])
+    assert "past-the-hooks" in result.reasons
 
 
 def test_kernel_finding_names_thread_offset_and_parameter():

@@ -66,10 +66,6 @@ def loading(route, style, *files):
     return lambda count: [program("load_routes"), route, style, count, *files]
 
 
-def reasons(result):
-    return {reason["id"]: reason["text"] for reason in result.coverage["reasons"]}
-
-
 MODULE_ROUTES = ["file", "data", "options", "fatbin", "enumerate"]
 LIBRARY_ROUTES = ["file", "kernel", "function", "module", "enumerate", "enumerate-function"]
 
@@ -155,7 +151,7 @@ def test_machine_code_alone_runs_unchanged_and_says_why(build, cache):
     result = harness.run(loading("module-data", "packed", build("a.fatbin", flags))(100), cache)
     result.assert_clean()
     assert result.coverage["launches_exact"] == 0
-    assert "Scale" in reasons(result)["no-ptx"]
+    assert "Scale" in result.reasons["no-ptx"]
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,7 @@ def run(transport, *arguments):
     if not shutil.which("ompi_info"):
         pytest.skip("no Open MPI")
     settings = TRANSPORTS[transport] | {"opal_cuda_support": "1"}
-    env = {f"OMPI_MCA_{key}": value for key, value in settings.items()}
-    env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    env = {f"OMPI_MCA_{key}": value for key, value in settings.items()} | harness.MPI_AS_ROOT
     command = ["mpirun", "-n", "2", *SCENARIO.command(*arguments)]
     result = harness.run(command, "exitcode=0", env, timeout=40)
     if result.status == 77:

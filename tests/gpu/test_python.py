@@ -21,10 +21,6 @@ def run(framework, *arguments, options="", env=None):
     return harness.run([sys.executable, *arguments], options, env)
 
 
-def reasons(result):
-    return [reason["id"] for reason in result.coverage["reasons"]]
-
-
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_is_silent(name):
     run(EXAMPLES[name][0], harness.REPOSITORY / "examples" / name).assert_clean()
@@ -55,13 +51,13 @@ def test_split_lets_a_guard_catch_torchs_own_kernel():
     assert "elementwise_kernel" in finding["kernel"]["name"], result.stderr
     assert harness.passes_through(finding["stack"], source, "BUG")
     assert any(harness.passes_through(a["stack"], source, "TENSOR") for a in finding["arguments"])
-    assert "pool-setting" in reasons(result)
+    assert "pool-setting" in result.reasons
 
 
 def test_split_reuses_no_memory_that_is_still_in_use():
     result = run("torch", HERE / "python" / "torch_short_lived.py", options="pools=split")
     result.assert_clean()
-    assert "freed-but-mapped" in reasons(result)
+    assert "freed-but-mapped" in result.reasons
 
 
 @pytest.mark.parametrize(
@@ -77,8 +73,8 @@ def test_split_reuses_no_memory_that_is_still_in_use():
 def test_split_disturbs_no_correct_program(framework, case):
     result = run(framework, HERE / "cases" / case, "fixed", options="pools=split")
     result.assert_clean()
-    assert "pool-setting" in reasons(result) and "pool-jax" not in reasons(result)
+    assert "pool-setting" in result.reasons and "pool-jax" not in result.reasons
 
 
 def test_jax_pool_is_counted_as_a_gap():
-    assert "pool-jax" in reasons(run("jax", HERE / "cases" / "ok_jax_gradient.py"))
+    assert "pool-jax" in run("jax", HERE / "cases" / "ok_jax_gradient.py").reasons
