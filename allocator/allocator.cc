@@ -327,12 +327,10 @@ CUresult AllocateDevice(Allocation& allocation) {
   std::optional<Allocation> last_tenant;
   const CUresult result = Immortal<Allocator>().Allocate(allocation, last_tenant);
   if (result != CUDA_SUCCESS) return result;
+  // First, or another thread's check could take the last tenant's canaries for this one's.
+  const bool inherited = last_tenant && AllCanaries().HandOver(*last_tenant, allocation);
   Shadow().Insert(allocation);
-  if (last_tenant) {
-    AllCanaries().HandOver(*last_tenant, allocation);
-  } else {
-    AllCanaries().Watch(allocation);
-  }
+  if (!inherited) AllCanaries().Watch(allocation);
   return result;
 }
 

@@ -131,17 +131,17 @@ void Canaries::Watch(const Allocation& allocation) {
   any_unpainted_ = true;
 }
 
-void Canaries::HandOver(const Allocation& from, const Allocation& to) {
+bool Canaries::HandOver(const Allocation& from, const Allocation& to) {
   if (from.address == to.address && from.size == to.size &&
       PaddingFor(from.stack) == PaddingFor(to.stack)) {
     const std::lock_guard lock(mutex_);
     if (const auto painted = clean_at_.find(to.address); painted != clean_at_.end()) {
       painted->second = last_sequence;
-      return;
+      return true;
     }
   }
   Forget(from);
-  Watch(to);
+  return false;
 }
 
 void Canaries::Forget(const Allocation& allocation) {

@@ -26,9 +26,9 @@ struct CanaryDamage {
 class Canaries {
  public:
   void Watch(const Allocation& allocation);
-  // For a guarded slot's next tenant, which keeps the canaries if it lies just where the last did.
-  // They must have been checked since that was last used.
-  void HandOver(const Allocation& from, const Allocation& to);
+  // For a guarded slot's next tenant, which keeps the canaries if it lies just where the last did;
+  // else they are forgotten. Returns which. They must have been checked since they were last used.
+  bool HandOver(const Allocation& from, const Allocation& to);
   void Forget(const Allocation& allocation);
 
   // One memory read when nothing is new.

@@ -1,4 +1,5 @@
 // Programs that allocate and free faster than slots can be unmapped.
+#include <atomic>
 #include <initializer_list>
 
 #include "tests/driver_scenarios/scenario.h"
@@ -37,6 +38,28 @@ SCENARIO(ChurnInSeveralThreads) {
   InThreads(2, [] {
     Churn();
     CHECK(cuCtxSynchronize());
+  });
+}
+
+// Both sizes start at one address, so the larger one's data lies where the smaller has a canary.
+SCENARIO(ChurnWhileAnotherThreadWaits) {
+  static std::atomic<bool> taken, done;
+  InThreads(2, [] {
+    if (taken.exchange(true)) {
+      for (const CUdeviceptr own = Allocate(100); !done;) {
+        CHECK(Store(own, 0));
+        CHECK(cuCtxSynchronize());
+      }
+      return;
+    }
+    for (int round = 0; round < 30000; ++round) {
+      const size_t size = round % 3 == 0 ? 300 : 100;
+      const CUdeviceptr buffer = Allocate(size);
+      CHECK(cuMemsetD8(buffer, 0, size));
+      CHECK(Store(buffer, 0));
+      CHECK(cuMemFree(buffer));
+    }
+    done = true;
   });
 }
 

@@ -40,6 +40,10 @@ def test_threads_share_the_slots(as_torch, pools):
     run("ChurnInSeveralThreads", pools, as_torch).assert_clean()
 
 
+def test_another_threads_check_never_sees_the_last_tenants_data():
+    run("ChurnWhileAnotherThreadWaits", "quarantine=2M").assert_clean()
+
+
 @pytest.mark.parametrize("tier", TIERS)
 def test_deferred_frees_give_their_memory_back(as_torch, tier):
     name = "OnlyChurn" if tier == "packed" else "MemoryComesBackAfterChurning"
