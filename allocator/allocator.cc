@@ -87,8 +87,7 @@ class Allocator {
     const uint64_t bytes = LayoutFor(allocation, RequestFor(allocation)).bytes;
     const std::lock_guard lock(mutex_);
     if (!IsWithinGuardBudget(allocation)) return false;
-    return !policy_.ShouldReuse(held_.bytes() + retired_bytes_, bytes) ||
-           !held_.HasSlot(SlotWishOf(allocation, bytes));
+    return !ShouldReuse(bytes) || !held_.HasSlot(SlotWishOf(allocation, bytes));
   }
 
   bool IsChurning() {
@@ -179,6 +178,10 @@ class Allocator {
     return waste == 0 || devices_[allocation.device].guard_waste + waste <= budget;
   }
 
+  bool ShouldReuse(uint64_t bytes) const {
+    return policy_.ShouldReuse(held_.bytes() + retired_bytes_, bytes);
+  }
+
   bool PlaceOwn(Allocation& allocation, const Request& request,
                 std::optional<Allocation>& last_tenant) {
     const DeviceTraits& traits = TraitsOf(allocation.device);
@@ -199,8 +202,7 @@ class Allocator {
   bool PlaceGuarded(Allocation& allocation, const Request& request,
                     std::optional<Allocation>& reused) {
     const SlotLayout layout = LayoutFor(allocation, request);
-    if (policy_.ShouldReuse(held_.bytes() + retired_bytes_, layout.bytes))
-      reused = held_.TakeSlot(SlotWishOf(allocation, layout.bytes));
+    if (ShouldReuse(layout.bytes)) reused = held_.TakeSlot(SlotWishOf(allocation, layout.bytes));
     const std::optional<Mapping> slot =
         reused ? GuardedMappings().Find(reused->address)
                : GuardedMappings().Create(allocation.device, layout.bytes);

@@ -30,11 +30,11 @@ std::string WhatItIs(const FreeCall& call, const std::optional<Allocation>& allo
                          Counted(call.address - allocation->address, "byte"), allocation->size);
 }
 
-CUresult Refuse(const FreeCall& call, const std::optional<Allocation>& allocation) {
+CUresult Refuse(const FreeCall& call, StackId stack, const std::optional<Allocation>& allocation) {
   const bool at_start = allocation && allocation->address == call.address;
   const Kind kind = at_start && allocation->freed() ? Kind::kDoubleFree : Kind::kInvalidFree;
-  Report({kind, call.stack}, [&] {
-    CallSite site = Symbolize(call.stack);
+  Report({kind, stack}, [&] {
+    CallSite site = Symbolize(stack);
     Finding finding{.kind = kind,
                     .stack = std::move(site.stack),
                     .thread = ThreadId(),
@@ -65,11 +65,12 @@ bool IsHeldBack(const FreeCall& call, const Allocation& allocation) {
          (allocation.kind == MemoryKind::kManaged && call.stream == nullptr);
 }
 
-CUresult WaitAndQuarantine(const FreeCall& call, const Allocation& allocation) {
+CUresult WaitAndQuarantine(const FreeCall& call, StackId stack, const Allocation& allocation) {
   if (const CUresult refusal = CheckCaptureAllowsAllocation()) return refusal;
   const auto contexts = ContextsThatReach(allocation);
-  if (call.expects_no_wait && allocation.kind == MemoryKind::kDevice && contexts.size() == 1 &&
-      DeferFree(allocation, call.stack)) {
+  if (call.expects_no_wait != nullptr && call.expects_no_wait(stack) &&
+      allocation.kind == MemoryKind::kDevice && contexts.size() == 1 &&
+      DeferFree(allocation, stack)) {
     return CUDA_SUCCESS;
   }
   // Programs free right after an asynchronous call and rely on the free to wait for it.
@@ -77,8 +78,8 @@ CUresult WaitAndQuarantine(const FreeCall& call, const Allocation& allocation) {
     if (const CUresult result = WaitForContext(context); result != CUDA_SUCCESS) return result;
   }
   CheckCanariesOf({&allocation, 1});
-  const std::optional<Allocation> freed = Shadow().MarkFreed(call.address, call.stack);
-  if (!freed) return Refuse(call, Shadow().FindOuter(call.address));  // Another thread won.
+  const std::optional<Allocation> freed = Shadow().MarkFreed(call.address, stack);
+  if (!freed) return Refuse(call, stack, Shadow().FindOuter(call.address));  // Another thread won.
   Retire(*freed);
   Quarantine(*freed);
   return CUDA_SUCCESS;
@@ -90,16 +91,17 @@ CUresult Free(const FreeCall& call, absl::FunctionRef<CUresult()> forward) {
   // Under capture it makes a node, which frees nothing yet.
   if (call.address == 0 || HasFaulted() || (call.stream != nullptr && IsCapturing(call.stream)))
     return forward();
+  const StackId stack = CaptureStack();
   const std::optional<Allocation> found = Shadow().FindOuter(call.address);
   if (found && found->kind != MemoryKind::kGraph) {
-    if (found->freed() || found->address != call.address) return Refuse(call, found);
-    if (IsHeldBack(call, *found)) return WaitAndQuarantine(call, *found);
+    if (found->freed() || found->address != call.address) return Refuse(call, stack, found);
+    if (IsHeldBack(call, *found)) return WaitAndQuarantine(call, stack, *found);
     if (found->kind == MemoryKind::kStreamOrdered && !call.host_memory) {
-      return FreeStreamOrdered(call, forward);
+      return FreeStreamOrdered(call, stack, forward);
     }
   }
   const CUresult result = forward();
-  if (result == CUDA_ERROR_INVALID_VALUE) return Refuse(call, found);
+  if (result == CUDA_ERROR_INVALID_VALUE) return Refuse(call, stack, found);
   if (result == CUDA_SUCCESS && found && found->kind != MemoryKind::kGraph) Shadow().Erase(*found);
   return result;
 }

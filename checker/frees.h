@@ -15,8 +15,7 @@ struct FreeCall {
   const char* api = "";
   bool host_memory = false;   // cudaFreeHost.
   CUstream stream = nullptr;  // Set, and resolved, for cudaFreeAsync.
-  StackId stack = kNoStack;
-  bool expects_no_wait = false;
+  bool (*expects_no_wait)(StackId) = nullptr;
 };
 
 CUresult Free(const FreeCall& call, absl::FunctionRef<CUresult()> forward);

@@ -71,9 +71,10 @@ void TrackStreamOrdered(uint64_t address, uint64_t size, const char* api, CUstre
   ++live_count;
 }
 
-CUresult FreeStreamOrdered(const FreeCall& call, absl::FunctionRef<CUresult()> forward) {
+CUresult FreeStreamOrdered(const FreeCall& call, StackId stack,
+                           absl::FunctionRef<CUresult()> forward) {
   // Before the driver, as another thread may get the address next.
-  const std::optional<Allocation> freed = Shadow().MarkFreed(call.address, call.stack);
+  const std::optional<Allocation> freed = Shadow().MarkFreed(call.address, stack);
   if (!freed) return forward();
   auto& uses = Immortal<Uses>();
   std::unique_lock lock(uses.mutex);

@@ -16,7 +16,8 @@ namespace cudaguard {
 void TrackStreamOrdered(uint64_t address, uint64_t size, const char* api, CUstream stream);
 
 // For a live allocation of that kind.
-CUresult FreeStreamOrdered(const FreeCall& call, absl::FunctionRef<CUresult()> forward);
+CUresult FreeStreamOrdered(const FreeCall& call, StackId stack,
+                           absl::FunctionRef<CUresult()> forward);
 
 // Call when a pool may have given its addresses back, as anything can be mapped there next.
 void ForgetFreedStreamOrdered();

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <utility>
 
 #include "base/options.h"
 #include "pools/nvtx_memory.h"
@@ -37,16 +36,15 @@ void StartPools() {
 }
 
 void NoticeDeviceMemory(StackId stack) {
-  thread_local std::array<StackId, 1024> seen{};
-  if (GetOptions().pools == PoolMode::kOff ||
-      std::exchange(seen[stack % seen.size()], stack) == stack) {
-    return;
-  }
+  thread_local std::array<StackId, 1024> dealt_with{};
+  StackId& known = dealt_with[stack % dealt_with.size()];
+  if (GetOptions().pools == PoolMode::kOff || known == stack) return;
   if (PassesThrough(stack, kTorchAllocatorLibrary)) {
     AttachToTorchAllocator();
   } else if (PassesThrough(stack, "xla_cuda_plugin.so")) {
-    NoticeJaxMemory();
+    return NoticeJaxMemory();  // Each one counts.
   }
+  known = stack;
 }
 
 }  // namespace cudaguard

@@ -123,27 +123,18 @@ CUresult MemAllocFromPoolAsync(const Call& call, CUdeviceptr* address, size_t si
 }
 
 CUresult MemFree(const Call& call, CUdeviceptr address) {
-  const StackId stack = CaptureStack();
-  return Free({.address = address,
-               .api = call.api,
-               .stack = stack,
-               .expects_no_wait = WouldHaveGoneToPool(stack)},
+  return Free({.address = address, .api = call.api, .expects_no_wait = WouldHaveGoneToPool},
               [&] { return call.Forward(address); });
 }
 
 CUresult MemFreeHost(const Call& call, void* address) {
-  return Free({.address = reinterpret_cast<uint64_t>(address),
-               .api = call.api,
-               .host_memory = true,
-               .stack = CaptureStack()},
-              [&] { return call.Forward(address); });
+  return Free(
+      {.address = reinterpret_cast<uint64_t>(address), .api = call.api, .host_memory = true},
+      [&] { return call.Forward(address); });
 }
 
 CUresult MemFreeAsync(const Call& call, CUdeviceptr address, CUstream stream) {
-  return Free({.address = address,
-               .api = call.api,
-               .stream = call.Resolve(stream),
-               .stack = CaptureStack()},
+  return Free({.address = address, .api = call.api, .stream = call.Resolve(stream)},
               [&] { return call.Forward(address, stream); });
 }
 
