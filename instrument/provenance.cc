@@ -135,8 +135,19 @@ Provenance::Distance Provenance::DistanceOf(const Statement& statement) const {
     return std::max(distance, apart ? kBetweenVariables : kBetweenPointers);
   }
   // What is clamped is a length within one buffer, unless we know better.
-  const bool chooses = statement.Is("selp") || statement.Is("min") || statement.Is("max");
-  return chooses && distance == kBetweenPointers ? kNoDistance : distance;
+  return distance == kBetweenPointers && IsClamp(statement) ? kNoDistance : distance;
+}
+
+// A selp clamps a distance if it chooses by comparing one. By a flag, it chooses a buffer.
+bool Provenance::IsClamp(const Statement& statement) const {
+  if (statement.Is("min") || statement.Is("max")) return true;
+  if (!statement.Is("selp") || statement.operands.size() != 4) return false;
+  const Statement* condition = values_.OnlyDefinition(statement.operands[3]);
+  if (condition == nullptr || !condition->Is("setp")) return false;
+  bool compares_distance = false;
+  ForEachUse(*condition,
+             [&](Reg reg) { compares_distance |= nodes_[reg].distance != kNoDistance; });
+  return compares_distance;
 }
 
 void Provenance::RateRegisters() {

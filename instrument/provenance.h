@@ -76,6 +76,7 @@ class Provenance {
   Likelihood Rate(const Operand& operand) const;
   const Variable* VariableOf(const Operand& operand) const;
   Distance DistanceOf(const Statement& statement) const;
+  bool IsClamp(const Statement& statement) const;
   Derivation Derive(const Statement& statement, Reg result);
   const Operand* BaseOfSum(const Operand& a, const Operand& b) const;
   std::optional<uint32_t> ParameterWord(const Statement& load, Reg result) const;

@@ -135,10 +135,25 @@ TEST(Verdict, AReplayIsJudgedAtItsOwnSequence) {
 }
 
 TEST(Verdict, ADistanceBetweenBuffersLeadsToTheOther) {
-  CheckedRun run(
-      KernelWith("cvta.to.global.u64 %d0, %a; sub.s64 %d1, %b, %a; add.s64 %d2, %d0, %d1; "
-                 "st.global.u32 [%d2], 1;"));
-  EXPECT_THAT(run.Launch({run.Allocate(4), run.Allocate(4), 0, 0}), IsEmpty());
+  for (const char* step :
+       {"add.s64 %d2, %d0, %d1;",
+        "setp.ne.u64 %p0, %n, 0; selp.b64 %d3, %d1, 0, %p0; add.s64 %d2, %d0, %d3;"}) {
+    CheckedRun run(KernelWith(absl::StrCat("cvta.to.global.u64 %d0, %a; sub.s64 %d1, %b, %a;", step,
+                                           "st.global.u32 [%d2], 1;")));
+    EXPECT_THAT(run.Launch({run.Allocate(4), run.Allocate(4), 0, 1}), IsEmpty()) << step;
+  }
+}
+
+TEST(Verdict, AClampedDistanceIsALengthInOneBuffer) {
+  for (const char* clamp :
+       {"min.u64 %d3, %d1, %n;", "setp.lt.u64 %p0, %d1, %n; selp.b64 %d3, %d1, %n, %p0;"}) {
+    CheckedRun run(
+        KernelWith(absl::StrCat("cvta.to.global.u64 %d0, %a; sub.s64 %d1, %b, %a;", clamp,
+                                "add.s64 %d2, %d0, %d3;", "st.global.u32 [%d2], 1;")));
+    EXPECT_THAT(run.Launch({run.Allocate(4), run.Allocate(4), 0, ~uint64_t{0}}),
+                ElementsAre(::testing::Field(&Report::verdict, Verdict::kOtherAllocation)))
+        << clamp;
+  }
 }
 
 TEST(Verdict, ADistanceBetweenSharedArraysLeadsToTheOther) {
