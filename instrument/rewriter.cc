@@ -105,12 +105,20 @@ class ModuleRewriter {
     return &it->second;
   }
 
-  size_t ParameterLimit() const { return ArchitectureOf(module_) >= 70 ? 32764 : 4096; }
+  size_t ParameterLimit(const Function& kernel) const {
+    if (ArchitectureOf(module_) < 70) return 4096;
+    // Before sm_90 ptxas moves a longer list within its bank, which changes the padding in it.
+    constexpr size_t kShortList = 4352;
+    const auto is_over_aligned = [](const Variable& parameter) { return parameter.alignment > 16; };
+    const bool must_stay_short = HeaderOffset(kernel) <= kShortList &&
+                                 std::ranges::any_of(kernel.signature.parameters, is_over_aligned);
+    return must_stay_short ? kShortList : 32764;
+  }
 
   std::string WhySkip(const Function& kernel, const KernelLayout& layout) const {
     if (options_.wants_kernel && !options_.wants_kernel(layout.name))
       return "not selected by the options";
-    if (layout.header_offset + sizeof(LaunchHeader) > ParameterLimit()) {
+    if (layout.header_offset + sizeof(LaunchHeader) > ParameterLimit(kernel)) {
       return "its parameters leave no room for ours";
     }
     if (std::ranges::any_of(kernel.body, [](const Statement& s) { return s.Is("setmaxnreg"); })) {
@@ -135,7 +143,7 @@ class ModuleRewriter {
     }
 
     const Allowance allowance = {
-        .parameter_bytes = ParameterLimit() - layout.header_offset - sizeof(LaunchHeader),
+        .parameter_bytes = ParameterLimit(original) - layout.header_offset - sizeof(LaunchHeader),
         .register_limit = options_.register_limit ? options_.register_limit(layout.name) : 0,
         .original_registers =
             options_.original_registers ? options_.original_registers(layout.name) : 0};

@@ -112,6 +112,21 @@ TEST(Rewriter, AlignsParametersFromTheStartOfTheirBank) {
   }
 }
 
+TEST(Rewriter, KeepsAListWithAnOverAlignedParameterWhereItIs) {
+  const auto rewrite = [](int alignment, int bytes) {
+    return Rewrite(absl::StrCat(".version 8.3 .target sm_80 .address_size 64 .entry k(",
+                                ".param .align ", alignment, " .b8 map[", bytes,
+                                "], .param .u64 last) { .reg .b64 %d; ld.param.u64 %d, [last];",
+                                "st.global.u32 [%d], 1; ret; }"),
+                   {})
+        .kernels.at(0);
+  };
+  EXPECT_THAT(rewrite(64, 4336).skipped_because, HasSubstr("no room"));
+  EXPECT_EQ(rewrite(64, 4096).skipped_because, "");
+  EXPECT_EQ(rewrite(64, 4352).skipped_because, "");
+  EXPECT_EQ(rewrite(16, 4336).skipped_because, "");
+}
+
 TEST(Rewriter, SurvivesDamagedText) {
   std::mt19937 random(2);
   int accepted = 0;
