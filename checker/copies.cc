@@ -116,11 +116,7 @@ CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
             : forward(*tracked);
   if (result == CUDA_ERROR_INVALID_VALUE) {
     ExplainRefusal(call.api, operands);
-    if (NeedsPeerCopy(*tracked)) {
-      Notice(
-          "the driver refused a copy between guarded memory on two devices; enable peer access or "
-          "run with allocator=native");
-    }
+    AdviseOnPeerCopies(*tracked);
   }
   if (result != CUDA_SUCCESS || waits) return result;
   if (captured) {

@@ -1,15 +1,17 @@
 #include "checker/peer_copies.h"
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 
 #include "base/driver.h"
 #include "checker/contexts.h"
+#include "report/reporter.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
 
-bool NeedsPeerCopy(const CheckedOperands& operands) {
+bool NeedsPeerCopy(std::span<const CheckedOperand> operands) {
   if (operands.size() != 2 || operands[0].allocation.device == operands[1].allocation.device)
     return false;
   bool out_of_reach = false;
@@ -21,6 +23,18 @@ bool NeedsPeerCopy(const CheckedOperands& operands) {
   return out_of_reach && std::ranges::any_of(operands, [](const CheckedOperand& checked) {
            return checked.allocation.tier != Tier::kNative;
          });
+}
+
+void AdviseOnPeerCopies(std::span<const CheckedOperand> operands) {
+  static std::atomic<bool> advised = false;
+  for (size_t read = 0; read + 1 < operands.size(); ++read) {
+    if (operands[read].operand.direction == Direction::kRead &&
+        NeedsPeerCopy(operands.subspan(read, 2)) && !advised.exchange(true)) {
+      Notice(
+          "the driver may refuse a batched copy or a copy node between guarded memory on two "
+          "devices; enable peer access or run with allocator=native");
+    }
+  }
 }
 
 CUresult CopyBetweenPeers(const CheckedOperands& operands, CUstream stream) {

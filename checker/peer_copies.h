@@ -4,11 +4,17 @@
 
 #include <cuda.h>
 
+#include <span>
+
 #include "checker/copies.h"
 
 namespace cudaguard {
 
-bool NeedsPeerCopy(const CheckedOperands& operands);
+bool NeedsPeerCopy(std::span<const CheckedOperand> operands);
+
+// For batches and graph nodes, which have no peer form: tells the user, once, how to get a copy
+// among these past the driver.
+void AdviseOnPeerCopies(std::span<const CheckedOperand> operands);
 
 // Copies the first operand to the second, in any shape. A synchronous copy between devices does not
 // wait on the host either, so this serves for both forms.

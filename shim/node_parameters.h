@@ -9,6 +9,7 @@
 #include "base/driver.h"
 #include "checker/graphs.h"
 #include "checker/mapped_memory.h"
+#include "checker/peer_copies.h"
 
 namespace cudaguard {
 
@@ -43,6 +44,7 @@ requires requires(Shape shape) { OperandsOf(shape); }
 CUresult DecodeNode(const char* api, const Shape* parameters, NodeRecord& node, Forward forward) {
   const std::optional<CheckedOperands> operands = CheckOperands(api, OperandsOf(*parameters));
   if (!operands) return CUDA_ERROR_INVALID_VALUE;
+  AdviseOnPeerCopies(*operands);  // Now, as a refusal may come only with the launch.
   node = CopyNode(*operands);
   return forward(parameters);
 }

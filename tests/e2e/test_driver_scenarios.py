@@ -150,6 +150,14 @@ def test_rows_are_copied_between_devices_with_or_without_peer_access(tier):
     run("RowsBetweenDevices", TIERS[tier], STAND_IN_DEVICES="2").assert_clean()
 
 
+@pytest.mark.parametrize("name", ["BatchBetweenDevices", "CopyNodeBetweenDevices"])
+def test_copy_without_a_peer_form_names_the_option_that_makes_it_work(name):
+    assert run(name, STAND_IN_DEVICES="2").stderr.count("allocator=native") == 1
+    advised = run(name, "allocator=native", STAND_IN_DEVICES="2")
+    advised.assert_clean()
+    assert "peer access" not in advised.stderr
+
+
 def test_slot_that_left_a_full_cache_is_still_known_as_freed():
     caught("UseAfterFreeWhileChurning", "use-after-free")
 

@@ -68,6 +68,25 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return cuMemcpyPeerAsync(to, nullptr, from, nullptr, bytes, stream);
 }
 
+CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* bytes, size_t count,
+                            CUmemcpyAttributes* /*attributes*/, size_t* /*starts*/,
+                            size_t /*attribute_count*/, CUstream stream) {
+  for (size_t i = 0; i < count; ++i) {
+    if (const CUresult result = cuMemcpyDtoDAsync(to[i], from[i], bytes[i], stream)) return result;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/,
+                              size_t /*count*/, const CUDA_MEMCPY3D* copy, CUcontext /*context*/) {
+  STAND_IN_ENTER();
+  if (IsOutOfReach(copy->srcDevice) || IsOutOfReach(copy->dstDevice))
+    return CUDA_ERROR_INVALID_VALUE;
+  *node = graph->nodes.emplace_back(new CUgraphNode_st{
+      [row = *copy] { std::memmove(At(row.dstDevice), At(row.srcDevice), row.WidthInBytes); }});
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
   STAND_IN_ENTER();
   if (IsOutOfReach(copy->srcDevice) || IsOutOfReach(copy->dstDevice))

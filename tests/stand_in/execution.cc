@@ -150,6 +150,11 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, 
   return cuStreamIsCapturing(stream, status);
 }
 
+CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
+  *graph = new CUgraph_st;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
                                      unsigned long long /*flags*/) {
   STAND_IN_ENTER();
