@@ -1,6 +1,5 @@
 #include "pools/pools.h"
 
-#include <array>
 #include <cstdlib>
 
 #include "base/options.h"
@@ -36,15 +35,12 @@ void StartPools() {
 }
 
 void NoticeDeviceMemory(StackId stack) {
-  thread_local std::array<StackId, 1024> dealt_with{};
-  StackId& known = dealt_with[stack % dealt_with.size()];
-  if (GetOptions().pools == PoolMode::kOff || known == stack) return;
+  if (GetOptions().pools == PoolMode::kOff) return;
   if (PassesThrough(stack, kTorchAllocatorLibrary)) {
     AttachToTorchAllocator();
   } else if (PassesThrough(stack, "xla_cuda_plugin.so")) {
-    return NoticeJaxMemory();  // Each one counts.
+    NoticeJaxMemory();
   }
-  known = stack;
 }
 
 }  // namespace cudaguard

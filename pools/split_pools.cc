@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "base/immortal.h"
@@ -14,7 +13,6 @@ namespace {
 struct SplitPools {
   std::mutex mutex;
   std::vector<const char*> libraries;
-  std::unordered_map<StackId, bool> answers;
 };
 
 }  // namespace
@@ -23,19 +21,14 @@ void NoteSplitPool(const char* library) {
   auto& pools = Immortal<SplitPools>();
   const std::lock_guard lock(pools.mutex);
   pools.libraries.push_back(library);
-  pools.answers.clear();
 }
 
 bool WouldHaveGoneToPool(StackId stack) {
   if (GetOptions().pools != PoolMode::kSplit) return false;
   auto& pools = Immortal<SplitPools>();
   const std::lock_guard lock(pools.mutex);
-  const auto [answer, is_new] = pools.answers.try_emplace(stack);
-  if (is_new) {
-    answer->second = std::ranges::any_of(
-        pools.libraries, [&](const char* library) { return PassesThrough(stack, library); });
-  }
-  return answer->second;
+  return std::ranges::any_of(pools.libraries,
+                             [&](const char* library) { return PassesThrough(stack, library); });
 }
 
 }  // namespace cudaguard

@@ -12,6 +12,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -33,6 +34,7 @@ struct StoredStack {
   std::vector<CodePlace> native;
   std::vector<PythonFrame> python;
   std::optional<bool> passes_through_nvidia;
+  std::vector<std::pair<const char*, bool>> passes_through;
 };
 
 template <typename T>
@@ -67,6 +69,19 @@ class Depot {
       });
     }
     return *stack.passes_through_nvidia;
+  }
+
+  bool PassesThrough(StackId id, const char* name) {
+    const std::lock_guard lock(mutex_);
+    StoredStack& stack = stacks_[id];
+    for (const auto& [asked, answer] : stack.passes_through) {
+      if (asked == name) return answer;
+    }
+    const bool answer = std::ranges::any_of(stack.native, [&](CodePlace place) {
+      return absl::StrContains(UnnamedFrame(place).module, name);
+    });
+    stack.passes_through.emplace_back(name, answer);
+    return answer;
   }
 
  private:
@@ -129,10 +144,8 @@ bool PassesThroughNvidiaLibrary(StackId id) {
   return Immortal<Depot>().PassesThroughNvidiaLibrary(id);
 }
 
-bool PassesThrough(StackId id, absl::string_view name) {
-  return std::ranges::any_of(Immortal<Depot>().Get(id).native, [&](CodePlace place) {
-    return absl::StrContains(UnnamedFrame(place).module, name);
-  });
+bool PassesThrough(StackId id, const char* name) {
+  return Immortal<Depot>().PassesThrough(id, name);
 }
 
 }  // namespace cudaguard

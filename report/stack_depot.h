@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 
-#include "absl/strings/string_view.h"
 #include "report/finding.h"
 
 namespace cudaguard {
@@ -31,8 +30,9 @@ CallSite Symbolize(StackId id);
 // information, and is a lookup after the first call.
 bool PassesThroughNvidiaLibrary(StackId id);
 
-// Whether a module whose path contains `name` has a frame in the stack.
-bool PassesThrough(StackId id, absl::string_view name);
+// Whether a module whose path contains `name` has a frame in the stack. The answer is kept under
+// the name's address, so it needs static storage.
+bool PassesThrough(StackId id, const char* name);
 
 // `name` unchanged if it is not a mangled C++ name.
 std::string Demangle(const std::string& name);

@@ -59,6 +59,14 @@ TEST(StackDepot, TellsApartLibrariesLoadedAtOneAddress) {
   EXPECT_EQ(ids[2], ids[0]);
 }
 
+TEST(StackDepot, KeepsAnAnswerForEachLibraryAskedAbout) {
+  const StackId id = CaptureInPlugin("libstack_plugin_first.so");
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_TRUE(PassesThrough(id, "plugin_first"));
+    EXPECT_FALSE(PassesThrough(id, "plugin_second"));
+  }
+}
+
 TEST(StackDepot, FollowsADebugLink) {
   EXPECT_EQ(Top(Symbolize(CaptureInPlugin("linked.so")).stack, 2), "first_inlined:4 Hidden:6 ");
 }
