@@ -124,8 +124,9 @@ NodeRecord CopyNode(const CheckedOperands& operands) {
 }
 
 NodeRecord ChildGraphNode(CUgraph child) {
-  return WithRegistry(
-      [&](Registry& registry) { return *registry.Frozen(Share({.bodies = {child}})); });
+  const auto node = std::make_shared<NodeRecord>();
+  node->bodies = {child};
+  return WithRegistry([&](Registry& registry) { return *registry.Frozen(node); });
 }
 
 void AddNode(CUgraph graph, CUgraphNode node, NodeRecord record) {
