@@ -1,4 +1,4 @@
-// Handlers for copies and memsets. An asynchronous form has one more parameter, its stream.
+// Handlers for copies, memsets and textures. An asynchronous form also takes a stream.
 #pragma once
 
 #include <cuda.h>
@@ -10,6 +10,7 @@
 
 #include "checker/copies.h"
 #include "checker/peer_copies.h"
+#include "checker/textures.h"
 #include "shim/hook.h"
 
 namespace cudaguard {
@@ -146,8 +147,12 @@ CUresult Memset2D(const Call& call, CUdeviceptr to, size_t pitch, Value value, s
   return CheckedCopy(call, operands, to, pitch, value, width, height, stream...);
 }
 
-// A texture's fetches are clamped to the range it was made over, so that range is what to check.
-CUresult TexObjectCreate(const Call& call, CUtexObject* texture, const CUDA_RESOURCE_DESC* resource,
-                         const CUDA_TEXTURE_DESC* sampling, const CUDA_RESOURCE_VIEW_DESC* view);
+inline CUresult TexObjectCreate(const Call& call, CUtexObject* texture,
+                                const CUDA_RESOURCE_DESC* resource,
+                                const CUDA_TEXTURE_DESC* sampling,
+                                const CUDA_RESOURCE_VIEW_DESC* view) {
+  if (resource != nullptr && !CheckTexture(call.api, *resource)) return CUDA_ERROR_INVALID_VALUE;
+  return call.Forward(texture, resource, sampling, view);
+}
 
 }  // namespace cudaguard

@@ -46,6 +46,31 @@ SCENARIO(CopyOneRowTooMany) {
   cuMemcpy2D(&copy);  // CopyOneRowTooMany
 }
 
+static CUresult MakeTexture(const CUDA_RESOURCE_DESC& resource) {
+  const CUDA_TEXTURE_DESC sampling{};
+  CUtexObject texture = 0;
+  return cuTexObjectCreate(&texture, &resource, &sampling, nullptr);
+}
+
+SCENARIO(TexturesLongerThanTheirAllocation) {
+  const CUdeviceptr buffer = Allocate(1024);
+  CUDA_RESOURCE_DESC linear{CU_RESOURCE_TYPE_LINEAR};
+  CUDA_RESOURCE_DESC pitched{CU_RESOURCE_TYPE_PITCH2D};
+  for (const size_t rows : {2, 3}) {
+    linear.res.linear = {buffer, CU_AD_FORMAT_UNSIGNED_INT8, 1, rows * 512};
+    pitched.res.pitch2D = {buffer, CU_AD_FORMAT_UNSIGNED_INT8, 1, 100, rows, 512};
+    CHECK(MakeTexture(linear));
+    CHECK(MakeTexture(pitched));
+  }
+}
+
+SCENARIO(TextureAfterFree) {
+  CUDA_RESOURCE_DESC linear{CU_RESOURCE_TYPE_LINEAR};
+  linear.res.linear = {Allocate(100), CU_AD_FORMAT_UNSIGNED_INT8, 1, 100};
+  CHECK(cuMemFree(linear.res.linear.devPtr));
+  EXPECT(MakeTexture(linear) == CUDA_ERROR_INVALID_VALUE);  // TextureAfterFree
+}
+
 SCENARIO(MemsetAfterFree) {
   const CUdeviceptr buffer = Allocate(100);
   CHECK(cuMemFree(buffer));

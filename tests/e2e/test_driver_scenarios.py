@@ -19,6 +19,7 @@ from scenario_harness import TIERS, caught, reaches, run
         ("CopyOneByteTooMany", "out-of-bounds-read"),
         ("CopyOneRowTooMany", "out-of-bounds-write"),
         ("MemsetAfterFree", "use-after-free"),
+        ("TextureAfterFree", "use-after-free"),
         ("MemsetOfHostPointer", "wild-pointer"),
         ("LookedUpFunctionsAreChecked", "out-of-bounds-write"),
         ("WriteIntoSlack", "out-of-bounds-write"),
@@ -29,6 +30,16 @@ from scenario_harness import TIERS, caught, reaches, run
 )
 def test_bug_is_blamed_on_its_line_in_every_tier(name, kind, tier):
     assert caught(name, kind, TIERS[tier])["blame"] == "program"
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_texture_longer_than_its_allocation_is_made_with_a_warning(tier):
+    result = run("TexturesLongerThanTheirAllocation", TIERS[tier])
+    assert result.status == 0, result.stdout
+    assert [(finding["severity"], finding["message"]) for finding in result.findings] == [
+        ("warning", f"cuTexObjectCreate makes a texture that ends {n} bytes past its allocation")
+        for n in (512, 100)
+    ]
 
 
 @pytest.mark.parametrize("tier", TIERS)

@@ -137,3 +137,14 @@ def test_runtimes_11_12_and_13_in_one_process():
     result = run_or_skip("OlderRuntimes")
     assert {f["kind"] for f in result.findings} == {"out-of-bounds-write"}
     assert result.summary["errors"] >= 1
+
+
+def test_a_long_texture_is_only_a_warning_until_its_excess_is_fetched():
+    scenario = SCENARIOS["TextureLongerThanItsAllocation"]
+    unread = scenario.run("fixed")
+    assert unread.status == 0, unread.stderr
+    assert unread.only("out-of-bounds-read")["severity"] == "warning"
+    read = scenario.run()
+    assert read.status == harness.EXIT_ON_ERROR, read.stderr
+    (fault,) = [finding for finding in read.findings if finding["severity"] == "error"]
+    assert is_blamed(fault, scenario), read.stderr

@@ -127,3 +127,11 @@ CUresult cuMemcpy2D(const CUDA_MEMCPY2D* copy) { return ThenWait(cuMemcpy2DAsync
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
   return cuMemsetD8Async(to, value, bytes, nullptr);
 }
+
+CUresult cuTexObjectCreate(CUtexObject* texture, const CUDA_RESOURCE_DESC* /*resource*/,
+                           const CUDA_TEXTURE_DESC* /*sampling*/,
+                           const CUDA_RESOURCE_VIEW_DESC* /*view*/) {
+  STAND_IN_ENTER();
+  *texture = 1;
+  return CUDA_SUCCESS;
+}

@@ -131,6 +131,20 @@ CORRECT(TexturesAndSurfaces) {
   CHECK(cudaFreeArray(array));
 }
 
+__global__ void Fetch(cudaTextureObject_t texture, int index, int* out) {
+  *out = tex1Dfetch<int>(texture, index);
+}
+
+SCENARIO(TextureLongerThanItsAllocation) {
+  constexpr int kInts = 1 << 22;
+  int *data = Zeroed<int>(kInts), *out = Zeroed<int>(1);
+  Iota<<<1, kCount>>>(data + kInts - kCount);
+  cudaResourceDesc linear = {cudaResourceTypeLinear};
+  linear.res.linear = {data, cudaCreateChannelDesc<int>(), (kInts + 65536) * sizeof(int)};
+  Fetch<<<1, 1>>>(NewTexture(linear), kInts - 1 + bug * 4096, out);  // BUG
+  EXPECT(ValueAt(out) == kCount - 1);
+}
+
 // An address range that the program maps itself, a granule at a time.
 struct OwnRange {
   OwnRange() {
