@@ -144,7 +144,7 @@ def test_a_long_texture_is_only_a_warning_until_its_excess_is_fetched():
     unread = scenario.run("fixed")
     assert unread.status == 0, unread.stderr
     assert unread.only("out-of-bounds-read")["severity"] == "warning"
-    read = scenario.run()
+    read = scenario.run(options="sync_launches=1")
     assert read.status == harness.EXIT_ON_ERROR, read.stderr
     (fault,) = [finding for finding in read.findings if finding["severity"] == "error"]
     assert is_blamed(fault, scenario), read.stderr
