@@ -57,6 +57,13 @@ def run_once(
     return measurements, done.status == 0
 
 
+def require_same_results(rows: dict[str, dict[str, list[Measurement]]]) -> None:
+    for name, by_tool in rows.items():
+        results = {tool: {m.result for m in runs} for tool, runs in by_tool.items()}
+        if len(set().union(*results.values())) > 1:
+            raise BenchmarkError(f"results of {name} differ: {results}")
+
+
 def take_turns(
     suite: str,
     tools: list[Tool],
@@ -88,6 +95,7 @@ def take_turns(
                 overdue[tool.name] = options.limit
             for measurement in measurements:
                 rows[measurement.name][tool.name].append(measurement)
+            require_same_results(rows)  # Now, so that an interrupted suite has been checked too.
 
 
 def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> None:
@@ -99,10 +107,6 @@ def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> Non
         # A suite takes minutes, which an interrupt or a failed run must not cost.
         if rows or overdue:
             print(format_suite(suite, rows, overdue, suite in ("kernels", "python")), flush=True)
-    for name, by_tool in rows.items():
-        results = {tool: {m.result for m in runs} for tool, runs in by_tool.items()}
-        if len(set().union(*results.values())) > 1:
-            raise BenchmarkError(f"results of {name} differ: {results}")
     if late := [name for name in overdue if name != SANITIZER]:
         raise BenchmarkError(f"the {' and '.join(late)} run took over {options.limit:g} s")
 

@@ -105,10 +105,11 @@ def test_python_suite_has_a_column_for_split_pools(start, tmp_path):
     assert "pools=split" not in rows["kernels"]
 
 
-def test_fails_when_results_differ(start):
-    status, _, stderr = finish(start("--no-sanitizer", GUARDED_RESULT="wrong"))
+def test_fails_as_soon_as_results_differ(start):
+    status, rows, stderr = finish(start(GUARDED_RESULT="wrong"))
     assert status == 1
     assert "results of b differ" in stderr
+    assert "50.00x" not in rows["b"]
 
 
 @pytest.mark.parametrize(
