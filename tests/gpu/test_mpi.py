@@ -1,6 +1,7 @@
 """Device buffers through a CUDA-aware Open MPI, between two ranks on one GPU."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -14,9 +15,17 @@ TRANSPORTS = {
 }
 
 
-def run(transport, *arguments):
+@pytest.fixture(autouse=True, scope="module")
+def cuda_aware_open_mpi():
     if not shutil.which("ompi_info"):
         pytest.skip("no Open MPI")
+    # Asked beforehand, since a build without CUDA can crash in MPI_Init when told to use it.
+    settings = subprocess.check_output(["ompi_info", "--parsable", "--all"], text=True)
+    if "mpi_built_with_cuda_support:value:true" not in settings:
+        pytest.skip("this Open MPI was built without CUDA")
+
+
+def run(transport, *arguments):
     settings = TRANSPORTS[transport] | {"opal_cuda_support": "1"}
     env = {f"OMPI_MCA_{key}": value for key, value in settings.items()} | harness.MPI_AS_ROOT
     command = ["mpirun", "-n", "2", *SCENARIO.command(*arguments)]
