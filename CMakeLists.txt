@@ -10,7 +10,8 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/programs.cmake)
 
-foreach(part base report shadow instrument allocator cupti blas inline_checks pools checker shim cli packaging)
+foreach(part base stacks report instrument shadow cupti allocator blas timeline kernels calls frameworks
+             shim cli packaging)
   add_subdirectory(${part})
 endforeach()
 

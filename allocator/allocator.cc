@@ -11,9 +11,9 @@
 #include "allocator/native_policy.h"
 #include "allocator/packed_pool.h"
 #include "allocator/quarantine.h"
-#include "base/driver.h"
+#include "base/coverage.h"
+#include "base/driver/driver.h"
 #include "base/immortal.h"
-#include "report/coverage.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 

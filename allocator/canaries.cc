@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "allocator/mappings.h"
+#include "base/coverage.h"
+#include "base/driver/side_channel.h"
 #include "base/immortal.h"
-#include "base/side_channel.h"
-#include "report/coverage.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 

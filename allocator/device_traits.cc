@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/immortal.h"
 
 namespace cudaguard {

@@ -10,9 +10,9 @@
 
 #include "allocator/descriptor_broker.h"
 #include "allocator/mappings.h"
-#include "base/driver.h"
+#include "base/coverage.h"
+#include "base/driver/driver.h"
 #include "base/immortal.h"
-#include "report/coverage.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 

@@ -2,7 +2,7 @@
 
 #include "allocator/device_traits.h"
 #include "base/align.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/immortal.h"
 
 namespace cudaguard {

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "base/coverage.h"
 #include "base/options.h"
-#include "report/coverage.h"
 
 namespace cudaguard {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "report/input.h"
+#include "base/input.h"
 
 namespace cudaguard {
 

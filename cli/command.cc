@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/input.h"
 #include "base/settings_list.h"
-#include "report/input.h"
 
 namespace cudaguard {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "report/input.h"
+#include "base/input.h"
 #include "report/output.h"
 #include "report/text.h"
 

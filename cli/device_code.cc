@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "instrument/image_sources.h"
+#include "instrument/binary/image_sources.h"
 
 namespace cudaguard {
 

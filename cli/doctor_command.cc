@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "cli/checked_run.h"
 #include "cli/command.h"
 #include "cli/console.h"

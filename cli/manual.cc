@@ -7,9 +7,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/input.h"
 #include "base/options.h"
 #include "cli/console.h"
-#include "report/input.h"
 
 namespace cudaguard {
 namespace {

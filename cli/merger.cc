@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "report/identity.h"
 #include "report/json_records.h"
-#include "report/stack_folding.h"
 #include "report/text.h"
+#include "stacks/stack_folding.h"
 
 namespace cudaguard {
 namespace {

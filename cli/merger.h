@@ -11,7 +11,7 @@
 
 #include "report/known_findings.h"
 #include "report/records.h"
-#include "report/symbolizer.h"
+#include "stacks/symbolizer.h"
 
 namespace cudaguard {
 

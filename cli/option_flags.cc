@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "report/input.h"
+#include "base/input.h"
 #include "report/output.h"
 
 namespace cudaguard {

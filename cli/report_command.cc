@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/input.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/formats/formats.h"
@@ -13,7 +14,6 @@
 #include "cli/merger.h"
 #include "cli/option_flags.h"
 #include "cli/rule_proposals.h"
-#include "report/input.h"
 #include "report/json_records.h"
 #include "report/text.h"
 

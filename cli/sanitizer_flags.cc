@@ -8,10 +8,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/input.h"
 #include "cli/console.h"
 #include "cli/formats/common.h"
 #include "report/failure.h"
-#include "report/input.h"
 #include "report/text.h"
 
 namespace cudaguard {

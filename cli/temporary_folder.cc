@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "report/input.h"
+#include "base/input.h"
 #include "report/output.h"
 
 namespace cudaguard {

@@ -1,1 +1,1 @@
-cudaguard_part(cupti cudaguard_shadow)
+cudaguard_part(cupti cudaguard_report cudaguard_stacks)

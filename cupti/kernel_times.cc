@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "cupti/function.h"
-#include "report/stack_depot.h"
 #include "report/trace.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard {
 namespace {

@@ -9,12 +9,12 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "base/coverage.h"
 #include "base/immortal.h"
 #include "base/loader.h"
 #include "cupti/function.h"
 #include "cupti/kernel_times.h"
 #include "cupti/search_path.h"
-#include "report/coverage.h"
 
 namespace cudaguard {
 namespace {

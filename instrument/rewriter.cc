@@ -7,13 +7,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/immortal.h"
-#include "instrument/call_graph.h"
-#include "instrument/function_rewriter.h"
-#include "instrument/inliner.h"
-#include "instrument/old_ptx.h"
-#include "instrument/parser.h"
-#include "instrument/printer.h"
-#include "instrument/twins.h"
+#include "instrument/bounds/call_graph.h"
+#include "instrument/bounds/function_rewriter.h"
+#include "instrument/bounds/twins.h"
+#include "instrument/ptx/inliner.h"
+#include "instrument/ptx/old_ptx.h"
+#include "instrument/ptx/parser.h"
+#include "instrument/ptx/printer.h"
 
 namespace cudaguard::instrument {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "instrument/access_site.h"
-#include "instrument/limit.h"
+#include "instrument/device/access_site.h"
+#include "instrument/device/limit.h"
 
 namespace cudaguard::instrument {
 

@@ -1,1 +1,2 @@
-cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json bundled_unwind bundled_dw bundled_elf static_xxhash)
+cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json static_xxhash)
+target_link_libraries(cudaguard_report PUBLIC cudaguard_stacks)

@@ -9,8 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/input.h"
 #include "base/settings_list.h"
-#include "report/input.h"
 #include "report/json_records.h"
 #include "report/record_fields.h"
 

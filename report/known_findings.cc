@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/input.h"
 #include "report/identity.h"
-#include "report/input.h"
 #include "report/json_records.h"
 
 namespace cudaguard {

@@ -9,7 +9,7 @@
 #include "absl/strings/string_view.h"
 #include "report/finding.h"
 #include "report/records.h"
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard {
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "report/input.h"
+#include "base/input.h"
 #include "report/json_records.h"
 #include "report/text.h"
 #include "report/trace.h"

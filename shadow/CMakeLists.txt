@@ -1,1 +1,1 @@
-cudaguard_part(shadow cudaguard_report)
+cudaguard_part(shadow cudaguard_report cudaguard_stacks)

@@ -1,6 +1,6 @@
 #include "shadow/allocation.h"
 
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/thread_id.h"
 
 namespace cudaguard {

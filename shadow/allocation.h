@@ -7,7 +7,7 @@
 
 #include "base/sequence.h"
 #include "report/finding.h"
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard {
 

@@ -1,7 +1,7 @@
 #include "shadow/range_check.h"
 
 #include "absl/strings/str_format.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/readable.h"
 #include "base/thread_id.h"
 #include "report/text.h"

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(cudaguard_core MODULE ${sources})
+add_library(cudaguard_core MODULE ${sources} arch/x86_64/cublas_thunks.cc)
 set(versions ${CMAKE_CURRENT_SOURCE_DIR}/core.map)
 set_target_properties(cudaguard_core PROPERTIES
   OUTPUT_NAME cudaguard-core
@@ -7,7 +7,7 @@ set_target_properties(cudaguard_core PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH $ORIGIN
   LINK_DEPENDS ${versions})
-target_link_libraries(cudaguard_core PRIVATE cudaguard_checker cudaguard_blas cudaguard_pools)
+target_link_libraries(cudaguard_core PRIVATE cudaguard_calls cudaguard_frameworks)
 target_link_options(cudaguard_core PRIVATE
   LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete,--wrap=stderr
   LINKER:-soname,libcudaguard-core.so)

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "checker/synchronization.h"
+#include "calls/synchronization.h"
 #include "report/reporter.h"
 #include "shim/lifecycle.h"
 

@@ -9,7 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "base/options.h"
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard {
 namespace {

@@ -1,6 +1,6 @@
 #include "shim/context_hooks.h"
 
-#include "checker/contexts.h"
+#include "calls/contexts.h"
 
 namespace cudaguard {
 

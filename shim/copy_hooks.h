@@ -8,9 +8,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "checker/copies.h"
-#include "checker/peer_copies.h"
-#include "checker/textures.h"
+#include "calls/copies.h"
+#include "calls/peer_copies.h"
+#include "calls/textures.h"
 #include "shim/hook.h"
 
 namespace cudaguard {

@@ -10,19 +10,19 @@
 
 #include "absl/strings/match.h"
 #include "allocator/allocator.h"
-#include "base/driver.h"
+#include "base/coverage.h"
+#include "base/driver/driver.h"
 #include "base/immortal.h"
 #include "blas/call_operands.h"
 #include "blas/checks/check.h"
+#include "blas/checks/cublas_faults.h"
 #include "blas/checks/find_library.h"
 #include "blas/checks/workspaces.h"
 #include "blas/known_defects.h"
 #include "blas/lt_operands.h"
-#include "cupti/library_call.h"
-#include "report/coverage.h"
 #include "report/trace.h"
-#include "shim/cublas_faults.h"
 #include "shim/cublas_thunks.h"
+#include "timeline/library_call.h"
 
 namespace cudaguard {
 namespace {

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "absl/strings/match.h"
-#include "base/driver.h"
-#include "checker/synchronization.h"
+#include "base/driver/driver.h"
+#include "calls/synchronization.h"
 #include "cupti/launch_tracer.h"
 #include "shim/context_hooks.h"
 #include "shim/copy_hooks.h"

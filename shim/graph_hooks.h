@@ -3,10 +3,10 @@
 
 #include <cuda.h>
 
-#include "cupti/captures.h"
 #include "shim/hook.h"
 #include "shim/memory_hooks.h"
 #include "shim/node_parameters.h"
+#include "timeline/captures.h"
 
 namespace cudaguard {
 

@@ -1,6 +1,6 @@
 #include "shim/launch_hooks.h"
 
-#include "checker/launches.h"
+#include "calls/launches.h"
 #include "shim/memory_hooks.h"
 
 namespace cudaguard {

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "base/driver.h"
+#include "base/driver/driver.h"
+#include "base/driver/packed_parameters.h"
 #include "base/immortal.h"
-#include "base/packed_parameters.h"
-#include "checker/launches.h"
-#include "inline_checks/kernel_registry.h"
+#include "calls/launches.h"
+#include "kernels/modules/kernel_registry.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 

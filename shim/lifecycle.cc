@@ -9,18 +9,18 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/options.h"
 #include "blas/checks/static_cublas.h"
-#include "checker/launches.h"
-#include "checker/leaks.h"
-#include "checker/synchronization.h"
-#include "checker/watcher.h"
-#include "cupti/captures.h"
+#include "calls/launches.h"
+#include "calls/leaks.h"
+#include "calls/synchronization.h"
+#include "calls/watcher.h"
 #include "cupti/kernel_times.h"
 #include "cupti/launch_tracer.h"
-#include "pools/pools.h"
+#include "frameworks/pools.h"
 #include "report/reporter.h"
+#include "timeline/captures.h"
 
 namespace cudaguard {
 namespace {

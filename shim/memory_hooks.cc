@@ -4,15 +4,15 @@
 
 #include "allocator/device_traits.h"
 #include "base/align.h"
-#include "base/driver.h"
-#include "checker/frees.h"
-#include "checker/graphs.h"
-#include "checker/mapped_memory.h"
-#include "checker/synchronization.h"
-#include "cupti/captures.h"
-#include "pools/pools.h"
-#include "pools/split_pools.h"
+#include "base/driver/driver.h"
+#include "calls/frees.h"
+#include "calls/graphs.h"
+#include "calls/mapped_memory.h"
+#include "calls/synchronization.h"
+#include "frameworks/pools.h"
+#include "frameworks/split_pools.h"
 #include "shadow/shadow_table.h"
+#include "timeline/captures.h"
 
 namespace cudaguard {
 namespace {

@@ -4,8 +4,8 @@
 #include <cuda.h>
 
 #include "allocator/allocator.h"
-#include "checker/deferred_frees.h"
-#include "checker/stream_ordered.h"
+#include "calls/deferred_frees.h"
+#include "calls/stream_ordered.h"
 #include "shim/hook.h"
 
 namespace cudaguard {

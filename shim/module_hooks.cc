@@ -1,13 +1,13 @@
 #include "shim/module_hooks.h"
 
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/options.h"
-#include "cupti/kernel_catalog.h"
-#include "inline_checks/jit_options.h"
-#include "inline_checks/kernel_registry.h"
-#include "inline_checks/module_loader.h"
-#include "inline_checks/program_links.h"
-#include "report/stack_depot.h"
+#include "kernels/modules/jit_options.h"
+#include "kernels/modules/kernel_catalog.h"
+#include "kernels/modules/kernel_registry.h"
+#include "kernels/modules/module_loader.h"
+#include "kernels/modules/program_links.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard {
 namespace {

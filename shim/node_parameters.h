@@ -6,10 +6,10 @@
 
 #include <utility>
 
-#include "base/driver.h"
-#include "checker/graphs.h"
-#include "checker/mapped_memory.h"
-#include "checker/peer_copies.h"
+#include "base/driver/driver.h"
+#include "calls/graphs.h"
+#include "calls/mapped_memory.h"
+#include "calls/peer_copies.h"
 
 namespace cudaguard {
 

@@ -1,4 +1,4 @@
-#include "pools/nvtx_memory.h"
+#include "frameworks/nvtx_memory.h"
 
 // NVTX calls this once for each extension in each module that uses it.
 extern "C" int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "allocator/ipc.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/immortal.h"
-#include "checker/synchronization.h"
+#include "calls/synchronization.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {

@@ -1,7 +1,7 @@
 #include "shim/stream_hooks.h"
 
-#include "base/driver.h"
-#include "checker/synchronization.h"
+#include "base/driver/driver.h"
+#include "calls/synchronization.h"
 
 namespace cudaguard {
 

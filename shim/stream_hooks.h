@@ -3,9 +3,9 @@
 
 #include <cuda.h>
 
-#include "cupti/captures.h"
-#include "cupti/flight_recorder.h"
 #include "shim/hook.h"
+#include "timeline/captures.h"
+#include "timeline/flight_recorder.h"
 
 namespace cudaguard {
 

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/driver.h"
+#include "base/coverage.h"
+#include "base/driver/driver.h"
 #include "blas/checks/pointer_arrays.h"
 #include "blas/checks/problem.h"
 #include "blas/extent.h"
-#include "report/coverage.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 

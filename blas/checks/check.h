@@ -8,7 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "blas/call.h"
 #include "blas/operand.h"
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard::blas {
 

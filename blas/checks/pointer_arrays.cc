@@ -7,9 +7,9 @@
 #include <unordered_set>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
+#include "base/driver/side_channel.h"
 #include "base/immortal.h"
-#include "base/side_channel.h"
 
 namespace cudaguard::blas {
 namespace {

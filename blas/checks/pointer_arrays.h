@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "blas/operand.h"
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard::blas {
 

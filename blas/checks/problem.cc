@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/thread_id.h"
 #include "blas/explain.h"
 #include "blas/extent.h"

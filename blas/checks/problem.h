@@ -6,8 +6,8 @@
 #include "blas/call.h"
 #include "blas/operand.h"
 #include "report/finding.h"
-#include "report/stack_depot.h"
 #include "shadow/range_check.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard::blas {
 

@@ -11,8 +11,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/string_view.h"
+#include "base/coverage.h"
 #include "base/loader.h"
-#include "report/coverage.h"
 
 namespace cudaguard::blas {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "blas/call.h"
 #include "blas/checks/check.h"
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 namespace cudaguard::blas {
 

@@ -11,12 +11,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/input.h"
 #include "cli/formats/common.h"
 #include "cli/formats/drawing.h"
 #include "cli/formats/formats.h"
 #include "cli/gate.h"
 #include "report/identity.h"
-#include "report/input.h"
 #include "report/text.h"
 
 namespace cudaguard {

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "absl/strings/str_cat.h"
-#include "report/input.h"
+#include "base/input.h"
 
 namespace cudaguard::selftest {
 namespace {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "base/driver.h"
+#include "base/driver/driver.h"
 
 namespace cudaguard::selftest {
 

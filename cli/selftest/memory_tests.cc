@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "report/input.h"
+#include "base/input.h"
 #include "report/text.h"
 
 namespace cudaguard::selftest {

@@ -4,12 +4,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "base/input.h"
 #include "base/options.h"
 #include "base/settings_list.h"
 #include "cli/console.h"
 #include "cli/selftest/memory_tests.h"
 #include "cli/selftest/multiprocessor_tests.h"
-#include "report/input.h"
 
 namespace cudaguard {
 namespace {

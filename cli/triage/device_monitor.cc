@@ -9,7 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/driver.h"
+#include "base/driver/driver.h"
 #include "base/loader.h"
 #include "cli/selftest/card.h"
 #include "report/text.h"

@@ -1,6 +1,6 @@
 # The preload lands in every child process, so it needs libc alone and is never sanitised.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(cudaguard_preload SHARED ${sources})
+add_library(cudaguard_preload SHARED ${sources} ../arch/x86_64/stubs.cc)
 set(versions ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_target_properties(cudaguard_preload PROPERTIES
   OUTPUT_NAME cudaguard

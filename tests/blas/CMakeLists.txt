@@ -1,2 +1,2 @@
 # cuBLASLt's descriptors work without a GPU.
-cudaguard_unit_tests(blas cudaguard_blas_model CUDA::cublasLt)
+cudaguard_unit_tests(blas cudaguard_blas CUDA::cublasLt)

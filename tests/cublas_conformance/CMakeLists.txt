@@ -1,7 +1,7 @@
 # Compares the routine table with the real library; tests/gpu/test_real_cublas.py runs it.
 cudaguard_program(cublas_conformance main.cc experiment.cc routine_cases.cc lt_cases.cc
-                  OPTIONS -O0 LIBRARIES cudaguard_blas_model cublas cublasLt cuda)
-cudaguard_program(cublas_list_routines list_routines.cc LIBRARIES cudaguard_blas_model)
+                  OPTIONS -O0 LIBRARIES cudaguard_blas cublas cublasLt cuda)
+cudaguard_program(cublas_list_routines list_routines.cc LIBRARIES cudaguard_blas)
 
 # A cuBLAS that reads past A, without PTX like the real one, and a correct program that calls it.
 cudaguard_program(overreading_cublas overreading_cublas.cu SHARED)

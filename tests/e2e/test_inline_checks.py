@@ -9,7 +9,7 @@ import pytest
 import harness
 
 PROGRAMS = harness.BUILD / "programs"
-SOURCES = harness.REPOSITORY / "tests" / "modules" / "programs"
+SOURCES = harness.REPOSITORY / "tests" / "kernels" / "programs"
 HOST = SOURCES / "checked_launches.cc"
 
 

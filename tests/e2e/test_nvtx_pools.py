@@ -4,7 +4,7 @@ import pytest
 
 import harness
 
-SOURCE = harness.REPOSITORY / "tests" / "nvtx" / "nvtx_pool.cc"
+SOURCE = harness.REPOSITORY / "tests" / "frameworks" / "nvtx_pool.cc"
 
 
 def run(steps, options="", env=None):

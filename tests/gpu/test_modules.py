@@ -12,7 +12,7 @@ import pytest
 import harness
 from gpu_harness import device_attribute, program
 
-SOURCES = harness.REPOSITORY / "tests" / "modules" / "programs"
+SOURCES = harness.REPOSITORY / "tests" / "kernels" / "programs"
 MAJOR, MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 BOTH = "-gencode arch=compute_{sm},code=[sm_{sm},compute_{sm}]"
 

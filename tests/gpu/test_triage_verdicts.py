@@ -11,7 +11,7 @@ import harness
 from gpu_harness import program
 from triage_harness import CUDAGUARD, triage, verdict_of
 
-SUBJECT = harness.REPOSITORY / "tests" / "triage" / "subject.cu"
+SUBJECT = harness.REPOSITORY / "tests" / "cli" / "triage" / "subject.cu"
 EXAMPLES = ["sliced_sgemm", "square_sgemm", "dynamic_shared", "unpack_samples", "pitched_gemv"]
 
 

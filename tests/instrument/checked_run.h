@@ -9,10 +9,10 @@
 #include <tuple>
 #include <vector>
 
-#include "instrument/abi.h"
-#include "instrument/bounds_table.h"
+#include "instrument/device/abi.h"
+#include "instrument/device/bounds_table.h"
 #include "instrument/rewriter.h"
-#include "tests/instrument/interpreter.h"
+#include "tests/instrument/ptx/interpreter.h"
 
 namespace cudaguard::instrument {
 

@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "instrument/lexer.h"
-#include "instrument/parser.h"
-#include "instrument/printer.h"
+#include "instrument/ptx/lexer.h"
+#include "instrument/ptx/parser.h"
+#include "instrument/ptx/printer.h"
 #include "tests/instrument/checked_run.h"
 
 namespace cudaguard::instrument {

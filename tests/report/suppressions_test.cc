@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/match.h"
-#include "report/input.h"
+#include "base/input.h"
 #include "tests/report/random_text.h"
 #include "tests/report/sample_finding.h"
 

@@ -1,4 +1,4 @@
-cudaguard_unit_tests(stacks cudaguard_report ${CMAKE_DL_LIBS})
+cudaguard_unit_tests(stacks cudaguard_stacks ${CMAKE_DL_LIBS})
 target_compile_options(stacks_test PRIVATE -g1)
 
 # The same code twice, so that the second is loaded at the first one's addresses.

@@ -1,4 +1,4 @@
-#include "report/stack_depot.h"
+#include "stacks/stack_depot.h"
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "report/symbolizer.h"
+#include "stacks/symbolizer.h"
 
 namespace cudaguard {
 namespace {

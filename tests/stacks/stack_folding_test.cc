@@ -1,4 +1,4 @@
-#include "report/stack_folding.h"
+#include "stacks/stack_folding.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "instrument/judge.h"
+#include "instrument/device/judge.h"
 
 namespace stand_in {
 namespace {

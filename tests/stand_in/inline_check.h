@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "instrument/abi.h"
+#include "instrument/device/abi.h"
 
 namespace stand_in {
 

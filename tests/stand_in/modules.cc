@@ -1,6 +1,6 @@
 // Modules. Whatever the image, each holds two kernels that take (CUdeviceptr base, int64_t offset):
 // `store` writes the byte 0xff there and `load` reads a byte. Either faults on unmapped memory.
-// A cubin is taken to be tests/modules/programs/touch.cu with inline checks added.
+// A cubin is taken to be tests/kernels/programs/touch.cu with inline checks added.
 #include <cstdlib>
 #include <cstring>
 

@@ -1,1 +1,0 @@
-cudaguard_part(blas cudaguard_blas_model cudaguard_shadow bundled_elf)

@@ -1,0 +1,1 @@
+cudaguard_part(calls cudaguard_allocator cudaguard_blas cudaguard_cupti cudaguard_kernels)

@@ -1,0 +1,135 @@
+#include "calls/copies.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "base/thread_id.h"
+#include "calls/graphs.h"
+#include "calls/peer_copies.h"
+#include "calls/stream_ordered.h"
+#include "calls/synchronization.h"
+#include "report/reporter.h"
+#include "shadow/shadow_table.h"
+#include "timeline/captures.h"
+#include "timeline/flight_recorder.h"
+
+namespace cudaguard {
+namespace {
+
+std::optional<std::string> HintFor(const CopyOperand& operand, const Allocation& allocation) {
+  if (!allocation.Holds(operand.address, 1)) return std::nullopt;
+  const uint64_t room = allocation.end() - operand.address;
+  const uint64_t width = operand.width * operand.element_size;
+  if (operand.depth > 1) return std::nullopt;
+  if (operand.height > 1) {
+    if (operand.pitch == 0 || width > room) return std::nullopt;
+    return absl::StrFormat(
+        "with a pitch of %d, %s holds %d rows, not %d. The width is in bytes and the height in "
+        "rows.",
+        operand.pitch, operand.name(), (room - width) / operand.pitch + 1, operand.height);
+  }
+  if (width % room != 0 || width / room > 16) return std::nullopt;
+  return absl::StrFormat(
+      "the size is exactly %d times what %s holds; an element size may have been "
+      "applied twice here, or left out of the allocation.",
+      width / room, operand.name());
+}
+
+Outcome ReportRange(const char* api, const CopyOperand& operand, const RangeVerdict& verdict) {
+  const StackId stack = CaptureStack();
+  return Report(
+      {KindOf(verdict, operand.direction), stack, static_cast<uint64_t>(operand.direction)}, [&] {
+        Finding finding =
+            DescribeRange(verdict, operand.direction, operand.address, ExtentBytes(operand),
+                          Symbolize(stack).ApiOr(api), operand.name(), stack);
+        finding.details.insert(
+            finding.details.begin(),
+            {{"operand", absl::StrFormat("%s = %#x", operand.name(), operand.address)},
+             {"needs", ExtentArithmetic(operand)}});
+        if (verdict.status != RangeStatus::kOverrun) return finding;
+        if (const auto hint = HintFor(operand, verdict.allocation)) finding.hints.push_back(*hint);
+        return finding;
+      });
+}
+
+// Only once the driver has refused the call: an address that we do not track proves nothing.
+void ExplainRefusal(const char* api, std::span<const CopyOperand> operands) {
+  for (const CopyOperand& operand : operands) {
+    const uint64_t bytes = ExtentBytes(operand);
+    if (!operand.must_be_device ||
+        CheckRange(operand.address, bytes).status != RangeStatus::kUnknown ||
+        !IsUnreachableFromDevice(operand.address))
+      continue;
+    const StackId stack = CaptureStack();
+    Report({Kind::kWildPointer, stack, static_cast<uint64_t>(operand.direction)}, [&] {
+      const std::string name = Symbolize(stack).ApiOr(api);
+      return Finding{.kind = Kind::kWildPointer,
+                     .message = absl::StrFormat("%s was given %s = %#x, which is not device memory",
+                                                name, operand.name(), operand.address),
+                     .stack = Symbolize(stack).stack,
+                     .thread = ThreadId(),
+                     .api = name,
+                     .operand = operand.name(),
+                     .access = AccessInfo{operand.address, bytes, 0}};
+    });
+  }
+}
+
+// A synchronous copy returns only once it is done if it writes host memory.
+bool WritesHostMemory(std::span<const CopyOperand> operands, const CheckedOperands& tracked) {
+  const auto written = std::ranges::find(operands, Direction::kWrite, &CopyOperand::direction);
+  if (written == operands.end() || written->must_be_device || ExtentBytes(*written) == 0)
+    return false;
+  return std::ranges::none_of(tracked, [](const CheckedOperand& checked) {
+    const MemoryKind kind = checked.allocation.kind;
+    return checked.operand.direction == Direction::kWrite && kind != MemoryKind::kPinned &&
+           kind != MemoryKind::kRegistered;
+  });
+}
+
+}  // namespace
+
+std::optional<CheckedOperands> CheckOperands(const char* api,
+                                             std::span<const CopyOperand> operands) {
+  CheckedOperands tracked;
+  bool refused = false;
+  for (const CopyOperand& operand : operands) {
+    const RangeVerdict verdict = CheckRange(operand.address, ExtentBytes(operand));
+    if (verdict.status == RangeStatus::kOverrun || verdict.status == RangeStatus::kFreed) {
+      refused |= ReportRange(api, operand, verdict) == Outcome::kReported;
+    } else if (verdict.allocation.size != 0) {
+      tracked.push_back({operand, verdict.allocation});
+    }
+  }
+  return refused ? std::nullopt : std::optional(tracked);
+}
+
+CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
+              absl::FunctionRef<CUresult(const CheckedOperands&)> forward) {
+  if (HasFaulted()) return forward({});
+  const std::optional<CheckedOperands> tracked = CheckOperands(call.api, operands);
+  if (!tracked) return CUDA_ERROR_INVALID_VALUE;
+  const bool captured = IsCapturing(call.stream);
+  const bool waits = !call.asynchronous && !captured && WritesHostMemory(operands, *tracked);
+  const CUresult result =
+      waits ? Await(Recorder().Pending(call.stream), [&] { return forward(*tracked); })
+            : forward(*tracked);
+  if (result == CUDA_ERROR_INVALID_VALUE) {
+    ExplainRefusal(call.api, operands);
+    AdviseOnPeerCopies(*tracked);
+  }
+  if (result != CUDA_SUCCESS || waits) return result;
+  if (captured) {
+    AddCapturedNode(call.stream, CopyNode(*tracked));
+  } else if (!call.asynchronous || tracked->size() < operands.size()) {
+    // With pageable memory even an asynchronous copy may wait for its stream.
+    Recorder().Signal(call.stream);
+  } else {
+    StreamOrderedUses uses;
+    for (const CheckedOperand& checked : *tracked) uses.Add(checked.allocation, call.api);
+    uses.Commit(Recorder().Issue(call.stream));
+  }
+  return result;
+}
+
+}  // namespace cudaguard

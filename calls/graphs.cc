@@ -1,0 +1,226 @@
+#include "calls/graphs.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+
+#include "base/driver/driver.h"
+#include "base/immortal.h"
+#include "report/reporter.h"
+#include "shadow/shadow_table.h"
+#include "timeline/captures.h"
+
+namespace cudaguard {
+namespace {
+
+using Node = std::shared_ptr<const NodeRecord>;
+using Nodes = std::unordered_map<CUgraphNode, Node>;
+
+struct Executable {
+  Nodes nodes;  // None has bodies.
+  std::set<CUgraphNode> doubted;
+  bool knows_its_copies = true;
+  std::shared_ptr<const ReplayPlan> plan;  // Made at the first replay after a change.
+};
+
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<CUgraph, Nodes> graphs;
+  std::unordered_map<CUgraphNode, CUgraph> owners;
+  std::unordered_map<CUgraphExec, Executable> executables;
+
+  // The same node, with what its bodies hold now.
+  Node Frozen(const Node& node) {
+    if (node->bodies.empty()) return node;
+    NodeRecord frozen = *node;
+    for (CUgraph body : std::exchange(frozen.bodies, {})) {
+      for (const auto& [handle, inner] : FrozenNodes(body)) frozen.nested.push_back(inner);
+    }
+    return std::make_shared<const NodeRecord>(std::move(frozen));
+  }
+
+  Nodes FrozenNodes(CUgraph graph) {
+    const auto known = graphs.find(graph);
+    Nodes nodes = known != graphs.end() ? known->second : Nodes();
+    for (auto& [handle, node] : nodes) node = Frozen(node);
+    return nodes;
+  }
+
+  void Put(CUgraph graph, CUgraphNode handle, Node node) {
+    graphs[graph][handle] = std::move(node);
+    owners[handle] = graph;
+  }
+
+  void Clear(CUgraph graph) {
+    const auto cleared = graphs.extract(graph);
+    if (!cleared) return;
+    for (const auto& [handle, node] : cleared.mapped()) {
+      owners.erase(handle);
+      for (CUgraph body : node->bodies) Clear(body);
+    }
+  }
+};
+
+template <typename Action>
+auto WithRegistry(Action action) {
+  auto& registry = Immortal<Registry>();
+  const std::lock_guard lock(registry.mutex);
+  return action(registry);
+}
+
+template <typename Change>
+void ChangeExecutable(CUgraphExec handle, CUgraphNode node, Change change) {
+  WithRegistry([&](Registry& registry) {
+    Executable& executable = registry.executables[handle];
+    // After a whole-graph update our nodes have the newer graph's handles, and calls the older's.
+    if (!executable.nodes.contains(node)) executable.knows_its_copies = false;
+    change(executable);
+    executable.plan = nullptr;
+  });
+}
+
+void CollectKernels(const Node& node, std::vector<const NodeRecord*>& kernels) {
+  if (node->run) kernels.push_back(node.get());
+  for (const Node& inner : node->nested) CollectKernels(inner, kernels);
+}
+
+ReplayPlan MakePlan(const Executable& executable) {
+  ReplayPlan plan;
+  std::vector<const NodeRecord*> kernels;
+  for (const auto& [handle, node] : executable.nodes) {
+    CollectKernels(node, kernels);
+    if (!node->copied.empty() && executable.knows_its_copies &&
+        !executable.doubted.contains(handle)) {
+      plan.copies.push_back(node);
+    }
+  }
+  std::ranges::sort(kernels, {}, &NodeRecord::made_at);
+  for (const NodeRecord* kernel : kernels) {
+    plan.runs.push_back(*kernel->run);
+    plan.exact &= kernel->run->exact;
+    ++plan.coverage[kernel->coverage];
+    if (kernel->checks) plan.checks.push_back(kernel->checks);
+  }
+  return plan;
+}
+
+Node Share(NodeRecord record) { return std::make_shared<const NodeRecord>(std::move(record)); }
+
+}  // namespace
+
+CUresult MakeKernelNode(const LaunchCall& call, CUcontext context, NodeRecord& node,
+                        ForwardLaunch forward) {
+  const LaunchRequest request = RequestFor(call, context, true);
+  const CheckedLaunch checked(request);
+  node.run = DescribeRun(request, &checked);
+  node.coverage = CoverageOf(*node.run, &checked);
+  node.checks = checked.node_checks();
+  return forward(checked.parameters(), checked.extra());
+}
+
+NodeRecord CopyNode(const CheckedOperands& operands) {
+  return {.copied = operands, .copy_stack = CaptureStack()};
+}
+
+NodeRecord ChildGraphNode(CUgraph child) {
+  const auto node = std::make_shared<NodeRecord>();
+  node->bodies = {child};
+  return WithRegistry([&](Registry& registry) { return *registry.Frozen(node); });
+}
+
+void AddNode(CUgraph graph, CUgraphNode node, NodeRecord record) {
+  WithRegistry([&](Registry& registry) { registry.Put(graph, node, Share(std::move(record))); });
+}
+
+void AddCapturedNode(CUstream stream, NodeRecord record) {
+  const CapturedNode captured = LastCapturedNode(stream);
+  // An empty copy makes no node, and must not pass for the one before it.
+  if (!record.run && !record.memory && record.copied.empty()) return;
+  AddNode(captured.graph, captured.node, std::move(record));
+}
+
+void ReplaceNode(CUgraphNode node, NodeRecord record) {
+  // A node of unknown origin is kept under the null graph, for its checks must outlive it.
+  WithRegistry([&](Registry& registry) {
+    registry.Put(registry.owners[node], node, Share(std::move(record)));
+  });
+}
+
+void RemoveNode(CUgraphNode node) {
+  WithRegistry([&](Registry& registry) {
+    if (const auto owner = registry.owners.extract(node))
+      registry.graphs[owner.mapped()].erase(node);
+  });
+}
+
+void ClearGraph(CUgraph graph) {
+  WithRegistry([&](Registry& registry) { registry.Clear(graph); });
+}
+
+void CloneGraph(CUgraph original, CUgraph clone) {
+  WithRegistry([&](Registry& registry) {
+    registry.Clear(clone);
+    for (const auto& [handle, node] : registry.FrozenNodes(original)) {
+      CUgraphNode twin = nullptr;
+      if (CUDAGUARD_DRIVER(cuGraphNodeFindInClone)(&twin, handle, clone) == CUDA_SUCCESS)
+        registry.Put(clone, twin, node);
+    }
+  });
+}
+
+void SetExecutable(CUgraphExec executable, CUgraph graph) {
+  WithRegistry([&](Registry& registry) {
+    Executable& state = registry.executables[executable];
+    // An update leaves disabled nodes disabled, under handles that we can no longer match.
+    state = {.nodes = registry.FrozenNodes(graph),
+             .doubted = state.doubted,
+             .knows_its_copies = state.doubted.empty()};
+  });
+}
+
+void ReplaceExecutableNode(CUgraphExec executable, CUgraphNode node, NodeRecord record) {
+  ChangeExecutable(executable, node,
+                   [&](Executable& state) { state.nodes[node] = Share(std::move(record)); });
+}
+
+void DoubtExecutableNode(CUgraphExec executable, CUgraphNode node) {
+  ChangeExecutable(executable, node, [&](Executable& state) { state.doubted.insert(node); });
+}
+
+void DestroyExecutable(CUgraphExec executable) {
+  WithRegistry([&](Registry& registry) { registry.executables.erase(executable); });
+}
+
+std::shared_ptr<const ReplayPlan> PlanOf(CUgraphExec executable) {
+  return WithRegistry([&](Registry& registry) -> std::shared_ptr<const ReplayPlan> {
+    const auto known = registry.executables.find(executable);
+    if (known == registry.executables.end()) return nullptr;
+    Executable& state = known->second;
+    if (state.plan == nullptr) state.plan = std::make_shared<const ReplayPlan>(MakePlan(state));
+    return state.plan;
+  });
+}
+
+bool CheckReplayedCopies(const ReplayPlan& plan, const char* api, StackId stack) {
+  bool refused = false;
+  for (const Node& node : plan.copies) {
+    for (const CheckedOperand& checked : node->copied) {
+      const CopyOperand& operand = checked.operand;
+      // Pool blocks do not count: a framework replays on blocks that it freed during the capture.
+      const std::optional<Allocation> now = Shadow().FindOuter(operand.address);
+      if (!now || !now->freed()) continue;
+      refused |= Outcome::kReported == Report({Kind::kUseAfterFree, stack, node->copy_stack}, [&] {
+                   Finding finding = DescribeRange({RangeStatus::kFreed, *now}, operand.direction,
+                                                   operand.address, ExtentBytes(operand), api,
+                                                   operand.name(), stack);
+                   finding.related_stacks.push_back(
+                       {"the copy was put in the graph at", Symbolize(node->copy_stack).stack});
+                   return finding;
+                 });
+    }
+  }
+  return !refused;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,67 @@
+// What we know of each graph's nodes, followed through capture, cloning, instantiation and
+// updates, so that a replay can be checked and blamed. We add nothing to a graph. Thread-safe.
+#pragma once
+
+#include <cuda.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "calls/copies.h"
+#include "calls/kernel_runs.h"
+#include "calls/launches.h"
+
+namespace cudaguard {
+
+struct NodeRecord {
+  Sequence made_at = NextSequence();
+  std::optional<KernelRun> run;
+  RunCoverage coverage;
+  std::shared_ptr<NodeChecks> checks;
+  CheckedOperands copied;
+  StackId copy_stack = kNoStack;
+  std::shared_ptr<const Allocation> memory;
+  std::vector<std::shared_ptr<const NodeRecord>>
+      nested;                   // A child graph's nodes when it was added.
+  std::vector<CUgraph> bodies;  // Graphs inside it that may yet grow.
+};
+
+// Fills in `node` for the kernel that `forward` puts in a graph.
+CUresult MakeKernelNode(const LaunchCall& call, CUcontext context, NodeRecord& node,
+                        ForwardLaunch forward);
+NodeRecord CopyNode(const CheckedOperands& operands);
+NodeRecord ChildGraphNode(CUgraph child);
+
+void AddNode(CUgraph graph, CUgraphNode node, NodeRecord record);
+void AddCapturedNode(CUstream stream, NodeRecord record);
+void ReplaceNode(CUgraphNode node, NodeRecord record);
+void RemoveNode(CUgraphNode node);
+// For a destroyed graph, and for a new one, whose handle may have been another's.
+void ClearGraph(CUgraph graph);
+void CloneGraph(CUgraph original, CUgraph clone);
+
+// For instantiation and for an update from a whole graph.
+void SetExecutable(CUgraphExec executable, CUgraph graph);
+void ReplaceExecutableNode(CUgraphExec executable, CUgraphNode node, NodeRecord record);
+// The node may not run from now on.
+void DoubtExecutableNode(CUgraphExec executable, CUgraphNode node);
+void DestroyExecutable(CUgraphExec executable);
+
+struct ReplayPlan {
+  std::vector<KernelRun> runs;
+  std::vector<std::shared_ptr<NodeChecks>> checks;
+  std::map<RunCoverage, uint64_t> coverage;               // With the number of nodes.
+  std::vector<std::shared_ptr<const NodeRecord>> copies;  // Those that run at every replay.
+  bool exact = true;
+};
+
+// Null for a graph that we did not see instantiated.
+std::shared_ptr<const ReplayPlan> PlanOf(CUgraphExec executable);
+
+// Reports copies and memsets whose memory was freed since they were put in the graph. Returns
+// whether the replay may go ahead.
+bool CheckReplayedCopies(const ReplayPlan& plan, const char* api, StackId stack);
+
+}  // namespace cudaguard

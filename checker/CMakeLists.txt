@@ -1,1 +1,0 @@
-cudaguard_part(checker cudaguard_allocator cudaguard_cupti cudaguard_inline_checks)

@@ -1,1 +1,0 @@
-cudaguard_part(inline_checks cudaguard_shadow cudaguard_instrument nlohmann_json::nlohmann_json static_zstd)

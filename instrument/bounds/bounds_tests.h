@@ -1,0 +1,84 @@
+// Writes the comparisons that decide whether a group of accesses needs the slow path.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "instrument/bounds/check_plan.h"
+#include "instrument/bounds/regions.h"
+#include "instrument/device/limit.h"
+#include "instrument/ptx/code_writer.h"
+
+namespace cudaguard::instrument {
+
+// A group, with the registers that hold its inputs where the test is made. Absent ones are empty.
+struct Subject {
+  const AccessGroup* group = nullptr;
+  std::string address;
+  std::string index;   // See Indexing.
+  std::string size;    // 32 bits, added to each member's own.
+  std::string active;  // A predicate.
+  std::string root;
+  std::string begin;  // For Origin::kChoice.
+  std::string end;
+
+  const Check& check() const { return *group->leader().check; }
+};
+
+// 32 where addresses are offsets into a window, else 64.
+int AddressBits(const Check& check);
+
+class BoundsTests {
+ public:
+  struct Bounds {
+    std::string begin, end;
+  };
+
+  BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out, size_t max_limits)
+      : function_(function), plan_(plan), out_(out), max_limits_(max_limits) {}
+
+  // From the groups' own registers, which must hold their inputs here.
+  std::vector<Subject> Describe(const std::vector<AccessGroup>& groups);
+  // The leader's base operand, whose value is in `value`, as a register of AddressBits.
+  std::string Address(const Check& check, const std::string& value);
+  std::string Size(const Access& access, const std::string& value);
+
+  // Returns a predicate that holds if any of them may be out of bounds or misaligned.
+  std::string Test(const std::vector<Subject>& subjects);
+  // Asks the table for the bounds of roots that their caches do not cover. False if none has one.
+  bool RefreshCaches(const std::vector<Subject>& subjects);
+
+  // In AddressBits. The registers of a cache may be written.
+  Bounds BoundsOf(const Subject& subject);
+  Bounds BoundsOf(const Origin& array, bool generic, int bits);
+  // Of the LaunchHeader, among the parameters.
+  std::string LaunchAddress();
+
+  // Writes what the tests written so far need to have run first.
+  void WritePrologue();
+  const std::vector<Limit>& limits() const { return limits_; }
+
+ private:
+  // `is_not_zero` has the predicates that were computed for other groups at this place.
+  Subject Describe(const AccessGroup& group, std::map<Reg, std::string>& is_not_zero);
+
+  // Each of these adds to the predicate `failed`, which may be empty at first.
+  void FailIf(std::string& failed, absl::string_view comparison, absl::string_view type,
+              const std::string& a, const std::string& b);
+  void TestEach(const std::vector<const Subject*>& subjects, std::string& failed);
+  bool TestAgainstLimit(const Subject& subject, std::string& failed);
+  void TestAgainstBounds(const Subject& subject, std::string& failed);
+  void TestOffsets(const std::vector<const Subject*>& alike, std::string& failed);
+  void TestAlignments(const std::vector<const Subject*>& subjects, std::string& failed);
+  std::string Plus(int bits, const std::string& value, int64_t constant);
+
+  const Function& function_;
+  const CheckPlan& plan_;
+  CodeWriter& out_;
+  const size_t max_limits_;
+  std::vector<Limit> limits_;
+  std::map<Reg, Bounds> caches_;  // By owner.
+  std::string stale_;             // A predicate: the host's bounds no longer hold.
+};
+
+}  // namespace cudaguard::instrument

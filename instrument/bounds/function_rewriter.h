@@ -1,0 +1,35 @@
+// Adds checks to one kernel or device function.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "instrument/bounds/check_plan.h"
+#include "instrument/device/limit.h"
+
+namespace cudaguard::instrument {
+
+struct RewrittenFunction {
+  std::string ptx;
+  Signature signature;
+  std::vector<uint32_t> parameter_roots;
+  std::vector<Limit> limits;
+  uint32_t unchecked_instructions = 0;
+  bool looks_up = false;
+  bool has_checks = false;
+};
+
+// What a kernel may take. See RewriteOptions.
+struct Allowance {
+  size_t parameter_bytes = 0;  // After the LaunchHeader.
+  uint32_t register_limit = 0;
+  uint32_t original_registers = 0;
+};
+
+// A kernel gains the launch parameter, and a device function becomes its twin. `passes_frame` says
+// that the body calls twins.
+RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
+                                  const Allowance& allowance, bool passes_frame);
+
+}  // namespace cudaguard::instrument

@@ -1,0 +1,46 @@
+// Writes a region twice: as it was, for when its test passes, and as a cold copy that asks the slow
+// path about each access and leaves out those that it denies.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "instrument/bounds/bounds_tests.h"
+
+namespace cudaguard::instrument {
+
+class RegionWriter {
+ public:
+  // `launch_is_in_frame`: the Frame already holds the launch and the arrays.
+  RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
+               BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame);
+
+  void Write(const Region& region, std::span<const size_t> statements);
+
+  // Branches to `target` if the predicate holds, in a warp-wide place for any thread.
+  void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& target);
+  void StoreLaunch();
+
+  // The declaration of what the cold copies point the slow path to; empty if there are none.
+  std::string DescriptorTable() const;
+
+ private:
+  std::string AnyInWarp(const std::string& predicate);
+  void StoreGroup(const Subject& subject, size_t index);
+  void StoreDescriptors(const std::vector<Subject>& subjects);
+  std::vector<Reg> ChooseRegistersToPark(const Region& region) const;
+  void CallSlowPath(const Region& region);
+  void WriteUnlessDenied(const Statement& statement, const std::string& denied);
+
+  const Function& function_;
+  const Values& values_;
+  const CheckPlan& plan_;
+  BoundsTests& tests_;
+  CodeWriter& out_;
+  const bool launch_is_in_frame_;
+  const std::string table_name_;
+  std::vector<AccessDescriptor> descriptors_;
+};
+
+}  // namespace cudaguard::instrument

@@ -1,0 +1,218 @@
+#include "kernels/context_runtime.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/driver/driver.h"
+#include "base/driver/side_channel.h"
+#include "base/immortal.h"
+#include "kernels/mailboxes.h"
+
+namespace cudaguard {
+namespace {
+
+using instrument::Mailbox;
+using instrument::NodeState;
+using instrument::Runtime;
+
+constexpr uint64_t kPatienceNanoseconds = 5'000'000'000;
+constexpr uint64_t kNodeStatesAtOnce = 2048;
+
+bool Pin(CUcontext context, void* memory, size_t bytes) {
+  const OwnCallScope scope(context);
+  return CUDAGUARD_DRIVER(cuMemHostRegister)(
+             memory, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP) ==
+         CUDA_SUCCESS;
+}
+
+bool Unpin(CUcontext context, void* memory) {
+  const OwnCallScope scope(context);
+  return CUDAGUARD_DRIVER(cuMemHostUnregister)(memory) == CUDA_SUCCESS;
+}
+
+// All contexts read the one table, but each piece stays pinned only as long as the context that
+// pinned it lives.
+class PinnedTable {
+ public:
+  // Returns how many bytes are pinned now.
+  size_t Extend(CUcontext context, size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    if (bytes > bytes_ && Pin(context, Mirror().data() + bytes_, bytes - bytes_)) {
+      pieces_.push_back({context, bytes_, bytes - bytes_});
+      bytes_ = bytes;
+    }
+    return bytes_;
+  }
+
+  // `heir` is null when no context is left.
+  void HandOver(CUcontext context, CUcontext heir) {
+    const std::lock_guard lock(mutex_);
+    for (Piece& piece : pieces_) {
+      if (piece.context != context) continue;
+      Unpin(context, Mirror().data() + piece.offset);
+      piece.context = heir;
+      if (heir != nullptr) Pin(heir, Mirror().data() + piece.offset, piece.bytes);
+    }
+    if (heir != nullptr) return;
+    pieces_.clear();
+    bytes_ = 0;
+  }
+
+ private:
+  struct Piece {
+    CUcontext context;
+    size_t offset, bytes;
+  };
+
+  std::mutex mutex_;
+  std::vector<Piece> pieces_;
+  size_t bytes_ = 0;
+};
+
+struct Runtimes {
+  std::mutex mutex;
+  std::map<CUcontext, ContextRuntime*> by_context;
+  std::vector<ContextRuntime*> closed;  // Graph nodes may outlive their context.
+};
+
+}  // namespace
+
+ContextRuntime& ContextRuntime::Of(CUcontext context) {
+  auto& runtimes = Immortal<Runtimes>();
+  const std::lock_guard lock(runtimes.mutex);
+  ContextRuntime*& runtime = runtimes.by_context[context];
+  if (runtime == nullptr) runtime = new ContextRuntime(context);
+  return *runtime;
+}
+
+ContextRuntime::ContextRuntime(CUcontext context) : context_(context) {
+  // Memory of our own stays readable after a fault and a reset; the driver's need not.
+  void* memory =
+      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return;
+  if (!Pin(context, memory, sizeof(Mailbox))) {
+    munmap(memory, sizeof(Mailbox));
+    return;
+  }
+  mailbox_ = static_cast<Mailbox*>(memory);
+
+  const auto runtime = std::make_unique<Runtime>();
+  runtime->mailbox = reinterpret_cast<uint64_t>(mailbox_);
+  runtime->table = runtime->table_copy = reinterpret_cast<uint64_t>(mirror_.data());
+  runtime->table_bytes = Immortal<PinnedTable>().Extend(context, mirror_.bytes());
+  runtime->patience_ns = kPatienceNanoseconds;
+  const Transfer whole{Allocate(sizeof(Runtime)), runtime.get(), sizeof(Runtime)};
+  if (runtime->table_bytes == 0 || whole.device_address == 0 ||
+      Upload(context, {&whole, 1}) != CUDA_SUCCESS) {
+    return;
+  }
+  address_ = whole.device_address;
+  table_bytes_ = runtime->table_bytes;
+  WatchMailbox(context, *mailbox_, address_ + offsetof(Runtime, tallies));
+}
+
+void ContextRuntime::Close(CUcontext context) {
+  auto& runtimes = Immortal<Runtimes>();
+  const std::lock_guard lock(runtimes.mutex);
+  const auto entry = runtimes.by_context.extract(context);
+  if (entry.empty()) return;
+  runtimes.closed.push_back(entry.mapped());
+  StopWatchingMailbox(context);
+  Mailbox* mailbox = entry.mapped()->mailbox_;
+  if (mailbox != nullptr && Unpin(context, mailbox)) munmap(mailbox, sizeof(Mailbox));
+  Immortal<PinnedTable>().HandOver(
+      context, runtimes.by_context.empty() ? nullptr : runtimes.by_context.begin()->first);
+}
+
+uint64_t ContextRuntime::Allocate(uint64_t bytes) const {
+  const OwnCallScope scope(context_);
+  CUdeviceptr address = 0;
+  return CUDAGUARD_DRIVER(cuMemAlloc)(&address, bytes) == CUDA_SUCCESS ? address : 0;
+}
+
+void ContextRuntime::SetField(size_t offset, uint64_t value) {
+  const Transfer field{address_ + offset, &value, sizeof(value)};
+  Upload(context_, {&field, 1});
+}
+
+void ContextRuntime::Update(bool uses_table) {
+  if (address_ == 0) return;
+  const std::lock_guard lock(mutex_);
+  const uint64_t wanted = mirror_.bytes();
+  const uint64_t pinned = Immortal<PinnedTable>().Extend(context_, wanted);
+  if (uses_table || copy_ != 0) UpdateCopy(pinned);
+  if (table_bytes_ != wanted) SetField(offsetof(Runtime, table_bytes), pinned);
+  table_bytes_ = wanted;
+}
+
+void ContextRuntime::UpdateCopy(uint64_t table_bytes) {
+  const TableMirror::Changes changes = mirror_.ChangesSince(copy_version_);
+  const bool moves = table_bytes > copy_capacity_;
+  if (moves) {
+    // Kernels may still be reading the old copy, so it stays.
+    copy_capacity_ = std::bit_ceil(table_bytes);
+    copy_ = Allocate(copy_capacity_);
+    copy_bytes_ = 0;
+  }
+  std::vector<Transfer> transfers;
+  const auto add = [&](uint64_t begin, uint64_t end) {
+    if (begin < end) transfers.push_back({copy_ + begin, mirror_.data() + begin, end - begin});
+  };
+  for (const auto& [offset, size] : changes.ranges) {
+    add(offset, std::min(offset + size, copy_bytes_));
+  }
+  add(copy_bytes_, table_bytes);
+  if (copy_ != 0) Upload(context_, transfers);
+  if (moves) {
+    SetField(offsetof(Runtime, table_copy),
+             copy_ != 0 ? copy_ : reinterpret_cast<uint64_t>(mirror_.data()));
+  }
+  copy_bytes_ = table_bytes;
+  copy_version_ = changes.version;
+}
+
+void ContextRuntime::MakeRoomForRecursion() {
+  constexpr size_t kSlowPathBytes = 1024;
+  const OwnCallScope scope(context_);
+  const std::lock_guard lock(mutex_);
+  size_t programs = 0;
+  CUDAGUARD_DRIVER(cuCtxGetLimit)(&programs, CU_LIMIT_STACK_SIZE);
+  if (programs == raised_stack_bytes_) return;
+  for (size_t factor = 3; factor > 0; --factor) {
+    const size_t wanted = factor * programs + kSlowPathBytes;
+    if (CUDAGUARD_DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, wanted) == CUDA_SUCCESS) break;
+  }
+  CUDAGUARD_DRIVER(cuCtxGetLimit)(&raised_stack_bytes_, CU_LIMIT_STACK_SIZE);
+}
+
+uint64_t ContextRuntime::NewNodeState() {
+  const std::lock_guard lock(mutex_);
+  if (free_node_states_.empty()) {
+    std::vector<NodeState> zeroes(kNodeStatesAtOnce);
+    const uint64_t bytes = zeroes.size() * sizeof(NodeState);
+    const Transfer slab{Allocate(bytes), zeroes.data(), bytes};
+    if (slab.device_address == 0 || Upload(context_, {&slab, 1}) != CUDA_SUCCESS) return 0;
+    for (uint64_t offset = 0; offset < bytes; offset += sizeof(NodeState)) {
+      free_node_states_.push_back(slab.device_address + offset);
+    }
+  }
+  const uint64_t address = free_node_states_.front();
+  free_node_states_.pop_front();
+  return address;
+}
+
+// A replay may still be reading it, so it is the last to be used again.
+void ContextRuntime::DeleteNodeState(uint64_t address) {
+  const std::lock_guard lock(mutex_);
+  free_node_states_.push_back(address);
+}
+
+bool SupportsInlineChecks(CUdevice device) {
+  return DeviceAttribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, device) != 0;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,72 @@
+// What checked kernels need in one context: the bounds table, its copy, and the mailbox.
+//
+// Unless it says otherwise, nothing waits for the program's work or disturbs a graph capture.
+// Ownership: never destroyed; its device memory goes with the context. Thread-safe.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+
+#include "instrument/device/abi.h"
+#include "kernels/table_mirror.h"
+
+namespace cudaguard {
+
+class ContextRuntime {
+ public:
+  // Made on first use.
+  static ContextRuntime& Of(CUcontext context);
+  // Call once `context` is idle and about to be destroyed.
+  static void Close(CUcontext context);
+
+  // Of the instrument::Runtime; 0 if there was no memory for it.
+  uint64_t address() const { return address_; }
+
+  // Makes no driver call unless the table grew, or changed and the kernel reads its copy.
+  void PrepareForLaunch(bool uses_table) {
+    if (table_bytes_ != mirror_.bytes() || (uses_table && copy_version_ != mirror_.version())) {
+      Update(uses_table);
+    }
+  }
+
+  // Call before a recursive kernel runs, outside a capture. Checks make its frames larger, and the
+  // driver cannot tell how much stack it needs. Waits for the device if it has to grow the stack.
+  void MakeRoomForRecursion();
+
+  // Room for an instrument::NodeState, with any contents; 0 if there is no memory. Successive ones
+  // tend to be adjacent.
+  uint64_t NewNodeState();
+  void DeleteNodeState(uint64_t address);
+
+ private:
+  static constexpr uint64_t kNoVersion = UINT64_MAX;
+
+  explicit ContextRuntime(CUcontext context);
+  void Update(bool uses_table);
+  void UpdateCopy(uint64_t table_bytes);
+  void SetField(size_t offset, uint64_t value);
+  uint64_t Allocate(uint64_t bytes) const;
+
+  const CUcontext context_;
+  TableMirror& mirror_ = Mirror();
+  uint64_t address_ = 0;
+  instrument::Mailbox* mailbox_ = nullptr;
+  std::atomic<uint64_t> table_bytes_ = 0;
+  std::atomic<uint64_t> copy_version_ = kNoVersion;
+
+  std::mutex mutex_;  // Guards all below, and changes to the two above.
+  uint64_t copy_ = 0;
+  uint64_t copy_capacity_ = 0;
+  uint64_t copy_bytes_ = 0;
+  size_t raised_stack_bytes_ = 0;
+  std::deque<uint64_t> free_node_states_;
+};
+
+// Whether `device` can read the table where the host has it.
+bool SupportsInlineChecks(CUdevice device);
+
+}  // namespace cudaguard

@@ -1,0 +1,268 @@
+#include "kernels/kernel_finding.h"
+
+#include <algorithm>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/readable.h"
+#include "kernels/inline_checks.h"
+#include "kernels/kernel_sources.h"
+#include "kernels/modules/kernel_registry.h"
+#include "kernels/recent_launches.h"
+#include "kernels/table_mirror.h"
+#include "report/identity.h"
+#include "report/text.h"
+#include "shadow/range_check.h"
+
+namespace cudaguard {
+namespace {
+
+using instrument::AccessSite;
+using instrument::KernelLayout;
+using instrument::Verdict;
+
+Kind KindOf(const FailedAccess& access) {
+  switch (access.record.verdict) {
+    case Verdict::kUseAfterFree:
+      return Kind::kUseAfterFree;
+    case Verdict::kSharedOutOfBounds:
+      return Kind::kSharedOutOfBounds;
+    case Verdict::kLocalOutOfBounds:
+      return Kind::kLocalOutOfBounds;
+    case Verdict::kMisaligned:
+      return Kind::kMisaligned;
+    case Verdict::kWildPointer:
+      return Kind::kWildPointer;
+    default:
+      return access.site.writes ? Kind::kOutOfBoundsWrite : Kind::kOutOfBoundsRead;
+  }
+}
+
+KernelInfo KernelAt(const KernelLayout& layout, const AccessSite& site) {
+  KernelInfo kernel{.name = Demangle(layout.name)};
+  for (const instrument::SourceLocation& location : site.locations) {
+    Frame frame{Demangle(location.function), location.file, location.line};
+    frame.source = KeptSourceLine(frame.file, frame.line);
+    kernel.device_stack.push_back(std::move(frame));
+  }
+  // An access in atomicAdd or tl.sum is the fault of the line that calls it.
+  if (const Frame* own = ProgramFrame(kernel.device_stack)) {
+    kernel.file = own->file;
+    kernel.line = own->line;
+  }
+  return kernel;
+}
+
+// Such as "argument 2", counting from 1, or "the pointer at byte 8 of argument 2".
+std::string ArgumentAt(const KernelLayout& layout, uint32_t offset) {
+  const size_t index = ParameterIndex(layout, offset);
+  const auto [start, size] = layout.parameters[index];
+  return absl::StrCat(
+      size > sizeof(uint64_t) ? absl::StrCat("the pointer at byte ", offset - start, " of ") : "",
+      "argument ", index + 1);
+}
+
+// nvcc mangles a function's static arrays as Function(...)::name, and numbers its stack frames.
+std::string ArrayName(const AccessSite& site) {
+  if (absl::StartsWith(site.variable, "__local_depot")) return "";
+  const std::string name = Demangle(site.variable);
+  const size_t scope = name.rfind(")::");
+  return scope == std::string::npos ? name : name.substr(scope + 3);
+}
+
+class Description {
+ public:
+  explicit Description(const FailedAccess& access)
+      : access_(access),
+        record_(access.record),
+        site_(access.site),
+        offset_(static_cast<int64_t>(record_.address - record_.bounds.begin)),
+        extent_(record_.bounds.end - record_.bounds.begin) {}
+
+  Finding Build() && {
+    AddLaunch();
+    finding_.access = {record_.address, record_.size, HasBounds() ? offset_ : 0};
+    AddDetail("access", absl::StrFormat("%s of %s at %#x", site_.writes ? "write" : "read",
+                                        Counted(record_.size, "byte"), record_.address));
+    if (site_.root_offset) {
+      finding_.operand = ArgumentAt(*access_.launch.kernel, *site_.root_offset);
+      AddDetail("pointer", absl::StrFormat("%s = %#x", finding_.operand, record_.root));
+    }
+    if (HasBounds()) AddAllocation();
+    finding_.message = absl::StrCat(NameWithoutSignature(access_.launch.kernel->name),
+                                    site_.writes ? " writes " : " reads ", Explain());
+    if (finding_.kernel->line == 0) Hint("Build with -lineinfo to see the line in the kernel.");
+    return std::move(finding_);
+  }
+
+ private:
+  bool HasBounds() const { return record_.bounds.begin > 1 || extent_ != 0 || IsOnChip(); }
+  bool IsOnChip() const {
+    return record_.verdict == Verdict::kSharedOutOfBounds ||
+           record_.verdict == Verdict::kLocalOutOfBounds;
+  }
+  void AddDetail(const char* label, std::string text) {
+    finding_.details.push_back({label, std::move(text)});
+  }
+  void Hint(std::string text) { finding_.hints.push_back(std::move(text)); }
+
+  void AddLaunch() {
+    const LaunchSite& launch = access_.launch;
+    CallSite call = Symbolize(launch.stack);
+    finding_.kind = KindOf(access_);
+    finding_.stack = std::move(call.stack);
+    finding_.api = std::move(call.api);
+    finding_.kernel = KernelAt(*launch.kernel, site_);
+    finding_.kernel->block = std::to_array(record_.block);
+    finding_.kernel->thread = std::to_array(record_.thread);
+    if (const std::optional<LaunchShape> shape = RecallLaunch(record_.sequence)) {
+      finding_.thread = shape->thread;
+      finding_.details.push_back(
+          LaunchDetail(shape->grid, shape->block, record_.dynamic_shared_bytes));
+    }
+    if (launch.node_stack) {
+      finding_.related_stacks = {
+          {"the launch was put into the graph at", Symbolize(*launch.node_stack).stack}};
+    }
+  }
+
+  void AddAllocation() {
+    if (IsOnChip() || !site_.variable.empty()) return;
+    std::optional<Allocation> allocation =
+        Mirror().Recall(record_.bounds.begin, record_.bounds.end, record_.sequence);
+    if (!allocation) {
+      finding_.allocation = {.address = record_.bounds.begin, .size = extent_};
+      return;
+    }
+    // A free that came after the launch has nothing to do with it.
+    if (record_.verdict != Verdict::kUseAfterFree) {
+      allocation->freed_at = 0;
+      allocation->free_stack = kNoStack;
+    }
+    finding_.allocation = Describe(*allocation);
+  }
+
+  // The rest of the message, after "KERNEL reads ".
+  std::string Explain() {
+    switch (record_.verdict) {
+      case Verdict::kUseAfterFree:
+        if (access_.launch.node_stack) {
+          Hint("A graph keeps the addresses it was made with: update it or capture it again.");
+        }
+        return absl::StrCat("freed memory, at offset ", offset_, " of ", Target());
+      case Verdict::kMisaligned:
+        return ExplainMisalignment();
+      case Verdict::kWildPointer:
+        return ExplainWildPointer();
+      case Verdict::kOtherAllocation:
+        finding_.severity = Severity::kWarning;
+        Hint("The access was carried out, since some kernels reach one buffer from another.");
+        return absl::StrCat("another live allocation, ", ExplainOverrun());
+      default:
+        return ExplainOverrun();
+    }
+  }
+
+  std::string Target() const {
+    const std::string name = ArrayName(site_);
+    std::string what = name.empty() ? "allocation" : "array " + name;
+    if (record_.verdict == Verdict::kLocalOutOfBounds) what = "local array or stack frame";
+    if (record_.verdict == Verdict::kSharedOutOfBounds) {
+      what = name.empty() ? "shared memory of the block"
+                          : absl::StrCat(site_.dynamic_shared ? "dynamic " : "", "shared ", what);
+    }
+    return absl::StrCat("the ", extent_, "-byte ", what);
+  }
+
+  std::string ExplainOverrun() {
+    AddDetail("offset", absl::StrFormat("address - start = %#x - %#x = %d bytes", record_.address,
+                                        record_.bounds.begin, offset_));
+    if (offset_ < 0) {
+      return absl::StrCat(Counted(-static_cast<uint64_t>(offset_), "byte"), " before the start of ",
+                          Target());
+    }
+    const uint64_t reach = static_cast<uint64_t>(offset_) + record_.size;
+    AddDetail("overrun", absl::StrFormat("offset + access size - size = %d + %d - %d = %d bytes",
+                                         offset_, record_.size, extent_, reach - extent_));
+    if (site_.dynamic_shared) HintAtDynamicSize(reach);
+    return absl::StrCat(Counted(reach - extent_, "byte"), " past the end of ", Target());
+  }
+
+  void HintAtDynamicSize(uint64_t reach) {
+    const uint64_t given = record_.dynamic_shared_bytes;
+    if (given == 0) {
+      Hint("The launch gives no dynamic shared memory: pass its size in bytes.");
+    } else if (record_.size > 1 && reach <= given * record_.size) {
+      Hint(absl::StrFormat(
+          "If %d is a count of %d-byte elements, the launch needs it in bytes: %d * %d = %d.",
+          given, record_.size, given, record_.size, given * record_.size));
+    }
+  }
+
+  std::string ExplainMisalignment() {
+    // Bulk copies and matrix loads span more than they are aligned to.
+    const uint64_t alignment = uint64_t{1} << __builtin_ctzll(record_.address | uint64_t{1} << 63);
+    return absl::StrFormat("%s at %#x, which is aligned to only %s", Counted(record_.size, "byte"),
+                           record_.address, Counted(alignment, "byte"));
+  }
+
+  std::string ExplainWildPointer() {
+    if (record_.stopped != 0) AddDetail("effect", "the device faulted; CUDA is unusable from here");
+    if (record_.address < kNullPageBytes || (site_.root_offset && record_.root == 0)) {
+      return absl::StrFormat("through a null pointer, at %#x", record_.address);
+    }
+    if (IsReadable(reinterpret_cast<void*>(record_.address), 1).value_or(false)) {
+      Hint("Pass a copy in device memory, or use managed or pinned memory.");
+      return absl::StrFormat("host memory that the device cannot reach, at %#x", record_.address);
+    }
+    return absl::StrFormat("%#x, which is in no allocation", record_.address);
+  }
+
+  const FailedAccess& access_;
+  const instrument::Record& record_;
+  const AccessSite& site_;
+  const int64_t offset_;
+  const uint64_t extent_;
+  Finding finding_;
+};
+
+}  // namespace
+
+std::optional<FailedAccess> Interpret(const instrument::Record& record) {
+  const std::optional<LaunchSite> launch = LaunchSiteOf(record.tag);
+  if (!launch) return std::nullopt;
+  const std::vector<AccessSite>& sites = SitesOf(*launch->module);
+  if (record.site >= sites.size()) return std::nullopt;
+  return FailedAccess{record, *launch, sites[record.site]};
+}
+
+Site SiteOf(const FailedAccess& access) {
+  return {KindOf(access), access.launch.stack,
+          absl::HashOf(access.launch.kernel, access.record.site, access.record.verdict)};
+}
+
+Finding Describe(const FailedAccess& access) { return Description(access).Build(); }
+
+std::string DescribeStop(const FailedAccess& access) {
+  return absl::StrCat("stopped ", NameWithoutSignature(access.launch.kernel->name),
+                      ", which kept failing at one access; CUDA is unusable from here");
+}
+
+bool IsRecursive(CUfunction function) {
+  const KernelChecks kernel = FindKernel(function);
+  return kernel.layout != nullptr && kernel.layout->recursive;
+}
+
+std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset) {
+  const KernelChecks kernel = FindKernel(function);
+  if (kernel.layout == nullptr) return std::nullopt;
+  const std::vector<AccessSite>& sites = SitesOf(*kernel.module);
+  for (const uint32_t site : kernel.layout->sites) {
+    if (sites[site].root_offset == offset) return KernelAt(*kernel.layout, sites[site]);
+  }
+  return std::nullopt;
+}
+
+}  // namespace cudaguard

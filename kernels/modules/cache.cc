@@ -1,0 +1,116 @@
+#include "kernels/modules/cache.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/input.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Marks our files, finished or not, since the folder may hold the user's too.
+constexpr absl::string_view kExtension = ".cudaguard-module";
+
+// The first line of an entry: the format's version and a checksum.
+std::string HeaderFor(const std::string& key, absl::string_view contents) {
+  return absl::StrCat("cudaguard cache 1 ", Digest({key, contents}), "\n");
+}
+
+bool WriteAndClose(int descriptor, absl::string_view header, absl::string_view contents) {
+  FILE* file = fdopen(descriptor, "w");
+  if (file == nullptr) return false;
+  const bool written = fwrite(header.data(), 1, header.size(), file) == header.size() &&
+                       fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+  return fclose(file) == 0 && written;
+}
+
+}  // namespace
+
+std::string Digest(const std::vector<absl::string_view>& inputs) {
+  std::vector<XXH128_hash_t> hashes;
+  for (const absl::string_view input : inputs) {
+    hashes.push_back(XXH3_128bits(input.data(), input.size()));
+  }
+  const XXH128_hash_t hash = XXH3_128bits(hashes.data(), hashes.size() * sizeof(XXH128_hash_t));
+  return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
+
+std::string Cache::PathOf(const std::string& key) const {
+  return absl::StrCat(folder_, "/", key, kExtension);
+}
+
+std::optional<std::string> Cache::Load(const std::string& key) const {
+  std::string entry;
+  try {
+    entry = ReadFile(PathOf(key), most_bytes_);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  const size_t header_size = entry.find('\n') + 1;
+  const absl::string_view whole = entry;
+  if (whole.substr(0, header_size) != HeaderFor(key, whole.substr(header_size))) {
+    return std::nullopt;
+  }
+  utimensat(AT_FDCWD, PathOf(key).c_str(), nullptr, 0);
+  entry.erase(0, header_size);
+  return entry;
+}
+
+bool Cache::Store(const std::string& key, absl::string_view contents) const {
+  const std::string header = HeaderFor(key, contents);
+  if (header.size() + contents.size() > most_bytes_) return true;
+  std::error_code ignored;
+  // Entries are code that will run, so a folder we make is the user's alone.
+  if (fs::create_directories(folder_, ignored)) chmod(folder_.c_str(), S_IRWXU);
+
+  // Readers see an entry whole or not at all.
+  std::string draft = PathOf(key) + ".XXXXXX";
+  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
+  if (descriptor < 0) return false;
+  const bool stored = WriteAndClose(descriptor, header, contents) &&
+                      rename(draft.c_str(), PathOf(key).c_str()) == 0;
+  // A draft that is gone was evicted by another process, which is no failure.
+  const bool failed = !stored && unlink(draft.c_str()) == 0;
+  Evict();
+  return !failed;
+}
+
+void Cache::Evict() const {
+  struct File {
+    std::pair<time_t, long> used;
+    uint64_t size;
+    std::string path;
+  };
+  std::vector<File> files;
+  uint64_t total = 0;
+  std::error_code error;
+  for (fs::directory_iterator next(folder_, error), end; !error && next != end;
+       next.increment(error)) {
+    struct stat status {};
+    if (!absl::StrContains(next->path().filename().native(), kExtension) ||
+        lstat(next->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+      continue;
+    }
+    files.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                     static_cast<uint64_t>(status.st_size),
+                     next->path()});
+    total += files.back().size;
+  }
+  std::ranges::sort(files, {}, &File::used);
+  for (auto file = files.begin(); total > most_bytes_; total -= file++->size) {
+    unlink(file->path.c_str());
+  }
+}
+
+}  // namespace cudaguard::instrument

@@ -1,0 +1,97 @@
+#include "kernels/modules/checked_module.h"
+
+#include <zstd.h>
+
+#include <mutex>
+#include <new>
+#include <nlohmann/json.hpp>
+
+#include "base/immortal.h"
+#include "instrument/binary/raw_bytes.h"
+
+using nlohmann::json;
+
+template <>
+struct nlohmann::adl_serializer<std::optional<uint32_t>> {
+  static void to_json(json& out, std::optional<uint32_t> value) {
+    if (value) out = *value;
+  }
+  static void from_json(const json& in, std::optional<uint32_t>& value) {
+    if (!in.is_null()) value = in.get<uint32_t>();
+  }
+};
+
+template <>
+struct nlohmann::adl_serializer<std::vector<uint8_t>> {
+  static void to_json(json& out, const std::vector<uint8_t>& bytes) { out = json::binary(bytes); }
+  static void from_json(const json& in, std::vector<uint8_t>& bytes) { bytes = in.get_binary(); }
+};
+
+namespace cudaguard {
+namespace instrument {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceLocation, function, file, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, variable, dynamic_shared,
+                                   root_offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, root, low, high, alignment, remainder, scale,
+                                   index_is_signed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
+                                   limits, sites, unchecked_instructions, uses_table, recursive)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelResources, registers, stack_bytes)
+
+}  // namespace instrument
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, reason, detail)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, gap, checked, skipped, originals, globals,
+                                   packed_sites)
+
+std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites) {
+  const std::vector<uint8_t> plain = json::to_cbor(json(sites));
+  std::vector<uint8_t> packed(ZSTD_compressBound(plain.size()));
+  const size_t size =
+      ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), ZSTD_CLEVEL_DEFAULT);
+  if (ZSTD_isError(size)) throw std::bad_alloc();
+  packed.resize(size);
+  return packed;
+}
+
+const std::vector<instrument::AccessSite>& SitesOf(const CheckedModule& module) {
+  struct Unpacked {
+    std::mutex mutex;
+    std::map<const CheckedModule*, std::vector<instrument::AccessSite>> by_module;
+  };
+  auto& unpacked = Immortal<Unpacked>();
+  const std::lock_guard lock(unpacked.mutex);
+  const auto [entry, is_new] = unpacked.by_module.try_emplace(&module);
+  if (is_new) {
+    const std::vector<uint8_t>& packed = module.packed_sites;
+    std::vector<uint8_t> plain(ZSTD_getFrameContentSize(packed.data(), packed.size()));
+    ZSTD_decompress(plain.data(), plain.size(), packed.data(), packed.size());
+    json::from_cbor(plain).get_to(entry->second);
+  }
+  return entry->second;
+}
+
+// The description's size, the description, and the cubin as it is.
+std::string Serialize(const BuiltModule& built) {
+  const std::vector<uint8_t> description = json::to_cbor(json(built.module));
+  std::string bytes(instrument::BytesOf(uint64_t{description.size()}));
+  bytes.append(description.begin(), description.end());
+  return bytes += built.cubin;
+}
+
+std::optional<BuiltModule> Deserialize(std::string bytes) {
+  const auto size = instrument::ReadAt<uint64_t>(bytes, 0);
+  const auto description = size ? instrument::Slice(bytes, sizeof(*size), *size) : std::nullopt;
+  if (!description) return std::nullopt;
+  try {
+    const std::vector<uint8_t> cbor(description->begin(), description->end());
+    return BuiltModule{json::from_cbor(cbor).get<CheckedModule>(),
+                       std::move(bytes.erase(0, sizeof(*size) + *size))};
+  } catch (const json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace cudaguard

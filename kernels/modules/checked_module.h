@@ -1,0 +1,46 @@
+// What adding checks to a module yields, and its form in the cache.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "instrument/binary/cubin.h"
+#include "instrument/rewriter.h"
+#include "kernels/modules/gaps.h"
+
+namespace cudaguard {
+
+// Everything but the code. Findings may arrive after an unload, so one in use is never destroyed.
+struct CheckedModule {
+  Gap gap;  // If set, the whole module runs unchanged.
+  std::map<std::string, instrument::KernelLayout> checked;  // By mangled name, like `skipped`.
+  std::map<std::string, Gap> skipped;
+  std::map<std::string, instrument::KernelResources> originals;  // What each took without checks.
+  std::vector<std::string> globals;
+  // Needed only for a finding, and megabytes unless compressed. KernelLayout::sites index it.
+  std::vector<uint8_t> packed_sites;
+};
+
+struct BuiltModule {
+  CheckedModule module;
+  std::string cubin;
+};
+
+// Of the parameter that holds byte `offset` of the kernel's packed parameters.
+inline size_t ParameterIndex(const instrument::KernelLayout& kernel, uint32_t offset) {
+  const auto after = std::ranges::upper_bound(kernel.parameters, offset, {},
+                                              &instrument::KernelLayout::Parameter::offset);
+  return after - kernel.parameters.begin() - 1;
+}
+
+std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites);
+// Unpacks them on first use. Thread-safe.
+const std::vector<instrument::AccessSite>& SitesOf(const CheckedModule& module);
+
+std::string Serialize(const BuiltModule& built);
+std::optional<BuiltModule> Deserialize(std::string bytes);
+
+}  // namespace cudaguard

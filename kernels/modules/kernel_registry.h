@@ -1,0 +1,60 @@
+// Knows which kernel and which module each of the driver's handles stands for. Thread-safe.
+//
+// A checked kernel takes one more parameter, so launching one unrecognised would crash. Handles
+// that came by a route without a hook are therefore traced back through the driver.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "kernels/modules/checked_module.h"
+#include "shadow/allocation.h"
+
+namespace cudaguard {
+
+// A CUmodule or CUlibrary that is loaded.
+struct LoadedModule {
+  const CheckedModule* checked = nullptr;  // Never destroyed. Null if the original was loaded.
+  Gap gap;                                 // Why it was.
+  std::string origin;                      // The binary or file it came from, if known.
+  std::string cubin;                       // The driver may read it until the unload.
+  void* handle = nullptr;
+  bool is_library = false;
+};
+
+struct KernelChecks {
+  const CheckedModule* module = nullptr;
+  const instrument::KernelLayout* layout = nullptr;  // Null if it runs unchanged.
+  // For launches without checks, or with only some; null if there is nothing to say.
+  std::atomic<uint64_t>* gap = nullptr;
+};
+
+void RegisterModule(std::shared_ptr<const LoadedModule> module);
+// Takes a CUmodule or CUlibrary, or a library's CUmodule. Null if unknown.
+std::shared_ptr<const LoadedModule> FindModule(void* handle);
+// Forgets its kernels and variables too.
+void UnregisterModule(const LoadedModule& module);
+
+// `handle` is the kernel `name` of the module or library `owner`.
+void RegisterKernel(void* handle, void* owner, const char* name);
+// `handle` stands, in the current context, for the library or CUkernel `original`.
+void RegisterAlias(void* handle, void* original);
+// Puts a variable of `owner` into the shadow table.
+void RegisterVariable(void* owner, uint64_t address, uint64_t size, const char* api);
+
+// Takes a CUfunction or CUkernel.
+KernelChecks FindKernel(void* handle);
+
+// Registers all variables of that kernel's module, once for each context.
+void RegisterVariablesBeside(void* kernel);
+
+void ForgetHandles(CUcontext context);
+
+// Changes whenever a handle may have come to mean something else.
+inline std::atomic<uint64_t> registry_version{1};
+
+}  // namespace cudaguard

@@ -1,0 +1,293 @@
+#include "kernels/modules/module_builder.h"
+
+#include <algorithm>
+#include <deque>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/options.h"
+#include "instrument/binary/cubin.h"
+#include "instrument/bounds/register_limit.h"
+#include "kernels/modules/driver_compiler.h"
+#include "report/suppressions.h"
+#include "stacks/stack_depot.h"
+
+namespace cudaguard {
+namespace {
+
+using instrument::Cubin;
+using instrument::Keep;
+using instrument::KernelResources;
+using instrument::SourcePart;
+using instrument::Sources;
+
+constexpr absl::string_view kRegisterOption = "--maxrregcount=";
+// The driver's own part of shared memory, which a cubin may count in even for a kernel without any.
+constexpr uint64_t kReservedShared = 1024;
+constexpr int kMostSplits = 12;
+
+BuiltModule Unchanged(GapReason reason, std::string detail = "") {
+  return {.module = {.gap = {reason, std::move(detail)}}};
+}
+
+Compiled Compile(const Sources& sources, const std::atomic<bool>& cancelled) {
+  if (!sources.relocatable) {
+    return Assemble(sources.parts.front().ptx, sources.parts.front().options, cancelled);
+  }
+  std::vector<std::string> objects;
+  for (const SourcePart& part : sources.parts) {
+    std::vector<std::string> options = part.options;
+    options.emplace_back("--compile-only");
+    Compiled object =
+        part.ptx.empty() ? Compiled{.cubin = part.cubin} : Assemble(part.ptx, options, cancelled);
+    if (object.cubin.empty()) return object;
+    objects.push_back(std::move(object.cubin));
+  }
+  return cancelled ? Compiled() : Link(std::move(objects));
+}
+
+Compiled CompileOriginal(Sources sources, const std::atomic<bool>& cancelled) {
+  for (SourcePart& part : sources.parts) {
+    if (part.unoptimised) part.options.emplace_back("--opt-level=0");
+  }
+  return Compile(sources, cancelled);
+}
+
+bool Mentions(const Sources& sources, absl::string_view word) {
+  return std::ranges::any_of(sources.parts, [&](const SourcePart& part) {
+    const auto mentions = [&](const std::string& text) { return absl::StrContains(text, word); };
+    return mentions(part.ptx) || std::ranges::any_of(part.options, mentions);
+  });
+}
+
+bool LaunchesFromDevice(const Cubin::Symbol& symbol) {
+  return absl::StartsWith(symbol.name, "cudaLaunchDevice") ||
+         absl::StartsWith(symbol.name, "__cudaCDP2LaunchDevice");
+}
+
+class Builder {
+ public:
+  Builder(const Sources& sources, const Cubin& original, const std::atomic<bool>& cancelled)
+      : sources_(sources), original_(original), cancelled_(cancelled) {
+    // A grid-wide barrier reads %envreg, and a cap on registers is set for occupancy's sake. In a
+    // link, a caller's launch bounds hold for functions that are compiled without knowing them.
+    const bool keeps_occupancy =
+        sources.relocatable || Mentions(sources, "%envreg") || Mentions(sources, kRegisterOption);
+    const bool keeps_count = Mentions(sources, "setmaxnreg");
+    for (const auto& [name, resources] : originals_) {
+      KernelResources& limit = limits_[name] = resources;
+      if (keeps_count) continue;
+      limit.registers = instrument::RegisterLimit(
+          resources.registers, keeps_occupancy ? Keep::kOccupancy : Keep::kBlockSize);
+    }
+  }
+
+  BuiltModule Build() {
+    // The rewriter cannot see it in an object without PTX, and such a launch lacks our parameter.
+    if (std::ranges::any_of(original_.symbols(), LaunchesFromDevice)) {
+      return Unchanged(GapReason::kUnsupportedPtx, "it launches kernels from the device");
+    }
+    for (const auto& [name, limit] : limits_) {
+      if (IsSelected(name, GetOptions().kernels, GetOptions().skip_kernels)) continue;
+      left_out_[name] = {GapReason::kNotSelected};
+    }
+    // Each further round leaves out the kernels that were at fault in the one before.
+    for (;;) {
+      const size_t left_out_before = left_out_.size();
+      BuiltModule built = Attempt();
+      if (built.module.gap.reason == GapReason::kCompileFailed) LeaveOutCulprits(built.module.gap);
+      if (left_out_.size() == left_out_before) return built;
+    }
+  }
+
+ private:
+  // The compiler seldom says which kernel it failed on, so they are tried in halves.
+  void LeaveOutCulprits(const Gap& failure) {
+    std::vector<std::string> kernels;
+    for (const auto& [name, limit] : limits_) {
+      if (!left_out_.contains(name)) kernels.push_back(name);
+    }
+    std::map<std::string, Gap> culprits;
+    std::deque<std::span<const std::string>> failing = {kernels};
+    for (int splits = 0; !failing.empty(); failing.pop_front()) {
+      const std::span<const std::string> group = failing.front();
+      if (group.size() == 1 || ++splits > kMostSplits) {
+        for (const std::string& name : group) culprits[name] = failure;
+        continue;
+      }
+      for (const auto half : {group.first(group.size() / 2), group.subspan(group.size() / 2)}) {
+        if (!CompilesWithOnly(half)) failing.push_back(half);
+      }
+    }
+    if (culprits.size() < kernels.size()) left_out_.merge(culprits);
+  }
+
+  bool CompilesWithOnly(std::span<const std::string> kernels) const {
+    Builder trial = *this;
+    for (const auto& [name, limit] : limits_) {
+      if (!std::ranges::binary_search(kernels, name))
+        trial.left_out_[name] = {GapReason::kNotSelected};
+    }
+    return !cancelled_ && trial.Attempt().module.gap.reason != GapReason::kCompileFailed;
+  }
+
+  BuiltModule Attempt() {
+    CheckedModule module;
+    Sources rewritten{.parts = sources_.parts, .relocatable = sources_.relocatable};
+    std::vector<instrument::AccessSite> sites;
+    for (SourcePart& part : rewritten.parts) {
+      if (part.ptx.empty()) continue;
+      const std::string error = RewritePart(part, module, sites);
+      if (!error.empty()) return Unchanged(GapReason::kUnsupportedPtx, error);
+    }
+    if (module.checked.empty()) return {.module = std::move(module)};
+    module.originals = originals_;
+    module.packed_sites = PackSites(sites);
+
+    Compiled compiled = Compile(rewritten, cancelled_);
+    if (compiled.cubin.empty()) return Unchanged(GapReason::kCompileFailed, compiled.error);
+    if (Gap gap = Compare(Cubin(compiled.cubin))) return {.module = {.gap = std::move(gap)}};
+    return {std::move(module), std::move(compiled.cubin)};
+  }
+
+  // Returns the rewriter's error, if any.
+  std::string RewritePart(SourcePart& part, CheckedModule& module,
+                          std::vector<instrument::AccessSite>& sites) const {
+    const auto first_site = static_cast<uint32_t>(sites.size());
+    instrument::RewrittenModule result = instrument::Rewrite(
+        part.ptx, {.wants_kernel = [&](const std::string& name) { return !GapOf(name); },
+                   .register_limit =
+                       [&](const std::string& name) {
+                         return limits_.contains(name) ? limits_.at(name).registers : 0;
+                       },
+                   .original_registers =
+                       [&](const std::string& name) {
+                         return originals_.contains(name) ? originals_.at(name).registers : 0;
+                       },
+                   .parameter_base =
+                       [&](const std::string& name) {
+                         return originals_.contains(name) ? originals_.at(name).parameter_base : 0;
+                       },
+                   .relocatable = sources_.relocatable,
+                   .first_site = first_site});
+    if (!result.error.empty()) return result.error;
+
+    part.ptx = std::move(result.ptx);
+    if (sources_.relocatable) CapFunctionRegisters(part.options);
+    std::ranges::move(result.sites, std::back_inserter(sites));
+    for (instrument::GlobalVariable& global : result.globals) {
+      module.globals.push_back(std::move(global.name));
+    }
+    for (instrument::KernelLayout& kernel : result.kernels) {
+      // The linker keeps any one of a template's copies, so they must all take the same parameters.
+      if (module.checked.contains(kernel.name) || module.skipped.contains(kernel.name)) {
+        if (AgreesWithEarlierCopy(module, kernel)) continue;
+        return absl::StrCat("the objects' copies of ", kernel.name, " differ");
+      }
+      for (uint32_t& site : kernel.sites) site += first_site;
+      if (kernel.skipped_because.empty()) {
+        module.checked[kernel.name] = kernel;
+      } else {
+        const Gap gap = GapOf(kernel.name);
+        module.skipped[kernel.name] =
+            gap ? gap : Gap{GapReason::kUnsupportedPtx, kernel.skipped_because};
+      }
+    }
+    return "";
+  }
+
+  static bool AgreesWithEarlierCopy(const CheckedModule& module,
+                                    const instrument::KernelLayout& kernel) {
+    const auto earlier = module.checked.find(kernel.name);
+    if (earlier == module.checked.end()) return !kernel.skipped_because.empty();
+    return kernel.skipped_because.empty() && earlier->second.root_offsets == kernel.root_offsets &&
+           earlier->second.limits == kernel.limits;
+  }
+
+  // Kernels that the original link dropped are not worth checking either.
+  Gap GapOf(const std::string& kernel) const {
+    if (!limits_.contains(kernel)) return {GapReason::kNotSelected};
+    const auto found = left_out_.find(kernel);
+    return found != left_out_.end() ? found->second : Gap();
+  }
+
+  // Any kernel may call any function, so the tightest limit holds for them all.
+  void CapFunctionRegisters(std::vector<std::string>& options) const {
+    uint32_t registers = UINT8_MAX;
+    for (const auto& [name, limit] : limits_) registers = std::min(registers, limit.registers);
+    std::erase_if(options,
+                  [](const auto& text) { return absl::StartsWith(text, kRegisterOption); });
+    options.push_back(absl::StrCat(kRegisterOption, registers));
+  }
+
+  // Set if `checked` cannot stand in for the original. Leaves out the kernels that are to blame.
+  Gap Compare(const Cubin& checked) {
+    const std::map<std::string, uint64_t> variables = checked.Variables();
+    for (const auto& [name, size] : original_.Variables()) {
+      // Names with a $ or __ are the compiler's own, and need not come out the same.
+      if (absl::StrContains(name, '$') || absl::StartsWith(name, "__")) continue;
+      const auto found = variables.find(name);
+      if (found == variables.end() || found->second != size) return Lacks(name);
+    }
+    const std::map<std::string, KernelResources> kernels = checked.Kernels();
+    Gap gap;
+    for (const auto& [name, limit] : limits_) {
+      const auto found = kernels.find(name);
+      if (found == kernels.end()) return Lacks(name);
+      if (found->second.registers > limit.registers ||
+          found->second.static_shared_bytes >
+              std::max(limit.static_shared_bytes, kReservedShared)) {
+        left_out_.try_emplace(name, gap = {GapReason::kLaunchLimits});
+      }
+    }
+    return gap;
+  }
+
+  static Gap Lacks(const std::string& symbol) {
+    return {GapReason::kNoPtx, absl::StrCat("what there is lacks ", Demangle(symbol))};
+  }
+
+  const Sources& sources_;
+  const Cubin& original_;
+  const std::map<std::string, KernelResources> originals_ = original_.Kernels();
+  const std::atomic<bool>& cancelled_;
+  std::map<std::string, KernelResources> limits_;  // Of each kernel of the original.
+  std::map<std::string, Gap> left_out_;
+};
+
+}  // namespace
+
+BuiltModule BuildCheckedModule(const Sources& sources, const std::atomic<bool>& cancelled) {
+  // Where the driver would compile PTX, only doing the same tells what the original needs.
+  Compiled original = sources.original.empty() ? CompileOriginal(sources, cancelled)
+                                               : Compiled{.cubin = sources.original};
+  if (original.cubin.empty()) return Unchanged(GapReason::kCompileFailed, original.error);
+  return Builder(sources, Cubin(std::move(original.cubin)), cancelled).Build();
+}
+
+bool IsSelected(const std::string& mangled, const std::string& wanted, const std::string& skipped) {
+  if (wanted.empty() && skipped.empty()) return true;
+  const std::string name = NameWithoutSignature(mangled);
+  const std::string spellings[] = {mangled, Demangle(mangled), name,
+                                   name.substr(0, name.find('<'))};
+  // The demangler's spaces, as in f<a, b>, are not something to get right by hand.
+  const auto squeezed = [](absl::string_view text) {
+    std::string letters(text);
+    std::erase_if(letters, absl::ascii_isspace);
+    return letters;
+  };
+  const auto matches = [&](const std::string& globs) {
+    for (const absl::string_view glob : absl::StrSplit(globs, '|')) {
+      for (const std::string& spelling : spellings) {
+        if (GlobMatches(squeezed(glob), squeezed(spelling))) return true;
+      }
+    }
+    return false;
+  };
+  return (wanted.empty() || matches(wanted)) && !matches(skipped);
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,145 @@
+#include "kernels/modules/module_loader.h"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "base/driver/driver.h"
+#include "base/input.h"
+#include "base/loader.h"
+#include "base/options.h"
+#include "kernels/context_runtime.h"
+#include "kernels/modules/kernel_registry.h"
+#include "kernels/modules/module_store.h"
+#include "kernels/modules/program_links.h"
+#include "stacks/stack_depot.h"
+
+namespace cudaguard {
+namespace {
+
+using instrument::Image;
+
+bool IsSet(const char* variable) { return absl::NullSafeStringView(std::getenv(variable)) == "1"; }
+
+// A module is for the current context's GPU, a library for all of them.
+std::vector<CUdevice> DevicesFor(const LoadRequest& request) {
+  CUdevice device = 0;
+  if (!request.is_library) {
+    if (CUDAGUARD_DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS) return {};
+    return {device};
+  }
+  int count = 0;
+  CUDAGUARD_DRIVER(cuDeviceGetCount)(&count);
+  std::vector<CUdevice> devices;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (CUDAGUARD_DRIVER(cuDeviceGet)(&device, ordinal) == CUDA_SUCCESS) devices.push_back(device);
+  }
+  return devices;
+}
+
+Gap ChooseGpu(const LoadRequest& request, instrument::Gpu& gpu) {
+  std::set<uint32_t> architectures;
+  for (const CUdevice device : DevicesFor(request)) {
+    if (!SupportsInlineChecks(device)) return {GapReason::kUnsupportedDriver, "mapped host memory"};
+    architectures.insert(ComputeCapabilityOf(device));
+  }
+  if (architectures.size() != 1) return {GapReason::kMixedGpus};
+  gpu = {*architectures.begin(), IsSet("CUDA_FORCE_PTX_JIT")};
+  return {};
+}
+
+// Under whatever name: its overruns are not the program's, and `pad` has to cure them.
+bool IsCublas(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  const void* sgemm = library != nullptr ? RealDlsym(library, "cublasSgemm_v2") : nullptr;
+  if (library != nullptr) dlclose(library);
+  dlerror();
+  return sgemm != nullptr && ModulePathOf(sgemm) == path;
+}
+
+// Fills in `module`: its checked form, or why there is none.
+Gap Prepare(const LoadRequest& request, LoadedModule& module) {
+  if (!GetOptions().inline_checks) return {GapReason::kSwitchedOff};
+  module.origin = request.path != nullptr ? request.path : ModulePathOf(request.image);
+  // Code outside any binary may be what a library has just unpacked or generated.
+  const bool in_binary = request.path == nullptr && !module.origin.empty();
+  if (in_binary ? IsNvidiaLibrary(module.origin) || IsCublas(module.origin)
+                : PassesThroughNvidiaLibrary(CaptureStack())) {
+    return {GapReason::kNvidiaLibrary};
+  }
+
+  std::optional<Image> image;
+  const std::optional<std::string> file = ReadCodeFile(request.path);
+  if (request.path == nullptr) {
+    image = instrument::ReadImageAt(request.image);
+  } else if (auto program = file ? instrument::ReadAlternatives(*file) : std::nullopt) {
+    image = {.program = std::move(*program)};
+  }
+  if (!image) return {GapReason::kUnreadableImage};
+  const std::shared_ptr<const LinkInputs> link_inputs = AddLinkInputs(*image);
+
+  instrument::Gpu gpu;
+  if (Gap gap = ChooseGpu(request, gpu)) return gap;
+  if (!MayHaveSources(*image, gpu)) return {GapReason::kNoPtx};
+
+  // The program's options count only where the driver would compile.
+  std::string options;
+  const instrument::Code* picked = PickCode(image->program, gpu);
+  if (picked != nullptr && picked->kind == instrument::CodeKind::kPtx) {
+    if (IsSet("CUDA_DISABLE_PTX_JIT")) return {GapReason::kUnsupportedDriver, "PTX is disabled"};
+    options = absl::StrCat(picked->assembler_options, request.assembler_options);
+    image->program[picked - image->program.data()].assembler_options = options;
+  }
+
+  StoredModule stored = GetCheckedModule({*image, gpu, module.origin});
+  if (stored.module->gap) return stored.module->gap;
+  module.checked = stored.module;
+  module.cubin = std::move(stored.cubin);
+  return {};
+}
+
+}  // namespace
+
+CUresult LoadWithChecks(const LoadRequest& request,
+                        absl::FunctionRef<CUresult(const void*, void*&)> load) {
+  const auto module = std::make_shared<LoadedModule>();
+  module->is_library = request.is_library;
+  try {
+    module->gap = Prepare(request, *module);
+  } catch (const std::exception& error) {
+    module->gap = {GapReason::kCompileFailed, error.what()};
+  }
+
+  if (!module->cubin.empty()) {
+    const CUresult result = load(module->cubin.data(), module->handle);
+    if (result == CUDA_SUCCESS) {
+      // Setting up may wait for the device, which the program expects of a load but not of a
+      // launch.
+      if (const CUcontext context = CurrentContext()) ContextRuntime::Of(context);
+      RegisterModule(module);
+      return result;
+    }
+    *module = {.gap = {GapReason::kCompileFailed, ErrorName(result)},
+               .origin = module->origin,
+               .is_library = request.is_library};
+  }
+  const CUresult result = load(nullptr, module->handle);
+  if (result == CUDA_SUCCESS) RegisterModule(module);
+  return result;
+}
+
+std::optional<std::string> ReadCodeFile(const char* path) {
+  constexpr uint64_t kLargestFile = uint64_t{1} << 31;
+  struct stat status {};
+  if (path == nullptr || stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  try {
+    return ReadFile(path, kLargestFile);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,172 @@
+#include "kernels/modules/module_store.h"
+
+#include <link.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <future>
+#include <mutex>
+#include <span>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/driver/driver.h"
+#include "base/immortal.h"
+#include "base/loader.h"
+#include "base/options.h"
+#include "kernels/modules/cache.h"
+#include "kernels/modules/driver_compiler.h"
+#include "kernels/modules/module_builder.h"
+#include "kernels/modules/static_libraries.h"
+#include "report/reporter.h"
+
+extern "C" const ElfW(Ehdr) __ehdr_start;
+
+namespace cudaguard {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Duration = std::chrono::duration<double>;
+
+constexpr std::chrono::seconds kFirstProgressAfter{5};
+constexpr std::chrono::seconds kProgressEvery{20};
+
+std::string CacheFolder() {
+  if (!GetOptions().cache_dir.pattern.empty()) return ExpandPath(GetOptions().cache_dir);
+  const char* caches = std::getenv("XDG_CACHE_HOME");
+  if (caches != nullptr && caches[0] == '/') return absl::StrCat(caches, "/cudaguard");
+  return absl::StrCat(absl::NullSafeStringView(std::getenv("HOME")), "/.cache/cudaguard");
+}
+
+// Our own ELF notes, which hold the build id.
+std::string OwnBuild() {
+  const char* base = reinterpret_cast<const char*>(&__ehdr_start);
+  std::string notes = CUDAGUARD_VERSION;
+  for (const auto& segment :
+       std::span(reinterpret_cast<const ElfW(Phdr)*>(base + __ehdr_start.e_phoff),
+                 __ehdr_start.e_phnum)) {
+    if (segment.p_type == PT_NOTE) notes.append(base + segment.p_vaddr, segment.p_memsz);
+  }
+  return notes;
+}
+
+// The API version, and the library's real name, which ends in the release.
+std::string DriverRelease() {
+  int version = 0;
+  CUDAGUARD_DRIVER(cuDriverGetVersion)(&version);
+  char path[PATH_MAX] = {};
+  const bool found = realpath(ModulePathOf(FindDriverFunction("cuInit")).c_str(), path) != nullptr;
+  return absl::StrCat(version, found ? std::strrchr(path, '/') : "");
+}
+
+struct Setting {
+  const instrument::Cache cache{CacheFolder(), GetOptions().cache_size.bytes};
+  const std::string digest = instrument::Digest(
+      {OwnBuild(), DriverRelease(), GetOptions().kernels, GetOptions().skip_kernels});
+};
+
+std::string KeyOf(const ModuleRequest& request) {
+  std::string shape = absl::StrCat(request.gpu.sm, request.gpu.ignores_machine_code ? "jit" : "");
+  std::vector<absl::string_view> inputs = {Immortal<Setting>().digest};
+  const auto add = [&](const instrument::Alternatives& alternatives) {
+    const instrument::Code* picked = PickCode(alternatives, request.gpu);
+    for (const instrument::Code& code : alternatives) {
+      absl::StrAppend(&shape, " ", static_cast<int>(code.kind), ".", code.sm, ".",
+                      static_cast<int>(code.portability));
+      if (&code != picked && code.kind != instrument::CodeKind::kPtx) continue;
+      inputs.insert(inputs.end(), {code.stored, code.assembler_options});
+    }
+    shape += ';';
+  };
+  add(request.image.program);
+  for (const instrument::Alternatives& object : request.image.objects) add(object);
+  inputs.insert(inputs.end(), request.image.archives.begin(), request.image.archives.end());
+  inputs.push_back(shape);
+  return instrument::Digest(inputs);
+}
+
+// The compiler runs on a thread of its own, so that the limit holds wherever it is stuck.
+BuiltModule BuildWithinLimit(instrument::Sources sources, const std::string& origin) {
+  const auto cancelled = std::make_shared<std::atomic<bool>>(false);
+  std::packaged_task<BuiltModule()> task(
+      [sources = std::move(sources), cancelled, context = CurrentContext()] {
+        const OwnCallScope scope(sources.relocatable ? context : nullptr);
+        return BuildCheckedModule(sources, *cancelled);
+      });
+  std::future<BuiltModule> built = task.get_future();
+  std::thread(std::move(task)).detach();
+
+  const Clock::time_point start = Clock::now();
+  const Duration limit(GetOptions().compile_limit.count);
+  for (Duration next = kFirstProgressAfter;; next += kProgressEvery) {
+    if (built.wait_until(start + std::min(next, limit)) == std::future_status::ready) {
+      return built.get();
+    }
+    if (next >= limit) break;
+    Notice(absl::StrCat("adding checks to ", origin.empty() ? "a module" : "kernels of " + origin,
+                        ": ", next.count(), " s of at most ", limit.count(),
+                        " (compile_limit); the result is cached"));
+  }
+  *cancelled = true;
+  return {.module = {.gap = {GapReason::kTooSlow, absl::StrCat("over ", limit.count(), " s")}}};
+}
+
+// Symbols are slow to read, so they are the last test. NVIDIA ships no line information.
+bool IsNvidias(const instrument::Sources& sources) {
+  const auto has_lines = [](const instrument::SourcePart& part) {
+    return absl::StrContains(part.ptx, ".file");
+  };
+  if (std::ranges::any_of(sources.parts, has_lines)) return false;
+  return PassesThroughStaticNvidiaLibrary(Symbolize(CaptureStack()).stack);
+}
+
+BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
+  const instrument::Cache& cache = Immortal<Setting>().cache;
+  // A module that was too slow is not tried again until the limit changes.
+  const std::string slow_key =
+      instrument::Digest({key, absl::StrCat(GetOptions().compile_limit.count)});
+  for (const std::string& candidate : {key, slow_key}) {
+    if (auto built = Deserialize(cache.Load(candidate).value_or(""))) return std::move(*built);
+  }
+
+  std::optional<instrument::Sources> sources = FindSources(request.image, request.gpu);
+  if (!sources) return {.module = {.gap = {GapReason::kNoPtx}}};
+  if (!HasDriverAssembler()) {
+    return {.module = {.gap = {GapReason::kUnsupportedDriver, "libnvidia-ptxjitcompiler.so.1"}}};
+  }
+
+  BuiltModule built = IsNvidias(*sources)
+                          ? BuiltModule{.module = {.gap = {GapReason::kNvidiaLibrary}}}
+                          : BuildWithinLimit(std::move(*sources), request.origin);
+  const GapReason reason = built.module.gap.reason;
+  // The compiler may have failed for a passing reason, such as a lack of memory.
+  if (reason == GapReason::kCompileFailed) return built;
+  static std::atomic<bool> warned;
+  if (!cache.Store(reason == GapReason::kTooSlow ? slow_key : key, Serialize(built)) &&
+      !warned.exchange(true)) {
+    Notice(absl::StrCat("cannot write to ", CacheFolder(),
+                        ", so kernels are compiled anew in each run; set cache_dir="));
+  }
+  return built;
+}
+
+}  // namespace
+
+StoredModule GetCheckedModule(const ModuleRequest& request) {
+  const std::string key = KeyOf(request);
+  BuiltModule built = LoadOrBuild(request, key);
+
+  // One description serves every load of a module, so that reloading it takes no more memory.
+  struct Descriptions {
+    std::mutex mutex;
+    std::map<std::pair<std::string, GapReason>, CheckedModule> by_key;
+  };
+  auto& descriptions = Immortal<Descriptions>();
+  const std::lock_guard lock(descriptions.mutex);
+  const GapReason reason = built.module.gap.reason;
+  const auto entry = descriptions.by_key.try_emplace({key, reason}, std::move(built.module)).first;
+  return {&entry->second, std::move(built.cubin)};
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,97 @@
+#include "kernels/node_checks.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/driver/driver.h"
+#include "base/immortal.h"
+#include "kernels/inline_checks.h"
+#include "kernels/mailboxes.h"
+
+namespace cudaguard {
+
+using instrument::NodeState;
+
+NodeChecks::NodeChecks(ContextRuntime& runtime, const LaunchSite& site)
+    : runtime_(runtime),
+      site_(site),
+      address_(runtime.address() != 0 ? runtime.NewNodeState() : 0),
+      looks_up_(site.kernel->uses_table) {}
+
+NodeChecks::~NodeChecks() {
+  if (address_ != 0) runtime_.DeleteNodeState(address_);
+}
+
+void NodeChecks::AddRoot(const Allocation* allocation) {
+  if (allocation == nullptr) {
+    looks_up_ = true;
+  } else if (allocation->kind != MemoryKind::kGraph && allocation->size != 0) {
+    roots_.push_back({allocation->address, allocation->end()});
+  }
+}
+
+// A pool block that was freed stays the graph's for as long as the memory under it lasts, and so
+// does memory that was mapped again in place.
+bool NodeChecks::AnyRootIsGone() const {
+  return std::ranges::any_of(roots_, [](const instrument::RootBounds& root) {
+    const std::optional<Allocation> now = Shadow().FindOuter(root.begin);
+    return !now || now->freed() || !now->Holds(root.begin, root.end - root.begin);
+  });
+}
+
+bool NodeChecks::PrepareReplay(Sequence sequence, StackId stack) {
+  if (site_.kernel->recursive) runtime_.MakeRoomForRecursion();
+  if (address_ == 0) return false;
+  runtime_.PrepareForLaunch(site_.kernel->uses_table);
+  NodeState next = state_;
+  if (state_.tag == 0 || stack != replay_stack_) {
+    next.tag = TagOf({site_.module, site_.kernel, stack, site_.stack});
+    replay_stack_ = stack;
+  }
+  const TableMirror& mirror = Mirror();
+  const uint64_t outer_version = mirror.outer_version();
+  if (std::exchange(outer_version_, outer_version) != outer_version) next.stale = AnyRootIsGone();
+
+  const uint64_t table_version = mirror.version();
+  const bool table_changed = std::exchange(table_version_, table_version) != table_version;
+  // Failing replays need sequences of their own, or they would be taken for one endless launch.
+  const bool needs_sequence = (table_changed && (looks_up_ || next.stale)) || AnyKernelHasFailed();
+  if (!needs_sequence && next.tag == state_.tag && next.stale == state_.stale) return false;
+  next.sequence = sequence;
+  state_ = next;
+  return true;
+}
+
+// The writes go on the replay's stream, since an earlier replay may still need the old states.
+void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUcontext context,
+                  CUstream stream, Sequence sequence, StackId stack) {
+  // The driver takes a copy this small without waiting for the stream.
+  constexpr size_t kMostStatesInOneCopy = 2048;
+  struct Replays {
+    std::mutex mutex;
+  };
+  std::vector<std::pair<uint64_t, NodeState>> changed;
+  {
+    const std::lock_guard lock(Immortal<Replays>().mutex);
+    for (const std::shared_ptr<NodeChecks>& node : nodes) {
+      if (node->PrepareReplay(sequence, stack))
+        changed.emplace_back(node->address(), node->state());
+    }
+  }
+  if (changed.empty()) return;
+
+  std::ranges::sort(changed, {}, &std::pair<uint64_t, NodeState>::first);
+  const OwnCallScope scope(context);
+  std::vector<NodeState> run;
+  for (auto next = changed.begin(); next != changed.end(); run.clear()) {
+    const uint64_t start = next->first;
+    for (; next != changed.end() && next->first == start + run.size() * sizeof(NodeState) &&
+           run.size() < kMostStatesInOneCopy;
+         ++next) {
+      run.push_back(next->second);
+    }
+    CUDAGUARD_DRIVER(cuMemcpyHtoDAsync)(start, run.data(), run.size() * sizeof(NodeState), stream);
+  }
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,1 @@
+cudaguard_part(stacks cudaguard_report bundled_unwind bundled_dw bundled_elf)

@@ -1,0 +1,151 @@
+#include "stacks/stack_depot.h"
+
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/strings/match.h"
+#include "base/immortal.h"
+#include "base/loader.h"
+#include "stacks/module_map.h"
+#include "stacks/python_stack.h"
+#include "stacks/stack_folding.h"
+#include "stacks/symbolizer.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr int kMostNativeFrames = 128;
+constexpr int kIdBits = 24;
+
+struct StoredStack {
+  std::vector<CodePlace> native;
+  std::vector<PythonFrame> python;
+  std::optional<bool> passes_through_nvidia;
+  std::vector<std::pair<const char*, bool>> passes_through;
+};
+
+template <typename T>
+uint64_t HashOf(std::span<T> items, uint64_t seed) {
+  return XXH3_64bits_withSeed(items.data(), items.size_bytes(), seed);
+}
+
+class Depot {
+ public:
+  StackId Intern(StoredStack stack) {
+    const uint64_t hash = HashOf(std::span(stack.native), HashOf(std::span(stack.python), 0));
+    const std::lock_guard lock(mutex_);
+    if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
+    if (bytes_ > kMostBytes) return kNoStack;
+    bytes_ +=
+        sizeof(stack) + std::span(stack.native).size_bytes() + std::span(stack.python).size_bytes();
+    stacks_.push_back(std::move(stack));
+    return ids_[hash] = static_cast<StackId>(stacks_.size() - 1);
+  }
+
+  StoredStack Get(StackId id) {
+    const std::lock_guard lock(mutex_);
+    return stacks_[id];
+  }
+
+  bool PassesThroughNvidiaLibrary(StackId id) {
+    const std::lock_guard lock(mutex_);
+    StoredStack& stack = stacks_[id];
+    if (!stack.passes_through_nvidia) {
+      stack.passes_through_nvidia = std::ranges::any_of(stack.native, [](CodePlace place) {
+        return IsNvidiaLibrary(UnnamedFrame(place).module);
+      });
+    }
+    return *stack.passes_through_nvidia;
+  }
+
+  bool PassesThrough(StackId id, const char* name) {
+    const std::lock_guard lock(mutex_);
+    StoredStack& stack = stacks_[id];
+    for (const auto& [asked, answer] : stack.passes_through) {
+      if (asked == name) return answer;
+    }
+    const bool answer = std::ranges::any_of(stack.native, [&](CodePlace place) {
+      return absl::StrContains(UnnamedFrame(place).module, name);
+    });
+    stack.passes_through.emplace_back(name, answer);
+    return answer;
+  }
+
+ private:
+  // Only recursion that keeps taking new paths gets this far.
+  static constexpr size_t kMostBytes = size_t{256} << 20;
+  static_assert(kMostBytes / sizeof(StoredStack) < size_t{1} << kIdBits);
+
+  std::mutex mutex_;
+  std::deque<StoredStack> stacks_{1};  // By id.
+  absl::btree_map<uint64_t, StackId> ids_;
+  size_t bytes_ = 0;
+};
+
+// Answers for stacks seen before without a lock. An entry is the top of the raw addresses' hash,
+// then the id.
+constinit std::array<std::atomic<uint64_t>, 1 << 16> recent_stacks{};
+
+Stack NameFrames(std::span<const CodePlace> places) {
+  struct Shared {
+    std::mutex mutex;
+    Symbolizer symbolizer = Symbolizer();
+  };
+  auto& [mutex, symbolizer] = Immortal<Shared>();
+  const std::lock_guard lock(mutex);
+  Stack stack;
+  for (const CodePlace place : places) {
+    const Frame frame = UnnamedFrame(place);
+    const Stack& named = IsOwnFrame(frame) ? Stack{frame} : symbolizer.Resolve(frame);
+    stack.insert(stack.end(), named.begin(), named.end());
+  }
+  return stack;
+}
+
+}  // namespace
+
+[[gnu::noinline]] StackId CaptureStack() {
+  const int program_errno = errno;
+  std::array<void*, kMostNativeFrames + 1> buffer;
+  const int depth = unw_backtrace(buffer.data(), buffer.size());
+  const auto callers = std::span(buffer).subspan(1, std::max(depth, 1) - 1);
+
+  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules()));
+  std::atomic<uint64_t>& recent = recent_stacks[hash % recent_stacks.size()];
+  uint64_t entry = recent.load(std::memory_order_acquire);
+  if (entry >> kIdBits != hash >> kIdBits) {
+    entry = hash >> kIdBits << kIdBits |
+            Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack()});
+    recent.store(entry, std::memory_order_release);
+  }
+  errno = program_errno;
+  return entry % (1 << kIdBits);
+}
+
+CallSite Symbolize(StackId id) {
+  const StoredStack stack = Immortal<Depot>().Get(id);
+  return FoldStack(WeavePythonFrames(NameFrames(stack.native), stack.python));
+}
+
+bool PassesThroughNvidiaLibrary(StackId id) {
+  return Immortal<Depot>().PassesThroughNvidiaLibrary(id);
+}
+
+bool PassesThrough(StackId id, const char* name) {
+  return Immortal<Depot>().PassesThrough(id, name);
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,1 @@
+cudaguard_unit_tests(calls cudaguard_calls)

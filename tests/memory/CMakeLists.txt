@@ -1,1 +1,0 @@
-cudaguard_unit_tests(memory cudaguard_checker)

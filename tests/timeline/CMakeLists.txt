@@ -1,0 +1,1 @@
+cudaguard_unit_tests(timeline cudaguard_timeline)

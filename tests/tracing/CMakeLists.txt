@@ -1,1 +1,0 @@
-cudaguard_unit_tests(tracing cudaguard_cupti)

@@ -1,0 +1,1 @@
+cudaguard_part(timeline cudaguard_shadow)

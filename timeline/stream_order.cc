@@ -1,0 +1,101 @@
+#include "timeline/stream_order.h"
+
+#include <algorithm>
+
+namespace cudaguard {
+
+StreamId StreamOrder::Add(CUcontext context, StreamKind kind) {
+  streams_.emplace(++last_id_, Stream{context, kind});
+  Context& state = contexts_[context];
+  if (kind == StreamKind::kLegacy) state.legacy = last_id_;
+  return last_id_;
+}
+
+void StreamOrder::Remove(StreamId stream) {
+  Context& context = contexts_.at(streams_.at(stream).context);
+  if (context.legacy == stream) context.legacy = 0;
+  std::erase(context.ahead_of_legacy, stream);
+  std::erase(context.unfinished, stream);
+  streams_.erase(stream);
+}
+
+void StreamOrder::Issue(StreamId id, Sequence sequence) {
+  Stream& stream = streams_.at(id);
+  Context& context = contexts_.at(stream.context);
+  if (stream.kind == StreamKind::kLegacy) {
+    for (const StreamId blocking : context.ahead_of_legacy) Wait(id, Before(blocking));
+    context.ahead_of_legacy.clear();
+  } else if (stream.kind == StreamKind::kBlocking) {
+    const Sequence legacy_issued = context.legacy != 0 ? streams_.at(context.legacy).issued : 0;
+    if (legacy_issued > stream.legacy_seen) Wait(id, Before(context.legacy));
+    if (legacy_issued >= stream.issued) context.ahead_of_legacy.push_back(id);
+    stream.legacy_seen = legacy_issued;
+  }
+  if (stream.finished == stream.issued) context.unfinished.push_back(id);
+  stream.issued = sequence;
+}
+
+void StreamOrder::Wait(StreamId id, const StreamClock& clock) {
+  StreamClock& after = streams_.at(id).after;
+  for (const StreamPoint& point : clock) {
+    if (point.stream == id) continue;
+    auto* known = std::ranges::find(after, point.stream, &StreamPoint::stream);
+    if (known == after.end()) {
+      after.push_back(point);
+    } else {
+      known->sequence = std::max(known->sequence, point.sequence);
+    }
+  }
+  after.erase(std::remove_if(after.begin(), after.end(),
+                             [&](StreamPoint point) { return IsFinished(point); }),
+              after.end());
+}
+
+StreamClock StreamOrder::Before(StreamId id) const {
+  const Stream& stream = streams_.at(id);
+  StreamClock clock = stream.after;
+  clock.push_back({id, stream.issued});
+  return clock;
+}
+
+StreamClock StreamOrder::AllIn(CUcontext context) const {
+  StreamClock clock;
+  const auto known = contexts_.find(context);
+  if (known == contexts_.end()) return clock;
+  for (const StreamId id : known->second.unfinished) {
+    const StreamClock before = Before(id);
+    clock.insert(clock.end(), before.begin(), before.end());
+  }
+  return clock;
+}
+
+void StreamOrder::Finish(StreamPoint point) {
+  if (IsFinished(point)) return;
+  Stream& stream = streams_.at(point.stream);
+  stream.finished = point.sequence;
+  if (stream.finished == stream.issued)
+    std::erase(contexts_.at(stream.context).unfinished, point.stream);
+}
+
+bool StreamOrder::IsFinished(StreamPoint point) const {
+  const auto stream = streams_.find(point.stream);
+  return stream == streams_.end() || stream->second.finished >= point.sequence;
+}
+
+void StreamOrder::Signal(StreamId id) {
+  for (const StreamPoint& point : Before(id)) {
+    if (IsFinished(point)) continue;
+    Sequence& signalled = streams_.at(point.stream).signalled;
+    signalled = std::max(signalled, point.sequence);
+  }
+}
+
+bool StreamOrder::MayOverlap(StreamPoint point, StreamId id) const {
+  if (point.stream == id || IsFinished(point)) return false;
+  if (streams_.at(point.stream).signalled >= point.sequence) return false;
+  return std::ranges::none_of(streams_.at(id).after, [&](StreamPoint waited) {
+    return waited.stream == point.stream && waited.sequence >= point.sequence;
+  });
+}
+
+}  // namespace cudaguard
