@@ -9,19 +9,14 @@ find_program(PATCHELF patchelf REQUIRED)
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
-# Debian's shared abseil would load the system's libstdc++ ahead of the program's own. These are
-# the archives that can go into a shared object; the hash tables, Mutex and Status cannot.
+# Static and position-independent: a shared abseil would load the system's libstdc++ ahead of the
+# program's own.
+find_package(absl REQUIRED)
 add_library(abseil INTERFACE)
-foreach(part str_format_internal strings strings_internal hash city low_level_hash int128
-             throw_delegate bad_optional_access bad_variant_access raw_logging_internal)
-  find_library(ABSL_${part} libabsl_${part}.a REQUIRED)
-  target_link_libraries(abseil INTERFACE ${ABSL_${part}})
-endforeach()
-# Only newer versions have this one.
-find_library(ABSL_string_view libabsl_string_view.a)
-if(ABSL_string_view)
-  target_link_libraries(abseil INTERFACE ${ABSL_string_view})
-endif()
+target_link_libraries(abseil INTERFACE
+  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::function_ref
+  absl::inlined_vector absl::node_hash_map absl::statusor absl::str_format absl::strings
+  absl::synchronization)
 
 foreach(name zstd lz4 xxhash)
   find_library(ARCHIVE_${name} lib${name}.a REQUIRED)

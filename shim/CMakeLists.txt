@@ -9,7 +9,7 @@ set_target_properties(cudaguard_core PROPERTIES
   LINK_DEPENDS ${versions})
 target_link_libraries(cudaguard_core PRIVATE cudaguard_calls cudaguard_frameworks)
 target_link_options(cudaguard_core PRIVATE
-  LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete,--wrap=stderr
+  LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete
   LINKER:-soname,libcudaguard-core.so)
 target_link_options(cudaguard_core PRIVATE -static-libstdc++ -static-libgcc)
 install(TARGETS cudaguard_core LIBRARY DESTINATION ${CUDAGUARD_PRIVATE_DIR})

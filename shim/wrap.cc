@@ -11,11 +11,6 @@
 #include "shim/driver_dispatch.h"
 #include "shim/lifecycle.h"
 
-// Debian's static StrFormat names stderr in a way that a shared object cannot import, so the link
-// points it at this copy.
-extern "C" FILE* __real_stderr;
-FILE* __wrap_stderr = __real_stderr;
-
 namespace cudaguard {
 namespace {
 
