@@ -1,1 +1,1 @@
-cudaguard_part(base abseil cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+cudaguard_part(base abseil bundled_elf cuda_headers Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,1 +1,1 @@
-cudaguard_part(blas cudaguard_shadow bundled_elf)
+cudaguard_part(blas cudaguard_shadow)

@@ -1,17 +1,17 @@
 #include "cli/program_file.h"
 
-#include <fcntl.h>
 #include <gelf.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/elf_file.h"
 
 namespace cudaguard {
 namespace {
@@ -24,27 +24,6 @@ std::string FindInPath(const std::string& name) {
     if (access(path.c_str(), X_OK) == 0) return path;
   }
   return name;
-}
-
-void ReadSection(Elf* elf, Elf_Scn* section, size_t names_index, ProgramFile& program) {
-  GElf_Shdr header;
-  if (gelf_getshdr(section, &header) == nullptr || header.sh_type == SHT_NOBITS) return;
-  const auto string_at = [&](size_t table, size_t offset) {
-    return absl::NullSafeStringView(elf_strptr(elf, table, offset));
-  };
-  const absl::string_view name = string_at(names_index, header.sh_name);
-  program.has_debug_info |= name == ".debug_line";
-  program.has_build_id |= name == ".note.gnu.build-id";
-  Elf_Data* data = elf_getdata(section, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return;
-  if (name == ".nv_fatbin")
-    program.fatbins.assign(static_cast<const char*>(data->d_buf), data->d_size);
-  GElf_Sym symbol;
-  for (int i = 0; header.sh_type == SHT_SYMTAB && gelf_getsym(data, i, &symbol) != nullptr; ++i) {
-    program.has_symbols = true;
-    program.has_static_cublas |= symbol.st_shndx != SHN_UNDEF &&
-                                 string_at(header.sh_link, symbol.st_name) == "cublasCreate_v2";
-  }
 }
 
 // A shared library names no interpreter, and a static PIE has a dynamic segment.
@@ -63,19 +42,19 @@ bool NeedsLoader(Elf* elf) {
   return false;
 }
 
-void ReadElf(int file, ProgramFile& program) {
-  elf_version(EV_CURRENT);
-  Elf* elf = elf_begin(file, ELF_C_READ_MMAP, nullptr);
-  const absl::Cleanup closer = [elf] { elf_end(elf); };
-  size_t names_index = 0;
-  program.is_elf = elf_kind(elf) == ELF_K_ELF && elf_getshdrstrndx(elf, &names_index) == 0;
+void ReadElf(const ElfFile& elf, ProgramFile& program) {
+  program.is_elf = elf.is_elf();
   if (!program.is_elf) return;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    ReadSection(elf, section, names_index, program);
-  }
-  GElf_Ehdr header;
-  program.is_x86_64 = gelf_getehdr(elf, &header) != nullptr && header.e_machine == EM_X86_64;
-  program.is_static = !NeedsLoader(elf);
+  program.is_x86_64 = elf.header().e_machine == EM_X86_64;
+  program.is_static = !NeedsLoader(elf.handle());
+  program.has_debug_info = !elf.ContentsOf(".debug_line").empty();
+  program.has_build_id = !elf.ContentsOf(".note.gnu.build-id").empty();
+  program.fatbins = std::string(elf.ContentsOf(".nv_fatbin"));
+  const std::vector<ElfFile::Symbol> symbols = elf.ReadSymbols();
+  program.has_symbols = !symbols.empty();
+  program.has_static_cublas = std::ranges::any_of(symbols, [](const ElfFile::Symbol& symbol) {
+    return symbol.entry.st_shndx != SHN_UNDEF && symbol.name == "cublasCreate_v2";
+  });
 }
 
 }  // namespace
@@ -88,10 +67,7 @@ std::optional<ProgramFile> InspectProgram(const std::string& name) {
       ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
       ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) ||
       (getuid() != 0 && getxattr(program.path.c_str(), "security.capability", nullptr, 0) > 0);
-  if (const int file = open(program.path.c_str(), O_RDONLY | O_CLOEXEC); file >= 0) {
-    ReadElf(file, program);
-    close(file);
-  }
+  ReadElf(ElfFile::Open(program.path), program);
   return program;
 }
 

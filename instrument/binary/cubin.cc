@@ -1,6 +1,6 @@
 #include "instrument/binary/cubin.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -52,62 +52,15 @@ std::map<uint32_t, uint32_t> ValuesBySymbol(absl::string_view info, AttributeId 
 
 }  // namespace
 
-Cubin::Cubin(std::string bytes) : bytes_(std::move(bytes)) {
-  elf_version(EV_CURRENT);
-  elf_.reset(elf_memory(bytes_.data(), bytes_.size()));
-  size_t names = 0;
-  if (gelf_getehdr(elf_.get(), &header_) == nullptr || elf_getshdrstrndx(elf_.get(), &names) != 0) {
-    return;
-  }
-  for (Elf_Scn* raw = nullptr; (raw = elf_nextscn(elf_.get(), raw)) != nullptr;) {
-    Section section{.index = elf_ndxscn(raw)};
-    if (gelf_getshdr(raw, &section.header) == nullptr) continue;
-    section.name = absl::NullSafeStringView(elf_strptr(elf_.get(), names, section.header.sh_name));
-    if (section.header.sh_type != SHT_NOBITS) {
-      section.bytes = Slice(bytes_, section.header.sh_offset, section.header.sh_size).value_or("");
-    }
-    sections_.push_back(section);
-  }
-  if (const Section* table = FindSection(".symtab")) ReadSymbols(*table);
-}
-
-void Cubin::ReadSymbols(const Section& table) {
-  Elf_Data* data = elf_getdata(elf_getscn(elf_.get(), table.index), nullptr);
-  for (GElf_Sym entry; gelf_getsym(data, static_cast<int>(symbols_.size()), &entry) != nullptr;) {
-    const char* name = elf_strptr(elf_.get(), table.header.sh_link, entry.st_name);
-    symbols_.push_back({absl::NullSafeStringView(name), entry});
-  }
-}
-
-const Cubin::Section* Cubin::FindSection(absl::string_view name) const {
-  const auto found = std::ranges::find(sections_, name, &Section::name);
-  return found != sections_.end() ? &*found : nullptr;
-}
-
-absl::string_view Cubin::ContentsOf(absl::string_view section_name) const {
-  const Section* section = FindSection(section_name);
-  return section != nullptr ? section->bytes : "";
-}
-
-std::vector<absl::string_view> Cubin::Notes(absl::string_view section_name) const {
-  const Section* section = FindSection(section_name);
-  if (section == nullptr) return {};
-  Elf_Data* data = elf_getdata(elf_getscn(elf_.get(), section->index), nullptr);
-  std::vector<absl::string_view> notes;
-  GElf_Nhdr note;
-  for (size_t next = 0, name = 0, contents = 0;
-       (next = gelf_getnote(data, next, &note, &name, &contents)) != 0;) {
-    notes.emplace_back(static_cast<const char*>(data->d_buf) + contents, note.n_descsz);
-  }
-  return notes;
-}
+Cubin::Cubin(std::string bytes) : ElfFile(std::move(bytes)), symbols_(ReadSymbols()) {}
 
 uint32_t Cubin::Sm() const {
-  return (header_.e_flags >> (header_.e_ident[EI_ABIVERSION] < kFirstAbiWithNotes ? 0 : 8)) & 0xff;
+  return (header().e_flags >> (header().e_ident[EI_ABIVERSION] < kFirstAbiWithNotes ? 0 : 8)) &
+         0xff;
 }
 
 uint32_t Cubin::PtxSm() const {
-  if (header_.e_ident[EI_ABIVERSION] < kFirstAbiWithNotes) return (header_.e_flags >> 16) & 0xff;
+  if (header().e_ident[EI_ABIVERSION] < kFirstAbiWithNotes) return (header().e_flags >> 16) & 0xff;
   const std::vector<absl::string_view> notes = Notes(".note.nv.cuinfo");
   return notes.empty() ? 0 : ReadAt<uint16_t>(notes.front(), sizeof(uint16_t)).value_or(0);
 }
@@ -140,7 +93,7 @@ std::map<std::string, KernelResources> Cubin::Kernels() const {
           registers[index], stacks[index] != kUnboundedStack ? stacks[index] : frames[index]};
     }
   }
-  for (const Section& section : sections_) {
+  for (const Section& section : sections()) {
     absl::string_view name = section.name;
     const bool is_shared = absl::ConsumePrefix(&name, ".nv.shared.");
     if (!is_shared && !absl::ConsumePrefix(&name, ".nv.info.")) continue;

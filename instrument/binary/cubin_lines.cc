@@ -98,9 +98,9 @@ LineTable ReadLines(const Cubin& cubin, absl::string_view section_name) {
   header.sh_name = standard->header.sh_name;
   Overwrite(copy, cubin.header().e_shoff + standard->index * sizeof(header), header);
 
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_memory(copy.data(), copy.size()), elf_end);
+  const ElfFile relocated(std::move(copy));
   const std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf(
-      dwarf_begin_elf(elf.get(), DWARF_C_READ, nullptr), dwarf_end);
+      dwarf_begin_elf(relocated.handle(), DWARF_C_READ, nullptr), dwarf_end);
   return dwarf != nullptr ? ReadRows(dwarf.get()) : LineTable();
 }
 
