@@ -11,7 +11,7 @@ namespace cudaguard {
 
 void* RealDlsym(void* handle, const char* name) {
   static const auto real = reinterpret_cast<decltype(&dlsym)>(
-      dlvsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "dlsym", "GLIBC_2.34"));
+      dlvsym(dlopen(LIBDL_SO, RTLD_LAZY), "dlsym", kDlsymVersion));
   return real(handle, name);
 }
 

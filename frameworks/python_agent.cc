@@ -13,6 +13,7 @@
 #include "base/coverage.h"
 #include "base/loader.h"
 #include "base/options.h"
+#include "base/thread_id.h"
 #include "frameworks/blocks.h"
 #include "frameworks/private_symbols.h"
 #include "frameworks/split_pools.h"
@@ -123,7 +124,7 @@ void ImportAgentFromWorker() {
 void StartPythonAgent() {
   auto* const is_initialized = Python<int()>("Py_IsInitialized");
   if (is_initialized != nullptr && is_initialized() != 0) {
-    if (gettid() == getpid()) {
+    if (QueryThreadId() == getpid()) {
       Python<int(int (*)(void*), void*)>("Py_AddPendingCall")(ImportAgent, nullptr);
     } else {
       ImportAgentFromWorker();

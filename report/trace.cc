@@ -15,6 +15,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/thread_id.h"
 #include "report/output.h"
 #include "report/text.h"
 
@@ -78,7 +79,7 @@ int Flush(Trace& state) {
   return error == ENOSPC ? 0 : error;
 }
 
-void Add(Json event, uint64_t track = gettid()) {
+void Add(Json event, uint64_t track = QueryThreadId()) {
   Trace* state = trace;
   if (state == nullptr) return;
   event["pid"] = getpid();

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/loader.h"
+
 namespace cudaguard::preload {
 namespace {
 
@@ -62,7 +64,7 @@ bool IsOurs(void* function) {
 
 Dlsym NextDlsym() {
   static std::atomic<Dlsym> next;
-  if (next == nullptr) next = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
+  if (next == nullptr) next = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kDlsymVersion));
   return next;
 }
 

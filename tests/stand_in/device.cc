@@ -105,7 +105,7 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/,
                           CUdriverProcAddressQueryResult* /*status*/) {
   void* self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const auto lookup = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
+  const auto lookup = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
   *function = lookup(self, (std::string(name) + "_v2").c_str());
   if (*function == nullptr) *function = lookup(self, name);
   return CUDA_SUCCESS;
