@@ -14,7 +14,7 @@
 #include "base/coverage.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
-#include "report/reporter.h"
+#include "base/mutex.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -43,7 +43,7 @@ uint64_t GuardWaste(uint64_t size, const DeviceTraits& traits) {
 Request RequestFor(const Allocation& allocation) {
   const Options& options = GetOptions();
   return {.size = allocation.size,
-          .pad = std::max(options.pad.bytes, PaddingFor(allocation.stack)),
+          .pad = std::max(options.pad.bytes, AcceptedPadding(allocation)),
           .alignment = options.align.bytes != 0 ? options.align.bytes
                                                 : TraitsOf(allocation.device).native_alignment};
 }
@@ -195,7 +195,7 @@ class Allocator {
     if (!slot) return false;
     const SlotLayout layout = PackedLayout(request);
     SetSlot(allocation, Tier::kPacked, *slot, *slot + layout.offset, *slot + layout.bytes);
-    ++packed_gap_;
+    ++GapCounter(Gap::kPackedAllocations);
     return true;
   }
 
@@ -210,7 +210,7 @@ class Allocator {
     if (reused) Shadow().Erase(*reused);
     policy_.SlotTaken({slot->bytes, OwnPagesOf(allocation)}, Clock::now());
     const uint64_t surplus = slot->bytes - layout.bytes;
-    if (surplus != 0) ++oversized_gap_;
+    if (surplus != 0) ++GapCounter(Gap::kOversizedSlots);
     SetSlot(allocation, Tier::kGuarded, slot->address - slot->gap,
             slot->address + surplus + layout.offset, slot->address + slot->bytes + slot->gap);
     return true;
@@ -264,14 +264,14 @@ class Allocator {
       policy_.Unmapped(Clock::now() - start);
     } else {
       held_.Push(freed, bytes);
-      ++mapped_gap_;
+      ++GapCounter(Gap::kFreedButMapped);
     }
   }
 
   bool Empty() {
     const std::vector<Allocation> all = held_.Shrink(0, 0);
     ReleaseAll(all);
-    emptied_gap_ += all.size();
+    GapCounter(Gap::kQuarantineEmptied) += all.size();
     return !all.empty();
   }
 
@@ -298,29 +298,12 @@ class Allocator {
     }
   }
 
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kAllocator};
   std::map<CUdevice, DeviceState> devices_;
   uint64_t retired_bytes_ = 0;  // Of guarded slots that the quarantine has yet to get.
   QuarantineQueue held_;
   QuarantineQueue unmapped_;
   HoldingPolicy policy_{GetOptions().quarantine.bytes};
-  std::atomic<uint64_t>& packed_gap_ = CoverageGap(
-      "packed-allocations",
-      "small allocations past guard_budget share pages, so kernels without inline checks meet "
-      "canaries there but no guard");
-  std::atomic<uint64_t>& emptied_gap_ =
-      CoverageGap("quarantine-emptied",
-                  "freed allocations left the quarantine early because memory ran short, so a late "
-                  "use of them would be missed");
-  std::atomic<uint64_t>& mapped_gap_ = CoverageGap(
-      "freed-but-mapped",
-      "freed allocations stayed mapped to save time, so a late use by a kernel without inline "
-      "checks would not fault",
-      GapNotice::kJsonOnly);
-  std::atomic<uint64_t>& oversized_gap_ = CoverageGap(
-      "oversized-slots",
-      "arrays reused a larger slot to save time, so the guard before their start was further away",
-      GapNotice::kJsonOnly);
 };
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "base/coverage.h"
 #include "base/driver/side_channel.h"
 #include "base/immortal.h"
-#include "report/reporter.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -70,7 +69,7 @@ class Batch {
       serial = slot.serial;  // Its next tenant may inherit the canaries.
     }
     // The user accepts overruns into the padding that a rule asks for.
-    const uint64_t accepted = before ? 0 : std::min(room, PaddingFor(allocation.stack));
+    const uint64_t accepted = before ? 0 : std::min(room, AcceptedPadding(allocation));
     const uint64_t bytes = std::min(room - accepted, kMostCanaryBytes);
     if (bytes == 0) return;
     zones_.push_back({&allocation,
@@ -117,11 +116,6 @@ void ForEachBatch(std::span<const Allocation> rest, Visit visit) {
   }
 }
 
-std::atomic<uint64_t>& UnreadableGap() {
-  return CoverageGap("canaries-unreadable",
-                     "canaries were not checked, because copying them failed");
-}
-
 }  // namespace
 
 void Canaries::Watch(const Allocation& allocation) {
@@ -133,7 +127,7 @@ void Canaries::Watch(const Allocation& allocation) {
 
 bool Canaries::HandOver(const Allocation& from, const Allocation& to) {
   if (from.address == to.address && from.size == to.size &&
-      PaddingFor(from.stack) == PaddingFor(to.stack)) {
+      AcceptedPadding(from) == AcceptedPadding(to)) {
     const std::lock_guard lock(mutex_);
     if (const auto painted = clean_at_.find(to.address); painted != clean_at_.end()) {
       painted->second = last_sequence;
@@ -161,7 +155,7 @@ void Canaries::PaintNew() {
     }
     ForEachBatch(fresh, [&](std::span<const Allocation> batch) {
       if (Batch(batch).Paint() != CUDA_SUCCESS) {
-        UnreadableGap() += batch.size();
+        GapCounter(Gap::kCanariesUnreadable) += batch.size();
         return;
       }
       for (const Allocation& allocation : batch) clean_at_[allocation.address] = last_sequence;
@@ -185,7 +179,7 @@ std::vector<CanaryDamage> Canaries::Check(std::span<const Allocation> allocation
   ForEachBatch(due, [&](std::span<const Allocation> batch) {
     const size_t known = damages.size();
     if (Batch(batch).Read(damages) != CUDA_SUCCESS) {
-      UnreadableGap() += batch.size();
+      GapCounter(Gap::kCanariesUnreadable) += batch.size();
       return;
     }
     for (CanaryDamage& damage : std::span(damages).subspan(known)) {

@@ -11,6 +11,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
+#include "base/mutex.h"
 #include "shadow/allocation.h"
 
 namespace cudaguard {
@@ -40,7 +41,8 @@ class Canaries {
                                   Sequence finished);
 
  private:
-  std::mutex mutex_;  // Held across the copies, so that the memory cannot go away under them.
+  Mutex mutex_{LockRank::kCanaries};  // Held across the copies, so that the memory cannot go away
+                                      // under them.
   std::atomic<bool> any_unpainted_ = false;
   absl::btree_set<uint64_t> unpainted_;
   absl::btree_map<uint64_t, Sequence> clean_at_;

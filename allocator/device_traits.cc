@@ -6,6 +6,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
@@ -35,7 +36,7 @@ DeviceTraits Query(CUdevice device) {
 }
 
 struct KnownDevices {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::map<CUdevice, DeviceTraits> traits;
 };
 

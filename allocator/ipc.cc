@@ -13,6 +13,7 @@
 #include "base/coverage.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 
@@ -39,7 +40,7 @@ struct Import {
 };
 
 struct Sharing {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kIpc};
   std::optional<uint64_t> broker;
   std::vector<Import> imports;
 
@@ -80,9 +81,7 @@ CUresult ExportGuarded(const Allocation& allocation, CUipcMemHandle* handle) {
                     .offset = allocation.address - mapping->address,
                     .mapping_bytes = mapping->bytes};
   std::memcpy(handle, &ours, sizeof ours);
-  ++CoverageGap("ipc-export",
-                "allocations were shared by IPC; only a process that also runs under cudaguard can "
-                "open them, unless this one runs with allocator=native");
+  ++GapCounter(Gap::kIpcExport);
   return CUDA_SUCCESS;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 
@@ -59,7 +60,7 @@ class Mappings {
   Entry* EntryAt(uint64_t address);
   static void DropPages(Entry& entry);
 
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kMappings};
   absl::btree_map<uint64_t, Entry> entries_;  // By the mapping's end.
   uint64_t wide_entries_ = 0;
   uint32_t last_serial_ = 0;

@@ -12,8 +12,7 @@ namespace cudaguard {
 namespace {
 
 std::atomic<uint64_t>& NativeGap(absl::string_view why) {
-  return CoverageGap("native-allocations",
-                     absl::StrCat("allocations have canaries but no guard, because ", why));
+  return GapCounter(Gap::kNativeAllocations, why);
 }
 
 // UCX caches device ranges by patching the driver's free functions, which would miss our reuse.

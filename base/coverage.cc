@@ -1,30 +1,55 @@
 #include "base/coverage.h"
 
+#include <algorithm>
 #include <array>
-#include <map>
 #include <mutex>
 #include <new>
-#include <string>
+#include <tuple>
 
+#include "absl/container/node_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
 
-struct Gap {
-  GapNotice notice = GapNotice::kPrinted;
-  std::atomic<uint64_t> count{0};
+struct Declaration {
+  enum Notice : uint8_t { kPrinted, kJsonOnly };
+
+  const char* id;
+  Notice notice;
+  const char* wording;
+  const char* advice;
 };
 
-struct Gaps {
-  std::mutex mutex;
-  std::map<std::pair<std::string, std::string>, Gap> by_id_and_text;
+constexpr Declaration kGaps[] = {
+#define CUDAGUARD_GAP(name, id, notice, wording, advice) {id, Declaration::notice, wording, advice},
+#include "base/gaps/gaps.inc"
+#undef CUDAGUARD_GAP
 };
 
-std::array<std::atomic<uint64_t>, 3> launches;
+using FilledInGap = std::tuple<Gap, std::string, std::string>;
+
+struct FilledInCounters {
+  Mutex mutex{LockRank::kLeaf};
+  absl::node_hash_map<FilledInGap, std::atomic<uint64_t>> counts ABSL_GUARDED_BY(mutex);
+};
+
+std::array<std::atomic<uint64_t>, std::size(kGaps)> plain_counters;
+std::array<std::atomic<uint64_t>, static_cast<size_t>(Coverage::kUnchecked) + 1> launches;
 
 std::atomic<uint64_t>& Launches(Coverage coverage) {
   return launches[static_cast<size_t>(coverage)];
+}
+
+CoverageReason Describe(const FilledInGap& filled_in, uint64_t count) {
+  const auto& [gap, first, second] = filled_in;
+  const Declaration& declared = kGaps[static_cast<size_t>(gap)];
+  std::string text = absl::StrReplaceAll(declared.wording, {{"$0", first}, {"$1", second}});
+  if (*declared.advice != '\0') absl::StrAppend(&text, "; ", declared.advice);
+  return {declared.id, std::move(text), count, !IsPrinted(gap)};
 }
 
 }  // namespace
@@ -33,34 +58,41 @@ void CountLaunches(Coverage coverage, uint64_t count) {
   Launches(coverage).fetch_add(count, std::memory_order_relaxed);
 }
 
-std::atomic<uint64_t>& CoverageGap(absl::string_view id, absl::string_view text, GapNotice notice) {
-  Gaps& gaps = Immortal<Gaps>();
-  const std::lock_guard lock(gaps.mutex);
-  const auto [entry, is_new] =
-      gaps.by_id_and_text.try_emplace({std::string(id), std::string(text)});
-  if (is_new) entry->second.notice = notice;
-  return entry->second.count;
+std::atomic<uint64_t>& GapCounter(Gap gap) { return plain_counters[static_cast<size_t>(gap)]; }
+
+std::atomic<uint64_t>& GapCounter(Gap gap, absl::string_view first, absl::string_view second) {
+  auto& counters = Immortal<FilledInCounters>();
+  const std::lock_guard lock(counters.mutex);
+  return counters.counts[FilledInGap(gap, first, second)];
 }
 
+bool IsPrinted(Gap gap) { return kGaps[static_cast<size_t>(gap)].notice == Declaration::kPrinted; }
+
 CoverageCounts CoverageSoFar() {
-  CoverageCounts counts{.launches_exact = Launches(Coverage::kExact),
-                        .launches_guarded = Launches(Coverage::kGuarded),
-                        .launches_unchecked = Launches(Coverage::kUnchecked)};
-  Gaps& gaps = Immortal<Gaps>();
-  const std::lock_guard lock(gaps.mutex);
-  for (const auto& [key, gap] : gaps.by_id_and_text) {
-    if (gap.count == 0) continue;
-    counts.reasons.push_back(
-        {key.first, key.second, gap.count, gap.notice == GapNotice::kJsonOnly});
+  CoverageCounts coverage{.launches_exact = Launches(Coverage::kExact),
+                          .launches_partial = Launches(Coverage::kPartial),
+                          .launches_guarded = Launches(Coverage::kGuarded),
+                          .launches_unchecked = Launches(Coverage::kUnchecked)};
+  const auto add = [&](const FilledInGap& gap, uint64_t count) {
+    if (count != 0) coverage.reasons.push_back(Describe(gap, count));
+  };
+  for (size_t index = 0; index < plain_counters.size(); ++index) {
+    add({static_cast<Gap>(index), "", ""}, plain_counters[index]);
   }
-  return counts;
+  auto& counters = Immortal<FilledInCounters>();
+  const std::lock_guard lock(counters.mutex);
+  for (const auto& [gap, count] : counters.counts) add(gap, count);
+  std::ranges::sort(coverage.reasons, {},
+                    [](const CoverageReason& reason) { return std::tie(reason.id, reason.text); });
+  return coverage;
 }
 
 void ResetCoverage() {
   for (auto& count : launches) count = 0;
-  Gaps& gaps = Immortal<Gaps>();
-  new (&gaps.mutex) std::mutex;  // A thread that the child lacks may have held it.
-  for (auto& [key, gap] : gaps.by_id_and_text) gap.count = 0;
+  for (auto& count : plain_counters) count = 0;
+  auto& counters = Immortal<FilledInCounters>();
+  new (&counters.mutex) Mutex(LockRank::kLeaf);  // A thread that the child lacks may have held it.
+  for (auto& [gap, count] : counters.counts) count = 0;
 }
 
 }  // namespace cudaguard

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "allocator/canaries.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "base/options.h"
 #include "base/time_budget.h"
 #include "calls/synchronization.h"
@@ -26,7 +27,7 @@ namespace {
 constexpr size_t kMostDueLaunches = 4096;
 
 struct Schedule {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kCanarySchedule};
   std::unordered_map<uint64_t, LaunchRecord> due;  // By signature.
   Sequence newest_due = 0;
   std::array<uint64_t, 4096> seen_sites{};

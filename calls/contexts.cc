@@ -9,6 +9,7 @@
 #include "base/driver/driver.h"
 #include "base/driver/side_channel.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "calls/canary_checks.h"
 #include "calls/deferred_frees.h"
 #include "calls/leaks.h"
@@ -26,7 +27,7 @@ struct PeerAccess {
 };
 
 struct Contexts {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kPeerAccess};
   std::map<CUdevice, int> primary_retains;
   std::vector<PeerAccess> peers;
 };

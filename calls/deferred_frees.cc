@@ -9,6 +9,7 @@
 #include "allocator/allocator.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "calls/canary_checks.h"
 #include "shadow/shadow_table.h"
 #include "timeline/captures.h"
@@ -24,7 +25,7 @@ struct DeferredFree {
 };
 
 struct Queue {
-  std::mutex mutex;  // Never held across a wait or a report.
+  Mutex mutex{LockRank::kDeferredFrees};  // Never held across a wait or a report.
   std::deque<DeferredFree> frees;
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 #include "timeline/captures.h"
@@ -25,7 +26,7 @@ struct Executable {
 };
 
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kGraphs};
   std::unordered_map<CUgraph, Nodes> graphs;
   std::unordered_map<CUgraphNode, CUgraph> owners;
   std::unordered_map<CUgraphExec, Executable> executables;

@@ -10,10 +10,7 @@ void RunCoverage::Count(uint64_t runs) const {
   CountLaunches(level, runs);
   if (why_not_exact != nullptr) *why_not_exact += runs;
   if (!uses_unguarded_memory) return;
-  static auto& gap =
-      CoverageGap("unguarded-memory",
-                  "launches without inline checks were given stream-ordered, managed, "
-                  "host or self-mapped memory, which has no guards or canaries");
+  static auto& gap = GapCounter(Gap::kUnguardedMemory);
   gap += runs;
 }
 
@@ -48,10 +45,7 @@ KernelRun DescribeRun(const LaunchRequest& request, const CheckedLaunch* checked
 
 RunCoverage CoverageOf(const KernelRun& run, const CheckedLaunch* checked) {
   if (run.exact) return {};
-  static auto& past_hooks = CoverageGap("past-the-hooks",
-                                        "launches bypassed the hooks, as from a library opened "
-                                        "with RTLD_DEEPBIND; CUPTI traced them, "
-                                        "but that library's own allocations have no guards");
+  static auto& past_hooks = GapCounter(Gap::kPastTheHooks);
   bool guarded = false;
   absl::InlinedVector<StackId, 8> made_without_guards;
   ForEachOuterAllocation(run, [&](const Allocation& allocation) {

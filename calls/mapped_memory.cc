@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
 namespace {
 
 struct Reshaping {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kMappedRanges};
 };
 
 // Widens `allocation` over the live ranges of its kind within `reach` bytes, and enters it.

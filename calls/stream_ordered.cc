@@ -10,6 +10,7 @@
 #include "base/align.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "base/thread_id.h"
 #include "kernels/inline_checks.h"
 #include "report/reporter.h"
@@ -22,7 +23,7 @@ namespace {
 std::atomic<uint64_t> live_count;
 
 struct Uses {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   // For each live allocation, the last use in each stream.
   std::unordered_map<Sequence, absl::InlinedVector<StreamOrderedUse, 1>> by_allocation;
 };

@@ -8,6 +8,7 @@
 #include "base/coverage.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "calls/canary_checks.h"
 #include "calls/deferred_frees.h"
 #include "kernels/inline_checks.h"
@@ -23,7 +24,8 @@ constexpr std::chrono::seconds kBriefWait{3};
 constexpr std::chrono::microseconds kPollInterval{100};
 
 struct Fault {
-  std::mutex reporting;  // A second thread must not exit before the first has reported.
+  Mutex reporting{
+      LockRank::kWatcher};  // A second thread must not exit before the first has reported.
   std::atomic<bool> seen = false;
 };
 
@@ -56,8 +58,7 @@ void ReportFault(CUresult error, const char* api) {
   if (CollectKernelFindingsAfterFault()) return;
   if (error == CUDA_ERROR_ASSERT) {
     // The program's own check fired and has said so; it is no memory error.
-    ++CoverageGap("device-assert",
-                  "a device assert ended the use of CUDA, so nothing after it was checked");
+    ++GapCounter(Gap::kDeviceAssert);
     return;
   }
   const Suspects suspects = Recorder().SuspectsOfFault();
@@ -110,8 +111,7 @@ bool WaitBrieflyForContext(CUcontext context) {
   NoteResult(result, "cudaguard's final wait");
   if (result == CUDA_SUCCESS || IsDeviceFault(result)) return true;
   if (!pending.empty()) {
-    ++CoverageGap("unfinished-work",
-                  "GPU work could not be awaited at the end, so it was not checked in full");
+    ++GapCounter(Gap::kUnfinishedWork);
   }
   return false;
 }

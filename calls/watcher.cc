@@ -11,6 +11,8 @@
 
 #include "allocator/allocator.h"
 #include "base/background_thread.h"
+#include "base/immortal.h"
+#include "base/mutex.h"
 #include "calls/synchronization.h"
 #include "cupti/launch_tracer.h"
 #include "kernels/inline_checks.h"
@@ -28,18 +30,22 @@ std::atomic<pid_t> watched_process;
 std::atomic<void (*)()> pending_task;
 
 // Once the exit handlers run, the driver may be taken down at any moment.
-std::mutex trimming;
-bool exiting = false;
+struct Trimming {
+  Mutex mutex{LockRank::kWatcher};
+  bool stopped ABSL_GUARDED_BY(mutex) = false;
+};
 
 void TrimUnlessExiting() {
-  const std::lock_guard lock(trimming);
-  if (!exiting) TrimQuarantine();
+  auto& trimming = Immortal<Trimming>();
+  const std::lock_guard lock(trimming.mutex);
+  if (!trimming.stopped) TrimQuarantine();
 }
 
 void StopTrimming() {
   if (watched_process != getpid()) return;
-  const std::lock_guard lock(trimming);
-  exiting = true;
+  auto& trimming = Immortal<Trimming>();
+  const std::lock_guard lock(trimming.mutex);
+  trimming.stopped = true;
 }
 
 void Watch() {

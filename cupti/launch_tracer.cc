@@ -12,6 +12,7 @@
 #include "base/coverage.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "base/mutex.h"
 #include "cupti/function.h"
 #include "cupti/kernel_times.h"
 #include "cupti/search_path.h"
@@ -20,7 +21,7 @@ namespace cudaguard {
 namespace {
 
 struct Tracer {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kCupti};
   void* library = nullptr;
   CUpti_SubscriberHandle subscriber = nullptr;
   bool wanted_by_program = false;
@@ -92,12 +93,7 @@ void* OpenCupti() {
   return RealDlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr ? open_any(RTLD_LOCAL) : nullptr;
 }
 
-void NoteNoCupti() {
-  ++CoverageGap(
-      "no-cupti",
-      "CUPTI was missing or in other use, so a launch that bypassed the hooks would not be traced",
-      GapNotice::kJsonOnly);
-}
+void NoteNoCupti() { ++GapCounter(Gap::kNoCupti); }
 
 }  // namespace
 

@@ -10,6 +10,7 @@
 #include "absl/container/btree_set.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "base/mutex.h"
 #include "frameworks/blocks.h"
 
 // NVTX leaves this type for the tool to define.
@@ -26,7 +27,7 @@ constexpr char kToolVariable[] = "NVTX_INJECTION64_PATH";
 
 // A region's handle is its address.
 struct LiveRegions {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kFrameworkPools};
   absl::btree_set<uint64_t> addresses;
 };
 

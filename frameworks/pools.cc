@@ -19,10 +19,7 @@ bool IsSetTo(const char* variable, absl::string_view value) {
 // XLA's allocator has no way to tell anyone of its blocks.
 void NoticeJaxMemory() {
   if (IsSetTo("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async")) return;
-  ++CoverageGap(
-      "pool-jax",
-      "JAX arrays have only the bounds of the pool they share; pools=split gives each its "
-      "own");
+  ++GapCounter(Gap::kPoolJax);
 }
 
 }  // namespace

@@ -53,8 +53,11 @@ struct Services {
   decltype(&AddBlock) add_block = AddBlock;
   decltype(&FreeBlock) free_block = FreeBlock;
   decltype(&RouteCupyHooks) route_cupy_hooks = RouteCupyHooks;
-  void (*note)(const char*, const char*) = [](const char* id, const char* text) {
-    ++CoverageGap(id, text);
+  void (*note_unknown_version)(const char*, const char*) = [](const char* name, const char* error) {
+    ++GapCounter(Gap::kFrameworkVersion, name, error);
+  };
+  void (*note_pool_setting)(const char*) = [](const char* change) {
+    ++GapCounter(Gap::kPoolSetting, change);
   };
   decltype(&KeepKernelSource) keep_kernel_source = KeepKernelSource;
   void (*note_split_pool)(const char*) = [](const char* library) {
@@ -93,9 +96,7 @@ int ImportAgent(void*) {
       "PyRun_StringFlags")(source.c_str(), kPyFileInput, globals, globals, nullptr);
   if (Python<PyObject*(PyObject*, const char*)>("PyDict_GetItemString")(globals, "started") ==
       nullptr) {
-    ++CoverageGap("python-agent",
-                  "the pools and kernel compilers of Python frameworks were not followed; that "
-                  "needs Python 3.9 or later, with ctypes");
+    ++GapCounter(Gap::kPythonAgent);
   }
   for (PyObject* object : {globals, result}) Python<void(PyObject*)>("Py_DecRef")(object);
   return result == nullptr ? -1 : 0;

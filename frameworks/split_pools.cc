@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "base/options.h"
 
 namespace cudaguard {
 namespace {
 
 struct SplitPools {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kFrameworkPools};
   std::vector<const char*> libraries;
 };
 

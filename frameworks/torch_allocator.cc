@@ -37,11 +37,7 @@ enum class Layout { kUntested, kKnown, kUnknown };
 std::atomic<Layout> layout = Layout::kUntested;
 std::atomic<bool> cache_turned_off = false;
 
-void CountUnknownVersion() {
-  ++CoverageGap("pool-version",
-                "this build of PyTorch does not show its tensors, so they have only the bounds of "
-                "the segment they share; pools=split gives each its own");
-}
+void CountUnknownVersion() { ++GapCounter(Gap::kPoolVersion); }
 
 // The first entry tells of the segment that we have just seen allocated. If our reading of it
 // agrees, the fields are where we expect. Older versions keep a time in place of the pool.
@@ -64,11 +60,7 @@ void Follow(const TraceEntry& entry) {
   // pools without telling.
   const bool private_pool = entry.pool_id[0] != 0 || entry.pool_id[1] != 0;
   if (entry.action == TraceEntry::kAllocate && private_pool) {
-    static auto& gap = CoverageGap(
-        "pool-private",
-        "PyTorch tensors in a CUDA graph's pool or a MemPool have only their segment's bounds",
-        GapNotice::kJsonOnly);
-    ++gap;
+    ++GapCounter(Gap::kPoolPrivate);
   } else if (entry.action == TraceEntry::kAllocate) {
     AddBlock(entry.address, entry.size, RoundUp(entry.size, kBlockUnit), "PyTorch's allocator");
   } else if (entry.action == TraceEntry::kFreeRequested && !private_pool) {
@@ -89,8 +81,8 @@ void AttachToTorchAllocator() {
   if (attached.test_and_set()) return;
   if (cache_turned_off) {
     NoteSplitPool(kTorchAllocatorLibrary);
-    ++CoverageGap("pool-setting", absl::StrCat("pools=split set ", kNoCacheVariable,
-                                               "=1, so PyTorch's memory statistics read 0"));
+    ++GapCounter(Gap::kPoolSetting, absl::StrCat("set ", kNoCacheVariable,
+                                                 "=1, so PyTorch's memory statistics read 0"));
   }
   const auto find = [](const char* name) {
     return FindPrivateSymbol(kTorchAllocatorLibrary, absl::StrCat(kNativeNamespace, name));

@@ -137,8 +137,7 @@ class Arguments {
 };
 
 std::atomic<uint64_t>& NoMemoryGap() {
-  static std::atomic<uint64_t>& gap =
-      CoverageGap("no-memory-for-checks", "kernels ran without inline checks: no memory for them");
+  static std::atomic<uint64_t>& gap = GapCounter(Gap::kNoMemoryForChecks);
   return gap;
 }
 

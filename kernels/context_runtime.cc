@@ -10,6 +10,7 @@
 #include "base/driver/driver.h"
 #include "base/driver/side_channel.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "kernels/mailboxes.h"
 
 namespace cudaguard {
@@ -68,13 +69,13 @@ class PinnedTable {
     size_t offset, bytes;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kPinnedTable};
   std::vector<Piece> pieces_;
   size_t bytes_ = 0;
 };
 
 struct Runtimes {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kMappedRanges};
   std::map<CUcontext, ContextRuntime*> by_context;
   std::vector<ContextRuntime*> closed;  // Graph nodes may outlive their context.
 };

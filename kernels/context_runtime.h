@@ -11,6 +11,7 @@
 #include <deque>
 #include <mutex>
 
+#include "base/mutex.h"
 #include "instrument/device/abi.h"
 #include "kernels/table_mirror.h"
 
@@ -58,7 +59,7 @@ class ContextRuntime {
   std::atomic<uint64_t> table_bytes_ = 0;
   std::atomic<uint64_t> copy_version_ = kNoVersion;
 
-  std::mutex mutex_;  // Guards all below, and changes to the two above.
+  Mutex mutex_{LockRank::kContextRuntime};  // Guards all below, and changes to the two above.
   uint64_t copy_ = 0;
   uint64_t copy_capacity_ = 0;
   uint64_t copy_bytes_ = 0;

@@ -7,13 +7,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "report/identity.h"
 
 namespace cudaguard {
 namespace {
 
 struct KernelSources {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::map<std::string, std::string> by_name;
 };
 

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
 
 struct Tags {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::map<LaunchSite, uint32_t> by_site;
   std::vector<LaunchSite> sites;  // By tag - 1.
 };

@@ -18,6 +18,7 @@
 #include "base/driver/driver.h"
 #include "base/driver/side_channel.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "base/readable.h"
 #include "kernels/inline_checks.h"
 #include "kernels/kernel_finding.h"
@@ -53,9 +54,7 @@ Record Snapshot(const Record& live) {
 
 void ReportRecord(const Record& record, uint64_t count) {
   if (record.verdict == Verdict::kUnknownMemory) {
-    CoverageGap("unknown-memory",
-                "kernels accessed memory whose bounds are not known, such as the device heap",
-                GapNotice::kJsonOnly) += count;
+    GapCounter(Gap::kUnknownMemory) += count;
   } else if (const std::optional<FailedAccess> access = Interpret(record)) {
     if (record.verdict != Verdict::kOtherAllocation) any_failure = true;
     Report(
@@ -88,9 +87,7 @@ class MailboxReader {
       RaiseCount(index, std::max<uint64_t>(1, Load(mailbox_.records[index].count)));
     }
     if (counted_.size() == instrument::kMaxRecords && Load(mailbox_.overflowed) != 0) {
-      CoverageGap("too-many-kernel-findings",
-                  absl::StrCat("kernels failed at more than ", instrument::kMaxRecords,
-                               " places; the rest were stopped but not reported")) = 1;
+      GapCounter(Gap::kTooManyKernelFindings, absl::StrCat(instrument::kMaxRecords)) = 1;
     }
   }
 
@@ -146,15 +143,15 @@ class MailboxReader {
 
 // The lock is held while reporting, so that no synchronisation returns ahead of its findings.
 struct Readers {
-  std::timed_mutex mutex;
+  Mutex mutex{LockRank::kMailbox};
   std::map<CUcontext, MailboxReader> by_context;
 };
 
 void ForEachReader(absl::FunctionRef<void(MailboxReader&)> visit) {
   if (!any_mailbox) return;
   auto& readers = Immortal<Readers>();
-  std::unique_lock lock(readers.mutex, std::try_to_lock);
-  if (!lock && !lock.try_lock_until(std::chrono::system_clock::now() + kLongestLockWait)) return;
+  const std::unique_lock lock(readers.mutex, kLongestLockWait);
+  if (!lock) return;
   for (auto& [context, reader] : readers.by_context) visit(reader);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "kernels/inline_checks.h"
 #include "kernels/mailboxes.h"
 
@@ -68,7 +69,7 @@ void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUcontext 
   // The driver takes a copy this small without waiting for the stream.
   constexpr size_t kMostStatesInOneCopy = 2048;
   struct Replays {
-    std::mutex mutex;
+    Mutex mutex{LockRank::kReplay};
   };
   std::vector<std::pair<uint64_t, NodeState>> changed;
   {

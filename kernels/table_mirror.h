@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/mutex.h"
 #include "instrument/device/bounds_table.h"
 #include "shadow/shadow_table.h"
 
@@ -47,7 +48,7 @@ class TableMirror : public ShadowObserver {
   std::atomic<uint64_t> version_ = 0;
   std::atomic<uint64_t> outer_version_ = 0;
   bool stopped_ = false;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockRank::kTableMirror};
   instrument::BoundsTable table_;
   std::deque<Allocation> erased_;  // The latest last.
 };

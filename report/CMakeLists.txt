@@ -1,2 +1,1 @@
 cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json static_xxhash)
-target_link_libraries(cudaguard_report PUBLIC cudaguard_stacks)

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/frame.h"
+
 namespace cudaguard {
 
 enum class Kind : uint8_t {
@@ -39,18 +41,6 @@ constexpr const char* NameOf(Severity severity) {
   return kSeverityNames[static_cast<size_t>(severity)];
 }
 constexpr const char* NameOf(Blame blame) { return kBlameNames[static_cast<size_t>(blame)]; }
-
-// Unknown parts are empty or 0.
-struct Frame {
-  std::string function;
-  std::string file;
-  int line = 0;
-  std::string module;
-  uint64_t offset = 0;  // The address in `module` that addr2line takes.
-  std::string build_id;
-  std::string source;  // The line's text, for Python frames.
-};
-using Stack = std::vector<Frame>;  // Innermost first.
 
 using Dim3 = std::array<uint32_t, 3>;
 

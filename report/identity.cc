@@ -125,6 +125,4 @@ std::string StableName(absl::string_view name) {
   return stable;
 }
 
-absl::string_view BaseName(absl::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 }  // namespace cudaguard

@@ -28,6 +28,4 @@ std::string FingerprintOf(const Finding& finding);
 // `name` without the parts that compilers make up, which differ between builds.
 std::string StableName(absl::string_view name);
 
-absl::string_view BaseName(absl::string_view path);
-
 }  // namespace cudaguard

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/coverage.h"
 #include "report/finding.h"
 
 namespace cudaguard {
@@ -44,20 +45,6 @@ struct SiteCount {
   Severity severity = Severity::kError;
   std::string location;
   uint64_t count = 0;
-};
-
-struct CoverageReason {
-  std::string id;
-  std::string text;
-  uint64_t count = 0;
-  bool minor = false;  // The user can do nothing about it.
-};
-
-struct CoverageCounts {
-  uint64_t launches_exact = 0;
-  uint64_t launches_guarded = 0;
-  uint64_t launches_unchecked = 0;
-  std::vector<CoverageReason> reasons;
 };
 
 struct SummaryRecord {

@@ -18,6 +18,7 @@
 #include "absl/strings/str_split.h"
 #include "base/coverage.h"
 #include "base/input.h"
+#include "base/mutex.h"
 #include "base/options.h"
 #include "base/process.h"
 #include "report/failure.h"
@@ -86,14 +87,14 @@ class Run {
     return outcome;
   }
 
-  uint64_t PaddingFor(StackId stack) {
+  uint64_t PaddingFor(StackId stack, absl::FunctionRef<Stack()> name) {
     if (!known_.has_pad_rules()) return 0;
     std::unique_lock lock(mutex_);
     if (const auto seen = padding_.find(stack); seen != padding_.end()) return seen->second;
     lock.unlock();
-    const CallSite site = Symbolize(stack);
+    const Stack frames = name();
     lock.lock();
-    return padding_[stack] = known_.PaddingFor(site.stack);
+    return padding_[stack] = known_.PaddingFor(frames);
   }
 
   std::vector<SiteCount> Sites() {
@@ -109,8 +110,7 @@ class Run {
   int Finish(int program_status) {
     // A child of vfork shares this object, and runs no fork handler.
     if (!started_ || getpid() != origin_.pid) return program_status;
-    if (const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + kExitLockWait);
-        lock) {
+    if (const std::unique_lock lock(mutex_, kExitLockWait); lock) {
       const SummaryRecord summary = Summary();
       const std::string line = ToJsonLine(summary);
       if (std::exchange(last_summary_, line) != line) outputs_.Write(summary);
@@ -179,7 +179,7 @@ class Run {
   std::atomic<bool> started_ = false;
   std::atomic<bool> failed_ = false;
 
-  std::timed_mutex mutex_;  // Guards all below.
+  Mutex mutex_{LockRank::kReporter};  // Guards all below.
   KnownFindings known_{options_};
   RunOutputs outputs_{options_};
   std::vector<Tally> tallies_;
@@ -224,7 +224,9 @@ Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t
   return CurrentRun().Report(site, describe, count);
 }
 
-uint64_t PaddingFor(StackId stack) { return CurrentRun().PaddingFor(stack); }
+uint64_t PaddingFor(StackId stack, absl::FunctionRef<Stack()> name) {
+  return CurrentRun().PaddingFor(stack, name);
+}
 
 std::vector<SiteCount> SitesSoFar() {
   Run* run = current_run;

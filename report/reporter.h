@@ -7,9 +7,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
+#include "base/frame.h"
 #include "report/finding.h"
 #include "report/records.h"
-#include "stacks/stack_depot.h"
 
 namespace cudaguard {
 
@@ -30,8 +30,8 @@ enum class Outcome {
 Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t count = 1);
 
 // The bytes to add after an allocation made at `stack`, because the user accepts an overrun of it.
-// One test if there are no such rules, and otherwise a lookup after the first call.
-uint64_t PaddingFor(StackId stack);
+// One test if there are no such rules. Otherwise only the first call for a stack calls `name`.
+uint64_t PaddingFor(StackId stack, absl::FunctionRef<Stack()> name);
 
 // The reported sites and their counts, for a test runner that asks between tests.
 std::vector<SiteCount> SitesSoFar();

@@ -15,6 +15,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/mutex.h"
 #include "base/thread_id.h"
 #include "report/output.h"
 #include "report/text.h"
@@ -39,7 +40,7 @@ struct Interval {
 };
 
 struct Trace {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::string path;
   std::string pending;                                        // Events, each after ",\n".
   std::map<uint32_t, std::vector<Interval>> lanes_by_stream;  // The latest kernel in each.

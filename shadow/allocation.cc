@@ -2,6 +2,7 @@
 
 #include "base/driver/driver.h"
 #include "base/thread_id.h"
+#include "report/reporter.h"
 
 namespace cudaguard {
 
@@ -15,6 +16,10 @@ Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const
           .thread = ThreadId(),
           .device = static_cast<int16_t>(CurrentDevice()),
           .kind = kind};
+}
+
+uint64_t AcceptedPadding(const Allocation& allocation) {
+  return PaddingFor(allocation.stack, [&] { return Symbolize(allocation.stack).stack; });
 }
 
 AllocationInfo Describe(const Allocation& allocation) {

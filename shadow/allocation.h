@@ -60,6 +60,9 @@ struct Allocation {
 // An allocation made now by the calling thread, with its stack.
 Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const char* api);
 
+// The bytes after it in which the user accepts overruns.
+uint64_t AcceptedPadding(const Allocation& allocation);
+
 // Symbolises its stacks, so it is slow.
 AllocationInfo Describe(const Allocation& allocation);
 

@@ -15,6 +15,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
+#include "base/mutex.h"
 #include "shadow/allocation.h"
 
 namespace cudaguard {
@@ -74,7 +75,7 @@ class ShadowTable {
   std::optional<Allocation> MarkFreedIn(Layer& layer, uint64_t address, StackId stack);
   void EraseOverlapping(Layer& layer, uint64_t begin, uint64_t end);
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockRank::kShadowTable};
   Layer allocations_;
   Layer blocks_;
   ShadowObserver* observer_ = nullptr;

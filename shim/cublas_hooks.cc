@@ -13,6 +13,7 @@
 #include "base/coverage.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "blas/call_operands.h"
 #include "blas/checks/check.h"
 #include "blas/checks/cublas_faults.h"
@@ -42,7 +43,7 @@ struct Binding {
 };
 
 struct Bindings {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::map<std::pair<const blas::Symbol*, void*>, Binding> by_function;
 };
 
@@ -73,11 +74,7 @@ void PadForDefect(const blas::KnownDefect& defect, const Operands& operands) {
 }
 
 Judgement PassOnInvalidCall() {
-  static auto& count = CoverageGap(
-      "cublas-invalid-arguments",
-      "cuBLAS calls were passed on unchecked: a size, leading dimension, flag or layout is "
-      "invalid, so look at the status they return");
-  ++count;
+  ++GapCounter(Gap::kCublasInvalidArguments);
   return Judgement::kUnverified;
 }
 
@@ -126,10 +123,7 @@ void CheckAndForward(const Binding& binding, const Arguments& arguments, RawCall
                    .library = binding.library.name.c_str(),
                    .stack = CaptureStack()};
   if (PassesThroughNvidiaLibrary(call.stack)) {
-    static auto& count = CoverageGap(
-        "cublas-nested", "cuBLAS calls made by another NVIDIA library were left to that library",
-        GapNotice::kJsonOnly);
-    ++count;
+    ++GapCounter(Gap::kCublasNested);
     return forward();
   }
   KeptCall kept{arguments.words};
@@ -178,8 +172,7 @@ void* WrapCublas(absl::string_view name, void* real) {
     binding.thunk = NewThunk(name == "cublasGetError" ? HandleGetError : Handle, &binding);
   }
   if (binding.thunk != nullptr) return binding.thunk;
-  ++CoverageGap("cublas-too-many-libraries",
-                "cuBLAS functions were left unchecked: too many copies of cuBLAS are loaded");
+  ++GapCounter(Gap::kCublasTooManyLibraries);
   return real;
 }
 

@@ -11,6 +11,7 @@
 #include "base/driver/driver.h"
 #include "base/driver/packed_parameters.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "calls/launches.h"
 #include "kernels/modules/kernel_registry.h"
 
@@ -28,7 +29,7 @@ struct Setup {
 };
 
 struct Setups {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::map<CUfunction, Setup> by_function;
 };
 

@@ -7,6 +7,7 @@
 #include "allocator/ipc.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "calls/synchronization.h"
 #include "shadow/shadow_table.h"
 
@@ -36,7 +37,7 @@ Query QueryFor(CUdeviceptr address) {
 
 // The guarded allocations for which the program has set SYNC_MEMOPS.
 struct SynchronousBuffers {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::set<Sequence> ids;
 };
 

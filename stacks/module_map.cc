@@ -14,6 +14,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
@@ -121,7 +122,7 @@ class ModuleMap {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kLeaf};
   std::vector<Module> modules_{1};                  // By number; 0 is no module.
   absl::btree_map<uint64_t, LoadedModule> loaded_;  // By end address.
   uint64_t unloads_ = 0;

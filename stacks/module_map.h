@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "report/finding.h"
+#include "base/frame.h"
 
 namespace cudaguard {
 

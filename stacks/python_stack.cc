@@ -15,6 +15,7 @@
 #include "base/coverage.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "base/mutex.h"
 #include "stacks/module_map.h"
 
 namespace cudaguard {
@@ -86,10 +87,7 @@ const Interpreter* LookForInterpreter() {
       FindSymbol("PyCode_Addr2Line", found.line_at)) {
     found.layout = layout;
   } else {
-    ++CoverageGap("python-version",
-                  absl::StrCat("stacks have no Python frames under this build of Python ",
-                               version.substr(0, version.find(' ')),
-                               "; use CPython 3.9 to 3.14 with the GIL"));
+    ++GapCounter(Gap::kPythonVersion, version.substr(0, version.find(' ')));
   }
   return new Interpreter(found);
 }
@@ -181,7 +179,7 @@ std::string Utf8(const Text& text) {
 
 const std::string* Keep(const Text& text) {
   struct Texts {
-    std::mutex mutex;
+    Mutex mutex{LockRank::kLeaf};
     std::set<std::string> all;
   };
   auto& [mutex, all] = Immortal<Texts>();

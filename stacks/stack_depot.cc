@@ -19,6 +19,7 @@
 #include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "base/mutex.h"
 #include "stacks/module_map.h"
 #include "stacks/python_stack.h"
 #include "stacks/stack_folding.h"
@@ -89,7 +90,7 @@ class Depot {
   static constexpr size_t kMostBytes = size_t{256} << 20;
   static_assert(kMostBytes / sizeof(StoredStack) < size_t{1} << kIdBits);
 
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kStackDepot};
   std::deque<StoredStack> stacks_{1};  // By id.
   absl::btree_map<uint64_t, StackId> ids_;
   size_t bytes_ = 0;
@@ -101,7 +102,7 @@ constinit std::array<std::atomic<uint64_t>, 1 << 16> recent_stacks{};
 
 Stack NameFrames(std::span<const CodePlace> places) {
   struct Shared {
-    std::mutex mutex;
+    Mutex mutex{LockRank::kSymbolizer};
     Symbolizer symbolizer = Symbolizer();
   };
   auto& [mutex, symbolizer] = Immortal<Shared>();

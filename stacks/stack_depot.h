@@ -4,12 +4,9 @@
 #include <cstdint>
 #include <string>
 
-#include "report/finding.h"
+#include "base/frame.h"
 
 namespace cudaguard {
-
-using StackId = uint32_t;
-inline constexpr StackId kNoStack = 0;
 
 // The calling thread's stack. Cheap enough for every launch.
 StackId CaptureStack();

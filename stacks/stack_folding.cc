@@ -10,7 +10,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/loader.h"
-#include "report/identity.h"
 
 namespace cudaguard {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "report/finding.h"
+#include "base/frame.h"
 #include "stacks/python_stack.h"
 #include "stacks/stack_depot.h"
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "report/finding.h"
+#include "base/frame.h"
 
 namespace cudaguard {
 

@@ -6,6 +6,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 std::atomic<int> open_captures;
 
 struct Gate {
-  std::shared_mutex mutex;
+  Mutex mutex{LockRank::kCaptures};
 };
 
 bool AskDriver(CUstream stream) {

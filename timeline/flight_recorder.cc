@@ -5,6 +5,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "base/thread_id.h"
 
 namespace cudaguard {
@@ -46,8 +47,7 @@ StreamPoint FlightRecorder::Append(CUstream stream, CUcontext current) {
   return point;
 }
 
-void FlightRecorder::MarkAndUnlock(Trail& trail, CUstream stream,
-                                   std::unique_lock<std::mutex> lock) {
+void FlightRecorder::MarkAndUnlock(Trail& trail, CUstream stream, std::unique_lock<Mutex> lock) {
   if (!trail.breadcrumb) trail.breadcrumb = breadcrumbs_.Take(trail.context);
   const Breadcrumb breadcrumb = *trail.breadcrumb;
   if (breadcrumb.word == nullptr) return;

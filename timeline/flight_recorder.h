@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "base/mutex.h"
 #include "timeline/breadcrumbs.h"
 #include "timeline/launch_record.h"
 #include "timeline/stream_order.h"
@@ -95,11 +96,11 @@ class FlightRecorder {
   static StreamKey KeyOf(CUstream stream, CUcontext current = nullptr);
   StreamId IdOf(CUstream stream, CUcontext current = nullptr);
   StreamPoint Append(CUstream stream, CUcontext current = nullptr);
-  void MarkAndUnlock(Trail& trail, CUstream stream, std::unique_lock<std::mutex> lock);
+  void MarkAndUnlock(Trail& trail, CUstream stream, std::unique_lock<Mutex> lock);
   void Drop(StreamId stream);
   uint64_t Oldest() const { return launches_ > kRecords ? launches_ - kRecords : 0; }
 
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kTimeline};
   StreamOrder order_;
   Breadcrumbs breadcrumbs_;
   std::map<StreamKey, StreamId> ids_;

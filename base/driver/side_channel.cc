@@ -8,6 +8,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
@@ -109,7 +110,7 @@ class Channel {
 };
 
 struct Channels {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kSideChannel};
   std::map<CUcontext, Channel> by_context;
 };
 

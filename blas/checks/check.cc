@@ -18,21 +18,6 @@ namespace {
 
 using What = Problem::What;
 
-void CountUntrackedOperand() {
-  static auto& count = CoverageGap(
-      "cublas-untracked-operand",
-      "cuBLAS operands were not checked: they are in memory, or of a type, that is not tracked");
-  ++count;
-}
-
-void CountUnreadPointerArrays() {
-  static auto& count = CoverageGap(
-      "cublas-pointer-arrays",
-      "batched cuBLAS calls had their arrays of pointers checked but not the matrices: reading the "
-      "pointers would have disturbed a capture or slowed the program");
-  ++count;
-}
-
 bool IsUnused(const Operand& operand) {
   const Factor& factor = operand.factor;
   if (factor.name == nullptr) return false;
@@ -147,7 +132,10 @@ class Checker {
 
   void CheckHostScalar(const Operand& scalar) {
     if (scalar.address == 0) return Lower(Judgement::kUnverified);  // cuBLAS rejects it.
-    if (scalar.element.bits == 0) return CountUntrackedOperand();
+    if (scalar.element.bits == 0) {
+      ++GapCounter(Gap::kCublasUntrackedOperand);
+      return;
+    }
     const RangeVerdict verdict = CheckRange(scalar.address, ExtentOf(scalar).bytes);
     if (verdict.status == RangeStatus::kUnknown) return;
     if (verdict.status != RangeStatus::kInside) return Raise({What::kOutOfRange, scalar, verdict});
@@ -168,7 +156,7 @@ class Checker {
       if (!operand.Is(kCopied) && extent.bytes != 0 && IsUnreachableFromDevice(operand.address)) {
         Raise({What::kUnreachable, operand}, member);
       } else {
-        CountUntrackedOperand();
+        ++GapCounter(Gap::kCublasUntrackedOperand);
         Lower(Judgement::kUnverified);
       }
       return false;
@@ -212,7 +200,7 @@ class Checker {
   void CheckMembers(std::span<const Operand> arrays, CUstream stream) {
     const std::vector<std::vector<uint64_t>> pointers = ReadPointerArrays(arrays, stream, stack_);
     if (pointers.empty()) {
-      CountUnreadPointerArrays();
+      ++GapCounter(Gap::kCublasPointerArrays);
       return Lower(Judgement::kUnverified);
     }
     for (size_t i = 0; i < arrays.size(); ++i) {

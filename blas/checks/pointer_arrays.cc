@@ -10,6 +10,7 @@
 #include "base/driver/driver.h"
 #include "base/driver/side_channel.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard::blas {
 namespace {
@@ -41,7 +42,7 @@ class Allowance {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_{LockRank::kLeaf};
   Clock::duration saved_ = kMostSaved;
   Clock::time_point updated_ = Clock::now();
   std::unordered_set<StackId> sites_;

@@ -45,9 +45,7 @@ bool ContainsCublas(const std::string& path) {
 void CountStaticCublas() {
   for (const std::string& path : LoadedModules()) {
     if (IsNvidiaLibrary(path) || !ContainsCublas(path)) continue;
-    ++CoverageGap("static-cublas",
-                  "modules have cuBLAS linked statically, so their calls' operands were not "
-                  "checked; link with -lcublas instead");
+    ++GapCounter(Gap::kStaticCublas);
   }
 }
 

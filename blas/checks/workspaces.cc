@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "blas/checks/problem.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
@@ -20,7 +21,7 @@ struct Workspace {
 };
 
 struct Workspaces {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::unordered_map<int64_t, Workspace> by_handle;
 };
 

@@ -41,11 +41,7 @@ def _patch_loaded(just_loaded: str = "") -> None:
             try:
                 patch(module)
             except Exception as error:
-                native.note(
-                    "framework-version",
-                    f"this version of {name} is unknown ({error}), so its arrays may have only"
-                    " their pool's bounds and its kernels no inline checks",
-                )
+                native.note_unknown_version(name, error)
 
 
 class _Loader:

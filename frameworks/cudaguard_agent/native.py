@@ -5,8 +5,8 @@ from typing import Callable
 
 from . import SERVICES
 
-_services = (c_size_t * 7).from_address(SERVICES)
-_keep_text, _add_block, _free_block, _route, _note, _source, _split_pool = _services
+_services = (c_size_t * 8).from_address(SERVICES)
+_keep_text, _add_block, _free_block, _route, _version, _setting, _source, _split_pool = _services
 
 route_cupy_hooks: Callable[[bytes, Callable[[], object]], bool]
 route_cupy_hooks = PYFUNCTYPE(c_bool, c_char_p, py_object)(_route)
@@ -23,9 +23,15 @@ class Pool:
         self.free: Callable[[int], None] = PYFUNCTYPE(None, c_uint64)(_free_block)
 
 
-def note(reason: str, text: str) -> None:
-    """Adds a line to the summary."""
-    PYFUNCTYPE(None, c_char_p, c_char_p)(_note)(reason.encode(), text.encode(errors="replace"))
+def note_unknown_version(name: str, error: Exception) -> None:
+    """Has the summary say that the framework could not be followed."""
+    text = str(error).encode(errors="replace")
+    PYFUNCTYPE(None, c_char_p, c_char_p)(_version)(name.encode(), text)
+
+
+def note_pool_setting(change: str) -> None:
+    """Has the summary say what pools=split changed."""
+    PYFUNCTYPE(None, c_char_p)(_setting)(change.encode(errors="replace"))
 
 
 def note_split_pool(library: bytes) -> None:

@@ -6,31 +6,27 @@ import os
 from typing import Any
 
 from .import_watch import Patch, replace
-from .native import note, note_split_pool
+from .native import note_pool_setting, note_split_pool
 
 _JAX_SETTING = "XLA_PYTHON_CLIENT_ALLOCATOR"
-
-
-def _announce(change: str) -> None:
-    note("pool-setting", f"pools=split {change}")
 
 
 def _split_cupy(cupy: Any) -> None:
     if cupy.cuda.get_allocator() == cupy.get_default_memory_pool().malloc:
         cupy.cuda.set_allocator(None)
         note_split_pool(b"/cupy/cuda/memory.")
-        _announce("turned CuPy's default memory pool off")
+        note_pool_setting("turned CuPy's default memory pool off")
 
 
 def _split_pycuda(driver: Any) -> None:
     replace(driver.DeviceMemoryPool, "allocate", lambda _pool, size: driver.mem_alloc(max(size, 1)))
-    _announce("bypassed PyCUDA's DeviceMemoryPool")
+    note_pool_setting("bypassed PyCUDA's DeviceMemoryPool")
 
 
 def _split_numba(driver: Any) -> None:
     if "NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT" not in os.environ:
         driver.config.CUDA_DEALLOCS_COUNT = 0
-        _announce("had Numba free each array at once")
+        note_pool_setting("had Numba free each array at once")
 
 
 def _split_jax(xla_client: Any) -> None:
@@ -41,7 +37,7 @@ def _split_jax(xla_client: Any) -> None:
         if plugin == "cuda" and _JAX_SETTING not in os.environ:
             os.environ[_JAX_SETTING] = "cuda_async"
             options = {**(options or {}), "allocator": "cuda_async"}
-            _announce(f"set {_JAX_SETTING}=cuda_async for JAX")
+            note_pool_setting(f"set {_JAX_SETTING}=cuda_async for JAX")
         return make_client(plugin, options, *args, **keywords)
 
     replace(xla_client, "make_c_api_client", make_split_client)

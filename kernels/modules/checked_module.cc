@@ -7,17 +7,18 @@
 #include <nlohmann/json.hpp>
 
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "instrument/binary/raw_bytes.h"
 
 using nlohmann::json;
 
-template <>
-struct nlohmann::adl_serializer<std::optional<uint32_t>> {
-  static void to_json(json& out, std::optional<uint32_t> value) {
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
     if (value) out = *value;
   }
-  static void from_json(const json& in, std::optional<uint32_t>& value) {
-    if (!in.is_null()) value = in.get<uint32_t>();
+  static void from_json(const json& in, std::optional<T>& value) {
+    if (!in.is_null()) value = in.get<T>();
   }
 };
 
@@ -42,8 +43,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelResources, registers, stack_bytes)
 
 }  // namespace instrument
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, reason, detail)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, gap, checked, skipped, originals, globals,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Refusal, reason, detail)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, refusal, checked, skipped, originals, globals,
                                    packed_sites)
 
 std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites) {
@@ -58,7 +59,7 @@ std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites)
 
 const std::vector<instrument::AccessSite>& SitesOf(const CheckedModule& module) {
   struct Unpacked {
-    std::mutex mutex;
+    Mutex mutex{LockRank::kLeaf};
     std::map<const CheckedModule*, std::vector<instrument::AccessSite>> by_module;
   };
   auto& unpacked = Immortal<Unpacked>();

@@ -9,15 +9,15 @@
 
 #include "instrument/binary/cubin.h"
 #include "instrument/rewriter.h"
-#include "kernels/modules/gaps.h"
+#include "kernels/modules/refusal.h"
 
 namespace cudaguard {
 
 // Everything but the code. Findings may arrive after an unload, so one in use is never destroyed.
 struct CheckedModule {
-  Gap gap;  // If set, the whole module runs unchanged.
+  Refusal refusal;  // If set, the whole module runs unchanged.
   std::map<std::string, instrument::KernelLayout> checked;  // By mangled name, like `skipped`.
-  std::map<std::string, Gap> skipped;
+  std::map<std::string, Refusal> skipped;
   std::map<std::string, instrument::KernelResources> originals;  // What each took without checks.
   std::vector<std::string> globals;
   // Needed only for a finding, and megabytes unless compressed. KernelLayout::sites index it.

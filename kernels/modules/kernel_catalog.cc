@@ -12,6 +12,7 @@
 #include "base/driver/driver.h"
 #include "base/driver/packed_parameters.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 
 namespace cudaguard {
 namespace {
@@ -20,7 +21,7 @@ constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
 constexpr uint64_t kHighestAddress = uint64_t{1} << 47;
 
 struct Catalog {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::unordered_map<CUfunction, const Kernel*> by_handle;
   std::set<Kernel> distinct;  // So that loading a module again takes no more memory.
 };

@@ -7,6 +7,7 @@
 
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "base/options.h"
 #include "shadow/shadow_table.h"
 
@@ -29,7 +30,7 @@ struct Belongings {
 
 // `mutex` is never held across a CUDA call.
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex{LockRank::kKernelRegistry};
   std::unordered_map<void*, Handle> handles;
   std::unordered_map<const LoadedModule*, Belongings> modules;
 };
@@ -95,14 +96,15 @@ Handle AskDriver(void* handle) {
 
 KernelChecks ChecksOf(const LoadedModule& module, const std::string& name) {
   const CheckedModule* checked = module.checked;
-  if (checked == nullptr) return {.gap = &GapCounter(module.gap, name, module.origin)};
+  if (checked == nullptr) return {.gap = &RefusalCounter(module.refusal, name, module.origin)};
   if (const auto entry = checked->checked.find(name); entry != checked->checked.end()) {
     const bool partial = entry->second.unchecked_instructions != 0;
     return {checked, &entry->second, partial ? &PartialChecksCounter(name) : nullptr};
   }
   const auto skipped = checked->skipped.find(name);
-  const Gap gap = skipped != checked->skipped.end() ? skipped->second : Gap{GapReason::kNoPtx};
-  return {.gap = &GapCounter(gap, name, module.origin)};
+  const Refusal refusal =
+      skipped != checked->skipped.end() ? skipped->second : Refusal{Gap::kNoPtx};
+  return {.gap = &RefusalCounter(refusal, name, module.origin)};
 }
 
 }  // namespace
@@ -148,7 +150,7 @@ void RegisterAlias(void* handle, void* original) {
 
 void RegisterVariable(void* owner, uint64_t address, uint64_t size, const char* api) {
   const std::shared_ptr<const LoadedModule> module = FindModule(owner);
-  if (module == nullptr || module->gap.reason == GapReason::kNvidiaLibrary || size == 0) return;
+  if (module == nullptr || module->refusal.reason == Gap::kNvidiaLibrary || size == 0) return;
   const std::optional<Allocation> known = Shadow().FindOuter(address);
   if (known && !known->freed() && known->address == address && known->size == size) return;
   const Allocation variable = NewAllocation(address, size, MemoryKind::kModuleGlobal, api);
@@ -170,8 +172,7 @@ KernelChecks FindKernel(void* handle) {
   if (!found || found->kernel.empty()) found = AskDriver(handle);
   if (found->module == nullptr) {
     const bool on = GetOptions().inline_checks;
-    return {.gap =
-                &GapCounter({on ? GapReason::kNotSeenLoading : GapReason::kSwitchedOff}, "", "")};
+    return {.gap = &RefusalCounter({on ? Gap::kNotSeenLoading : Gap::kSwitchedOff}, "", "")};
   }
   found->checks = ChecksOf(*found->module, found->kernel);
   Add(handle, *found);

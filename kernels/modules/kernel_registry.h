@@ -19,7 +19,7 @@ namespace cudaguard {
 // A CUmodule or CUlibrary that is loaded.
 struct LoadedModule {
   const CheckedModule* checked = nullptr;  // Never destroyed. Null if the original was loaded.
-  Gap gap;                                 // Why it was.
+  Refusal refusal;                         // Why it was.
   std::string origin;                      // The binary or file it came from, if known.
   std::string cubin;                       // The driver may read it until the unload.
   void* handle = nullptr;

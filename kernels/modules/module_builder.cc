@@ -29,8 +29,8 @@ constexpr absl::string_view kRegisterOption = "--maxrregcount=";
 constexpr uint64_t kReservedShared = 1024;
 constexpr int kMostSplits = 12;
 
-BuiltModule Unchanged(GapReason reason, std::string detail = "") {
-  return {.module = {.gap = {reason, std::move(detail)}}};
+BuiltModule Unchanged(Gap reason, std::string detail = "") {
+  return {.module = {.refusal = {reason, std::move(detail)}}};
 }
 
 Compiled Compile(const Sources& sources, const std::atomic<bool>& cancelled) {
@@ -88,29 +88,30 @@ class Builder {
   BuiltModule Build() {
     // The rewriter cannot see it in an object without PTX, and such a launch lacks our parameter.
     if (std::ranges::any_of(original_.symbols(), LaunchesFromDevice)) {
-      return Unchanged(GapReason::kUnsupportedPtx, "it launches kernels from the device");
+      return Unchanged(Gap::kUnsupportedPtx, "it launches kernels from the device");
     }
     for (const auto& [name, limit] : limits_) {
       if (IsSelected(name, GetOptions().kernels, GetOptions().skip_kernels)) continue;
-      left_out_[name] = {GapReason::kNotSelected};
+      left_out_[name] = {Gap::kNotSelected};
     }
     // Each further round leaves out the kernels that were at fault in the one before.
     for (;;) {
       const size_t left_out_before = left_out_.size();
       BuiltModule built = Attempt();
-      if (built.module.gap.reason == GapReason::kCompileFailed) LeaveOutCulprits(built.module.gap);
+      if (built.module.refusal.reason == Gap::kCompileFailed)
+        LeaveOutCulprits(built.module.refusal);
       if (left_out_.size() == left_out_before) return built;
     }
   }
 
  private:
   // The compiler seldom says which kernel it failed on, so they are tried in halves.
-  void LeaveOutCulprits(const Gap& failure) {
+  void LeaveOutCulprits(const Refusal& failure) {
     std::vector<std::string> kernels;
     for (const auto& [name, limit] : limits_) {
       if (!left_out_.contains(name)) kernels.push_back(name);
     }
-    std::map<std::string, Gap> culprits;
+    std::map<std::string, Refusal> culprits;
     std::deque<std::span<const std::string>> failing = {kernels};
     for (int splits = 0; !failing.empty(); failing.pop_front()) {
       const std::span<const std::string> group = failing.front();
@@ -128,10 +129,9 @@ class Builder {
   bool CompilesWithOnly(std::span<const std::string> kernels) const {
     Builder trial = *this;
     for (const auto& [name, limit] : limits_) {
-      if (!std::ranges::binary_search(kernels, name))
-        trial.left_out_[name] = {GapReason::kNotSelected};
+      if (!std::ranges::binary_search(kernels, name)) trial.left_out_[name] = {Gap::kNotSelected};
     }
-    return !cancelled_ && trial.Attempt().module.gap.reason != GapReason::kCompileFailed;
+    return !cancelled_ && trial.Attempt().module.refusal.reason != Gap::kCompileFailed;
   }
 
   BuiltModule Attempt() {
@@ -141,15 +141,16 @@ class Builder {
     for (SourcePart& part : rewritten.parts) {
       if (part.ptx.empty()) continue;
       const std::string error = RewritePart(part, module, sites);
-      if (!error.empty()) return Unchanged(GapReason::kUnsupportedPtx, error);
+      if (!error.empty()) return Unchanged(Gap::kUnsupportedPtx, error);
     }
     if (module.checked.empty()) return {.module = std::move(module)};
     module.originals = originals_;
     module.packed_sites = PackSites(sites);
 
     Compiled compiled = Compile(rewritten, cancelled_);
-    if (compiled.cubin.empty()) return Unchanged(GapReason::kCompileFailed, compiled.error);
-    if (Gap gap = Compare(Cubin(compiled.cubin))) return {.module = {.gap = std::move(gap)}};
+    if (compiled.cubin.empty()) return Unchanged(Gap::kCompileFailed, compiled.error);
+    if (Refusal refusal = Compare(Cubin(compiled.cubin)))
+      return {.module = {.refusal = std::move(refusal)}};
     return {std::move(module), std::move(compiled.cubin)};
   }
 
@@ -158,7 +159,7 @@ class Builder {
                           std::vector<instrument::AccessSite>& sites) const {
     const auto first_site = static_cast<uint32_t>(sites.size());
     instrument::RewrittenModule result = instrument::Rewrite(
-        part.ptx, {.wants_kernel = [&](const std::string& name) { return !GapOf(name); },
+        part.ptx, {.wants_kernel = [&](const std::string& name) { return !RefusalOf(name); },
                    .register_limit =
                        [&](const std::string& name) {
                          return limits_.contains(name) ? limits_.at(name).registers : 0;
@@ -191,9 +192,9 @@ class Builder {
       if (kernel.skipped_because.empty()) {
         module.checked[kernel.name] = kernel;
       } else {
-        const Gap gap = GapOf(kernel.name);
+        const Refusal refusal = RefusalOf(kernel.name);
         module.skipped[kernel.name] =
-            gap ? gap : Gap{GapReason::kUnsupportedPtx, kernel.skipped_because};
+            refusal ? refusal : Refusal{Gap::kUnsupportedPtx, kernel.skipped_because};
       }
     }
     return "";
@@ -208,10 +209,10 @@ class Builder {
   }
 
   // Kernels that the original link dropped are not worth checking either.
-  Gap GapOf(const std::string& kernel) const {
-    if (!limits_.contains(kernel)) return {GapReason::kNotSelected};
+  Refusal RefusalOf(const std::string& kernel) const {
+    if (!limits_.contains(kernel)) return {Gap::kNotSelected};
     const auto found = left_out_.find(kernel);
-    return found != left_out_.end() ? found->second : Gap();
+    return found != left_out_.end() ? found->second : Refusal();
   }
 
   // Any kernel may call any function, so the tightest limit holds for them all.
@@ -224,7 +225,7 @@ class Builder {
   }
 
   // Set if `checked` cannot stand in for the original. Leaves out the kernels that are to blame.
-  Gap Compare(const Cubin& checked) {
+  Refusal Compare(const Cubin& checked) {
     const std::map<std::string, uint64_t> variables = checked.Variables();
     for (const auto& [name, size] : original_.Variables()) {
       // Names with a $ or __ are the compiler's own, and need not come out the same.
@@ -233,21 +234,21 @@ class Builder {
       if (found == variables.end() || found->second != size) return Lacks(name);
     }
     const std::map<std::string, KernelResources> kernels = checked.Kernels();
-    Gap gap;
+    Refusal refusal;
     for (const auto& [name, limit] : limits_) {
       const auto found = kernels.find(name);
       if (found == kernels.end()) return Lacks(name);
       if (found->second.registers > limit.registers ||
           found->second.static_shared_bytes >
               std::max(limit.static_shared_bytes, kReservedShared)) {
-        left_out_.try_emplace(name, gap = {GapReason::kLaunchLimits});
+        left_out_.try_emplace(name, refusal = {Gap::kLaunchLimits});
       }
     }
-    return gap;
+    return refusal;
   }
 
-  static Gap Lacks(const std::string& symbol) {
-    return {GapReason::kNoPtx, absl::StrCat("what there is lacks ", Demangle(symbol))};
+  static Refusal Lacks(const std::string& symbol) {
+    return {Gap::kNoPtx, absl::StrCat("what there is lacks ", Demangle(symbol))};
   }
 
   const Sources& sources_;
@@ -255,7 +256,7 @@ class Builder {
   const std::map<std::string, KernelResources> originals_ = original_.Kernels();
   const std::atomic<bool>& cancelled_;
   std::map<std::string, KernelResources> limits_;  // Of each kernel of the original.
-  std::map<std::string, Gap> left_out_;
+  std::map<std::string, Refusal> left_out_;
 };
 
 }  // namespace
@@ -264,7 +265,7 @@ BuiltModule BuildCheckedModule(const Sources& sources, const std::atomic<bool>& 
   // Where the driver would compile PTX, only doing the same tells what the original needs.
   Compiled original = sources.original.empty() ? CompileOriginal(sources, cancelled)
                                                : Compiled{.cubin = sources.original};
-  if (original.cubin.empty()) return Unchanged(GapReason::kCompileFailed, original.error);
+  if (original.cubin.empty()) return Unchanged(Gap::kCompileFailed, original.error);
   return Builder(sources, Cubin(std::move(original.cubin)), cancelled).Build();
 }
 

@@ -40,13 +40,13 @@ std::vector<CUdevice> DevicesFor(const LoadRequest& request) {
   return devices;
 }
 
-Gap ChooseGpu(const LoadRequest& request, instrument::Gpu& gpu) {
+Refusal ChooseGpu(const LoadRequest& request, instrument::Gpu& gpu) {
   std::set<uint32_t> architectures;
   for (const CUdevice device : DevicesFor(request)) {
-    if (!SupportsInlineChecks(device)) return {GapReason::kUnsupportedDriver, "mapped host memory"};
+    if (!SupportsInlineChecks(device)) return {Gap::kUnsupportedDriver, "mapped host memory"};
     architectures.insert(ComputeCapabilityOf(device));
   }
-  if (architectures.size() != 1) return {GapReason::kMixedGpus};
+  if (architectures.size() != 1) return {Gap::kMixedGpus};
   gpu = {*architectures.begin(), IsSet("CUDA_FORCE_PTX_JIT")};
   return {};
 }
@@ -61,14 +61,14 @@ bool IsCublas(const std::string& path) {
 }
 
 // Fills in `module`: its checked form, or why there is none.
-Gap Prepare(const LoadRequest& request, LoadedModule& module) {
-  if (!GetOptions().inline_checks) return {GapReason::kSwitchedOff};
+Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
+  if (!GetOptions().inline_checks) return {Gap::kSwitchedOff};
   module.origin = request.path != nullptr ? request.path : ModulePathOf(request.image);
   // Code outside any binary may be what a library has just unpacked or generated.
   const bool in_binary = request.path == nullptr && !module.origin.empty();
   if (in_binary ? IsNvidiaLibrary(module.origin) || IsCublas(module.origin)
                 : PassesThroughNvidiaLibrary(CaptureStack())) {
-    return {GapReason::kNvidiaLibrary};
+    return {Gap::kNvidiaLibrary};
   }
 
   std::optional<Image> image;
@@ -78,24 +78,24 @@ Gap Prepare(const LoadRequest& request, LoadedModule& module) {
   } else if (auto program = file ? instrument::ReadAlternatives(*file) : std::nullopt) {
     image = {.program = std::move(*program)};
   }
-  if (!image) return {GapReason::kUnreadableImage};
+  if (!image) return {Gap::kUnreadableImage};
   const std::shared_ptr<const LinkInputs> link_inputs = AddLinkInputs(*image);
 
   instrument::Gpu gpu;
-  if (Gap gap = ChooseGpu(request, gpu)) return gap;
-  if (!MayHaveSources(*image, gpu)) return {GapReason::kNoPtx};
+  if (Refusal refusal = ChooseGpu(request, gpu)) return refusal;
+  if (!MayHaveSources(*image, gpu)) return {Gap::kNoPtx};
 
   // The program's options count only where the driver would compile.
   std::string options;
   const instrument::Code* picked = PickCode(image->program, gpu);
   if (picked != nullptr && picked->kind == instrument::CodeKind::kPtx) {
-    if (IsSet("CUDA_DISABLE_PTX_JIT")) return {GapReason::kUnsupportedDriver, "PTX is disabled"};
+    if (IsSet("CUDA_DISABLE_PTX_JIT")) return {Gap::kUnsupportedDriver, "PTX is disabled"};
     options = absl::StrCat(picked->assembler_options, request.assembler_options);
     image->program[picked - image->program.data()].assembler_options = options;
   }
 
   StoredModule stored = GetCheckedModule({*image, gpu, module.origin});
-  if (stored.module->gap) return stored.module->gap;
+  if (stored.module->refusal) return stored.module->refusal;
   module.checked = stored.module;
   module.cubin = std::move(stored.cubin);
   return {};
@@ -108,9 +108,9 @@ CUresult LoadWithChecks(const LoadRequest& request,
   const auto module = std::make_shared<LoadedModule>();
   module->is_library = request.is_library;
   try {
-    module->gap = Prepare(request, *module);
+    module->refusal = Prepare(request, *module);
   } catch (const std::exception& error) {
-    module->gap = {GapReason::kCompileFailed, error.what()};
+    module->refusal = {Gap::kCompileFailed, error.what()};
   }
 
   if (!module->cubin.empty()) {
@@ -122,7 +122,7 @@ CUresult LoadWithChecks(const LoadRequest& request,
       RegisterModule(module);
       return result;
     }
-    *module = {.gap = {GapReason::kCompileFailed, ErrorName(result)},
+    *module = {.refusal = {Gap::kCompileFailed, ErrorName(result)},
                .origin = module->origin,
                .is_library = request.is_library};
   }

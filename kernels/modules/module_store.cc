@@ -14,12 +14,14 @@
 #include "base/driver/driver.h"
 #include "base/immortal.h"
 #include "base/loader.h"
+#include "base/mutex.h"
 #include "base/options.h"
 #include "kernels/modules/cache.h"
 #include "kernels/modules/driver_compiler.h"
 #include "kernels/modules/module_builder.h"
 #include "kernels/modules/static_libraries.h"
 #include "report/reporter.h"
+#include "stacks/stack_depot.h"
 
 extern "C" const ElfW(Ehdr) __ehdr_start;
 
@@ -109,7 +111,7 @@ BuiltModule BuildWithinLimit(instrument::Sources sources, const std::string& ori
                         " (compile_limit); the result is cached"));
   }
   *cancelled = true;
-  return {.module = {.gap = {GapReason::kTooSlow, absl::StrCat("over ", limit.count(), " s")}}};
+  return {.module = {.refusal = {Gap::kTooSlow, absl::StrCat("over ", limit.count(), " s")}}};
 }
 
 // Symbols are slow to read, so they are the last test. NVIDIA ships no line information.
@@ -131,19 +133,19 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
   }
 
   std::optional<instrument::Sources> sources = FindSources(request.image, request.gpu);
-  if (!sources) return {.module = {.gap = {GapReason::kNoPtx}}};
+  if (!sources) return {.module = {.refusal = {Gap::kNoPtx}}};
   if (!HasDriverAssembler()) {
-    return {.module = {.gap = {GapReason::kUnsupportedDriver, "libnvidia-ptxjitcompiler.so.1"}}};
+    return {.module = {.refusal = {Gap::kUnsupportedDriver, "libnvidia-ptxjitcompiler.so.1"}}};
   }
 
   BuiltModule built = IsNvidias(*sources)
-                          ? BuiltModule{.module = {.gap = {GapReason::kNvidiaLibrary}}}
+                          ? BuiltModule{.module = {.refusal = {Gap::kNvidiaLibrary}}}
                           : BuildWithinLimit(std::move(*sources), request.origin);
-  const GapReason reason = built.module.gap.reason;
+  const std::optional<Gap> reason = built.module.refusal.reason;
   // The compiler may have failed for a passing reason, such as a lack of memory.
-  if (reason == GapReason::kCompileFailed) return built;
+  if (reason == Gap::kCompileFailed) return built;
   static std::atomic<bool> warned;
-  if (!cache.Store(reason == GapReason::kTooSlow ? slow_key : key, Serialize(built)) &&
+  if (!cache.Store(reason == Gap::kTooSlow ? slow_key : key, Serialize(built)) &&
       !warned.exchange(true)) {
     Notice(absl::StrCat("cannot write to ", CacheFolder(),
                         ", so kernels are compiled anew in each run; set cache_dir="));
@@ -159,12 +161,12 @@ StoredModule GetCheckedModule(const ModuleRequest& request) {
 
   // One description serves every load of a module, so that reloading it takes no more memory.
   struct Descriptions {
-    std::mutex mutex;
-    std::map<std::pair<std::string, GapReason>, CheckedModule> by_key;
+    Mutex mutex{LockRank::kLeaf};
+    std::map<std::pair<std::string, std::optional<Gap>>, CheckedModule> by_key;
   };
   auto& descriptions = Immortal<Descriptions>();
   const std::lock_guard lock(descriptions.mutex);
-  const GapReason reason = built.module.gap.reason;
+  const std::optional<Gap> reason = built.module.refusal.reason;
   const auto entry = descriptions.by_key.try_emplace({key, reason}, std::move(built.module)).first;
   return {&entry->second, std::move(built.cubin)};
 }

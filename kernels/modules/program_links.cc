@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/immortal.h"
+#include "base/mutex.h"
 #include "kernels/modules/cache.h"
 
 namespace cudaguard {
@@ -22,7 +23,7 @@ struct Links {
     std::shared_ptr<const LinkInputs> inputs;
   };
 
-  std::mutex mutex;
+  Mutex mutex{LockRank::kLeaf};
   std::map<CUlinkState, Open> open;
   std::deque<Complete> complete;  // The latest first.
 };

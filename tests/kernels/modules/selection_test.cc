@@ -29,9 +29,9 @@ TEST(IsSelected, TakesAnySpellingOfTheName) {
   EXPECT_TRUE(IsSelected(kTemplate, "", ""));
 }
 
-TEST(GapCounter, NamesOnlyTheFirstFewKernels) {
+TEST(RefusalCounter, NamesOnlyTheFirstFewKernels) {
   for (int kernel = 0; kernel < 100; ++kernel) {
-    ++GapCounter({GapReason::kNoPtx}, "k" + std::to_string(kernel), "/lib/libmany.so");
+    ++RefusalCounter({Gap::kNoPtx}, "k" + std::to_string(kernel), "/lib/libmany.so");
   }
   const std::vector<CoverageReason> reasons = CoverageSoFar().reasons;
   ASSERT_EQ(reasons.size(), 5);
@@ -55,7 +55,7 @@ TEST(AssemblerOptionsFor, TurnsThreadsIntoRegisters) {
 TEST(BuiltModule, SurvivesTheCache) {
   BuiltModule built{.cubin = std::string("\177ELF\0", 5)};
   built.module.checked["k"] = {.name = "k", .parameters = {{0, 8}}, .root_offsets = {0}};
-  built.module.skipped["s"] = {GapReason::kUnsupportedPtx, "why"};
+  built.module.skipped["s"] = {Gap::kUnsupportedPtx, "why"};
   built.module.packed_sites =
       PackSites({{.locations = {{"f", "caf\xe9.cu", 3}}, .root_offset = 0}});
   const std::string bytes = Serialize(built);

@@ -1,40 +1,27 @@
-// Why a kernel runs without inline checks, and how the summary says so.
+// Why a kernel runs without inline checks, and how the summary names it.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
+
+#include "base/coverage.h"
 
 namespace cudaguard {
 
 // Stored in the cache, whose key changes with each build of ours.
-enum class GapReason : uint8_t {
-  kNone,
-  kSwitchedOff,
-  kNotSelected,
-  kNvidiaLibrary,
-  kNoPtx,
-  kUnreadableImage,
-  kUnsupportedPtx,
-  kCompileFailed,
-  kTooSlow,
-  kLaunchLimits,
-  kMixedGpus,
-  kUnsupportedDriver,
-  kNotSeenLoading,
-};
-
-struct Gap {
-  GapReason reason = GapReason::kNone;
+struct Refusal {
+  std::optional<Gap> reason;  // Unset if nothing was refused.
   std::string detail;
 
-  explicit operator bool() const { return reason != GapReason::kNone; }
+  explicit operator bool() const { return reason.has_value(); }
 };
 
 // The counter for launches of the mangled `kernel` from the binary `origin`; either may be unknown.
 // Only the first few kernels of a binary are named, and none of an installed library. Thread-safe.
-std::atomic<uint64_t>& GapCounter(const Gap& gap, const std::string& kernel,
-                                  const std::string& origin);
+std::atomic<uint64_t>& RefusalCounter(const Refusal& refusal, const std::string& kernel,
+                                      const std::string& origin);
 
 // The counter for launches of checked kernels with instructions that could not be checked.
 std::atomic<uint64_t>& PartialChecksCounter(const std::string& kernel);
