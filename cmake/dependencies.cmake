@@ -3,20 +3,14 @@
 find_package(CUDAToolkit 13.0 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_program(Python_EXECUTABLE python3 REQUIRED)
 find_program(PATCHELF patchelf REQUIRED)
 
 # Headers only: every NVIDIA library is looked up at run time.
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
-# Static and position-independent: a shared abseil would load the system's libstdc++ ahead of the
-# program's own.
-find_package(absl REQUIRED)
-add_library(abseil INTERFACE)
-target_link_libraries(abseil INTERFACE
-  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::function_ref
-  absl::inlined_vector absl::node_hash_map absl::statusor absl::str_format absl::strings
-  absl::synchronization)
+include(${CMAKE_CURRENT_LIST_DIR}/abseil.cmake)
 
 foreach(name zstd lz4 xxhash)
   find_library(ARCHIVE_${name} lib${name}.a REQUIRED)
