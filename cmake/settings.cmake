@@ -16,6 +16,7 @@ target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_VERSION="${PRO
 if(CUDAGUARD_SANITIZE)
   set(sanitize -fsanitize=${CUDAGUARD_SANITIZE} -fno-sanitize-recover=all)
   target_compile_options(cudaguard_settings INTERFACE ${sanitize} -O0)
+  target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_CHECK_LOCK_RANKS)
   target_link_options(cudaguard_settings INTERFACE ${sanitize})
 endif()
 

@@ -1,9 +1,19 @@
+# cudaguard_precompile(NAME HEADER...): a target whose parsed headers others can reuse.
+function(cudaguard_precompile name)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cc CONTENT "")
+  add_library(${name} STATIC ${PROJECT_BINARY_DIR}/empty.cc)
+  target_link_libraries(${name} PRIVATE cudaguard_settings abseil cuda_headers)
+  target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h ${ARGN})
+endfunction()
+cudaguard_precompile(common_headers)
+
 # cudaguard_part(NAME [LIBRARY...]): the static library cudaguard_NAME, from the sources in this
 # folder and those below it.
 function(cudaguard_part name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   add_library(cudaguard_${name} STATIC ${sources})
-  target_link_libraries(cudaguard_${name} PUBLIC cudaguard_settings ${ARGN})
+  target_link_libraries(cudaguard_${name} PUBLIC cudaguard_settings abseil cuda_headers ${ARGN})
+  target_precompile_headers(cudaguard_${name} REUSE_FROM common_headers)
 endfunction()
 
 # cudaguard_unit_tests(NAME [LIBRARY...]): the GoogleTest program NAME_test, from the *_test.cc
@@ -13,5 +23,6 @@ function(cudaguard_unit_tests name)
   add_executable(${name}_test ${sources})
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_precompile_headers(${name}_test REUSE_FROM test_headers)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()

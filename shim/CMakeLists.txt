@@ -7,6 +7,7 @@ set_target_properties(cudaguard_core PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH $ORIGIN
   LINK_DEPENDS ${versions})
+target_precompile_headers(cudaguard_core REUSE_FROM common_headers)
 target_link_libraries(cudaguard_core PRIVATE cudaguard_calls cudaguard_frameworks)
 target_link_options(cudaguard_core PRIVATE
   LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete

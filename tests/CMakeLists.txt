@@ -1,4 +1,7 @@
 find_package(GTest REQUIRED)
+cudaguard_precompile(test_headers <gmock/gmock.h> <gtest/gtest.h>)
+target_compile_options(test_headers PRIVATE -O0)
+target_link_libraries(test_headers PRIVATE GTest::gmock)
 
 set(image_folder ${CMAKE_CURRENT_BINARY_DIR}/images)
 file(MAKE_DIRECTORY ${image_folder})
