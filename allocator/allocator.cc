@@ -63,7 +63,7 @@ class Allocator {
     const DeviceTraits& traits = TraitsOf(allocation.device);
     const Request request = RequestFor(allocation);
     // NVIDIA's libraries may lean on the driver's placement, and are not ours to judge.
-    if (allocation.size > traits.total_bytes || PassesThroughNvidiaLibrary(allocation.stack)) {
+    if (allocation.size > traits.total_bytes || allocation.of_library) {
       const std::lock_guard lock(mutex_);
       return PlaceNative(allocation, 0);
     }
@@ -82,12 +82,11 @@ class Allocator {
   }
 
   bool NeedsMoreMemory(const Allocation& allocation) {
-    if (TraitsOf(allocation.device).granule == 0 || PassesThroughNvidiaLibrary(allocation.stack))
-      return true;
+    if (TraitsOf(allocation.device).granule == 0 || allocation.of_library) return true;
     const uint64_t bytes = LayoutFor(allocation, RequestFor(allocation)).bytes;
     const std::lock_guard lock(mutex_);
     if (!IsWithinGuardBudget(allocation)) return false;
-    return !ShouldReuse(bytes) || !held_.HasSlot(SlotWishOf(allocation, bytes));
+    return !ShouldReuse(bytes) || !held_.HasSlot(SlotRequestOf(allocation, bytes));
   }
 
   bool IsChurning() {
@@ -106,7 +105,7 @@ class Allocator {
     const uint64_t bytes = freed.region_end() - freed.region_begin();
     if (freed.tier == Tier::kGuarded) {
       HoldSlot(freed);
-    } else if (bytes > GetOptions().quarantine.bytes || PassesThroughNvidiaLibrary(freed.stack)) {
+    } else if (bytes > GetOptions().quarantine.bytes || freed.of_library) {
       Release(freed);
     } else {
       held_.Push(freed, bytes);
@@ -202,7 +201,7 @@ class Allocator {
   bool PlaceGuarded(Allocation& allocation, const Request& request,
                     std::optional<Allocation>& reused) {
     const SlotLayout layout = LayoutFor(allocation, request);
-    if (ShouldReuse(layout.bytes)) reused = held_.TakeSlot(SlotWishOf(allocation, layout.bytes));
+    if (ShouldReuse(layout.bytes)) reused = held_.TakeSlot(SlotRequestOf(allocation, layout.bytes));
     const std::optional<Mapping> slot =
         reused ? GuardedMappings().Find(reused->address)
                : GuardedMappings().Create(allocation.device, layout.bytes);
@@ -219,7 +218,7 @@ class Allocator {
   // In place of a framework's pool, speed comes first: a training step has too many sizes to keep
   // slots of each, and a slot that last held the same size has its canaries painted. The end of an
   // array in a larger slot is still flush against the gap.
-  SlotWish SlotWishOf(const Allocation& allocation, uint64_t bytes) const {
+  SlotRequest SlotRequestOf(const Allocation& allocation, uint64_t bytes) const {
     const bool like_a_pool = GetOptions().pools == PoolMode::kSplit &&
                              GetOptions().guard == GuardSide::kEnd &&
                              policy_.IsChurning(Clock::now());

@@ -28,23 +28,24 @@ std::vector<Allocation> QuarantineQueue::Shrink(uint64_t most_bytes, uint64_t mo
   return taken;
 }
 
-std::optional<uint64_t> QuarantineQueue::FindSlot(const SlotWish& wish) const {
-  const auto alike = by_size_.lower_bound({wish.preferred_size, wish.device, 0});
-  if (alike != by_size_.lower_bound({wish.preferred_size, wish.device + 1, 0})) {
+std::optional<uint64_t> QuarantineQueue::FindSlot(const SlotRequest& request) const {
+  const auto alike = by_size_.lower_bound({request.preferred_size, request.device, 0});
+  if (alike != by_size_.lower_bound({request.preferred_size, request.device + 1, 0})) {
     const uint64_t ticket = std::get<2>(*alike), bytes = entries_.at(ticket).bytes;
-    if (bytes >= wish.least_bytes && bytes <= wish.most_bytes) return ticket;
+    if (bytes >= request.least_bytes && bytes <= request.most_bytes) return ticket;
   }
-  for (auto slot = slots_.lower_bound({wish.least_bytes, wish.device, 0}); slot != slots_.end();) {
+  for (auto slot = slots_.lower_bound({request.least_bytes, request.device, 0});
+       slot != slots_.end();) {
     const auto [bytes, device, ticket] = *slot;
-    if (bytes > wish.most_bytes) break;
-    if (device == wish.device) return ticket;
-    slot = slots_.lower_bound({device < wish.device ? bytes : bytes + 1, wish.device, 0});
+    if (bytes > request.most_bytes) break;
+    if (device == request.device) return ticket;
+    slot = slots_.lower_bound({device < request.device ? bytes : bytes + 1, request.device, 0});
   }
   return std::nullopt;
 }
 
-std::optional<Allocation> QuarantineQueue::TakeSlot(const SlotWish& wish) {
-  const std::optional<uint64_t> ticket = FindSlot(wish);
+std::optional<Allocation> QuarantineQueue::TakeSlot(const SlotRequest& request) {
+  const std::optional<uint64_t> ticket = FindSlot(request);
   return ticket ? std::optional(Take(*ticket)) : std::nullopt;
 }
 

@@ -15,7 +15,7 @@
 
 namespace cudaguard {
 
-struct SlotWish {
+struct SlotRequest {
   int device = 0;
   uint64_t least_bytes = 0;
   uint64_t most_bytes = 0;
@@ -30,10 +30,10 @@ class QuarantineQueue {
   // Takes the oldest until the rest fit.
   std::vector<Allocation> Shrink(uint64_t most_bytes, uint64_t most_entries);
   // The oldest guarded slot of the preferred kind, or else of the smallest that will do.
-  std::optional<Allocation> TakeSlot(const SlotWish& wish);
-  bool HasSlot(const SlotWish& wish) const { return FindSlot(wish).has_value(); }
-  // What a program that repeats itself will miss least. The oldest slot is often the one that it
-  // needs next, so unless that is long unused the largest goes. There must be an entry.
+  std::optional<Allocation> TakeSlot(const SlotRequest& request);
+  bool HasSlot(const SlotRequest& request) const { return FindSlot(request).has_value(); }
+  // Removes the slot to evict: the oldest if it is long unused, else the largest, since a program
+  // that repeats itself needs the oldest next. There must be an entry.
   Allocation TakeSpare();
   std::vector<Allocation> TakeIf(absl::FunctionRef<bool(const Allocation&)> wanted);
 
@@ -46,7 +46,7 @@ class QuarantineQueue {
     uint64_t bytes;
   };
 
-  std::optional<uint64_t> FindSlot(const SlotWish& wish) const;
+  std::optional<uint64_t> FindSlot(const SlotRequest& request) const;
   Allocation Take(uint64_t ticket);
 
   uint64_t last_ticket_ = 0;

@@ -18,7 +18,8 @@
 #include "report/text.h"
 #include "shadow/shadow_table.h"
 #include "timeline/blame.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/streams.h"
+#include "timeline/suspects.h"
 
 namespace cudaguard {
 namespace {
@@ -28,34 +29,31 @@ constexpr size_t kMostDueLaunches = 4096;
 
 struct Schedule {
   Mutex mutex{LockRank::kCanarySchedule};
-  std::unordered_map<uint64_t, LaunchRecord> due;  // By signature.
+  std::unordered_map<uint64_t, Work> due;  // By signature.
   Sequence newest_due = 0;
   std::array<uint64_t, 4096> seen_sites{};
   TimeBudget budget{std::chrono::milliseconds(50), 3};
 };
 
 template <typename Visit>
-void ForEachArgument(const LaunchRecord& launch, Visit visit) {
-  for (const KernelRun& run : launch.runs()) {
-    if (!run.exact) ForEachOuterAllocation(run, visit);
+void ForEachArgument(const Work& launch, Visit visit) {
+  for (const Work& kernel : launch.kernels()) {
+    if (!kernel.instrumented()) ForEachAllocationOf(kernel, visit);
   }
 }
 
 // Those that were given the allocation or, if none was, all: a pointer can come from memory too.
 Suspects SuspectsOf(const CanaryDamage& damage) {
-  Suspects suspects;
-  for (LaunchRecord& launch : Recorder().UncheckedSince(damage.clean_at)) {
-    bool given = false;
-    ForEachArgument(launch, [&](const Allocation& argument) {
-      given |= argument.allocated_at == damage.allocation.allocated_at;
+  Suspects suspects = UninstrumentedSince(damage.clean_at);
+  for (Suspect& suspect : suspects) {
+    ForEachArgument(suspect.launch, [&](const Allocation& argument) {
+      suspect.candidate |= argument.allocated_at == damage.allocation.allocated_at;
     });
-    suspects.launches.push_back({std::move(launch), given});
   }
   if (PrimeSuspect(suspects) != nullptr) {
-    std::erase_if(suspects.launches,
-                  [](const Suspects::Launch& launch) { return !launch.candidate; });
+    std::erase_if(suspects, [](const Suspect& suspect) { return !suspect.candidate; });
   }
-  for (Suspects::Launch& launch : suspects.launches) launch.candidate = true;
+  for (Suspect& suspect : suspects) suspect.candidate = true;
   return suspects;
 }
 
@@ -79,11 +77,11 @@ Finding DescribeDamage(const CanaryDamage& damage, const Suspects& suspects) {
 
 void Check(std::span<const Allocation> allocations, Sequence suspect) {
   for (const CanaryDamage& damage :
-       AllCanaries().Check(allocations, suspect, Recorder().UncheckedFinishedUpTo())) {
+       AllCanaries().Check(allocations, suspect, UninstrumentedFinishedUpTo())) {
     const Suspects suspects = SuspectsOf(damage);
-    const Suspects::Launch* prime = PrimeSuspect(suspects);
+    const Suspect* prime = PrimeSuspect(suspects);
     const bool before = damage.first < damage.allocation.address;
-    Report({Kind::kOutOfBoundsWrite, prime != nullptr ? prime->record.run.stack : kNoStack,
+    Report({Kind::kOutOfBoundsWrite, prime != nullptr ? prime->launch.stack : kNoStack,
             absl::HashOf(damage.allocation.stack, before)},
            [&] { return DescribeDamage(damage, suspects); });
   }
@@ -93,13 +91,12 @@ void Check(std::span<const Allocation> allocations, Sequence suspect) {
 
 void FinishAndCheckCanaries(const StreamClock& finished) {
   // No canary has been at risk yet.
-  if (Recorder().LastUnchecked() == 0)
-    return Recorder().Finish(finished, [](const LaunchRecord&) {});
+  if (Timeline::LastUninstrumented() == 0) return FinishWork(finished, [](const Work&) {});
   auto& schedule = Immortal<Schedule>();
   std::unique_lock lock(schedule.mutex);
   bool new_site = false;
-  Recorder().Finish(finished, [&](const LaunchRecord& launch) {
-    const uint64_t site = absl::HashOf(launch.run.stack, launch.run.function, launch.graph.get());
+  FinishWork(finished, [&](const Work& launch) {
+    const uint64_t site = absl::HashOf(launch.stack, launch.function, launch.nodes.get());
     new_site |= std::exchange(schedule.seen_sites[site % schedule.seen_sites.size()], site) != site;
     schedule.newest_due = std::max(schedule.newest_due, launch.sequence);
     if (schedule.due.size() < kMostDueLaunches)
@@ -126,12 +123,12 @@ void FinishAndCheckCanaries(const StreamClock& finished) {
 }
 
 void CheckCanariesOf(std::span<const Allocation> allocations) {
-  const Sequence suspect = Recorder().LastUnchecked();
+  const Sequence suspect = Timeline::LastUninstrumented();
   if (suspect != 0) Check(allocations, suspect);
 }
 
 void CheckCanariesOf(CUcontext context) {
-  const Sequence suspect = Recorder().LastUnchecked();
+  const Sequence suspect = Timeline::LastUninstrumented();
   if (suspect == 0 || HasFaulted()) return;
   Check(Shadow().Select([&](const Allocation& allocation) {
     return allocation.context == context && allocation.allocated_at < suspect;

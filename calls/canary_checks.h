@@ -10,7 +10,7 @@
 
 namespace cudaguard {
 
-// Tells the flight recorder that `finished` has, and checks the allocations among the arguments of
+// Tells the timelines that `finished` has, and checks the allocations among the arguments of
 // those launches. In a tight loop, repeats of a launch site share one check every so often.
 void FinishAndCheckCanaries(const StreamClock& finished);
 

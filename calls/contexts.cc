@@ -2,12 +2,10 @@
 
 #include <map>
 #include <mutex>
-#include <vector>
 
 #include "allocator/allocator.h"
-#include "allocator/mappings.h"
+#include "base/driver/context_state.h"
 #include "base/driver/driver.h"
-#include "base/driver/side_channel.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
 #include "calls/canary_checks.h"
@@ -15,27 +13,15 @@
 #include "calls/leaks.h"
 #include "calls/stream_ordered.h"
 #include "calls/synchronization.h"
-#include "kernels/inline_checks.h"
-#include "timeline/flight_recorder.h"
 
 namespace cudaguard {
 namespace {
 
-struct PeerAccess {
-  CUcontext owner, peer;
-  CUdevice owner_device, peer_device;
+// They outlast a reset, so they are no part of the context's state.
+struct PrimaryRetains {
+  Mutex mutex{LockRank::kLeaf};
+  std::map<CUdevice, int> by_device ABSL_GUARDED_BY(mutex);
 };
-
-struct Contexts {
-  Mutex mutex{LockRank::kPeerAccess};
-  std::map<CUdevice, int> primary_retains;
-  std::vector<PeerAccess> peers;
-};
-
-CUdevice DeviceOf(CUcontext context) {
-  const OwnCallScope scope(context);
-  return CurrentDevice();
-}
 
 // Null unless it is active.
 CUcontext PrimaryContext(CUdevice device) {
@@ -49,32 +35,17 @@ CUcontext PrimaryContext(CUdevice device) {
   return context;
 }
 
-void RevokePeerAccess(absl::FunctionRef<bool(const PeerAccess&)> wanted) {
-  auto& contexts = Immortal<Contexts>();
-  const std::lock_guard lock(contexts.mutex);
-  std::erase_if(contexts.peers, [&](const PeerAccess& access) {
-    if (!wanted(access)) return false;
-    GuardedMappings().SetPeerAccess(access.owner_device, access.peer_device, false);
-    return true;
-  });
-}
-
 void CheckIdleContext(CUcontext context) {
   CompleteAllFrees();
   CheckCanariesOf(context);
-  ForgetInlineChecks(context);
+  ContextState::Of(context)->NoteIdle();
 }
 
 void Forget(CUcontext context) {
+  ContextState::Of(context)->NoteDestroyed();
   ReportLeaks(context);
-  RevokePeerAccess(
-      [&](const PeerAccess& access) { return access.owner == context || access.peer == context; });
-  ForgetDeferredFrees(context);
   ReleaseMemoryOf(context);
   ForgetFreedStreamOrdered();
-  Recorder().DestroyContext(context);
-  ForgetSideChannel(context);
-  ForgetKernels();
   ForgetFault();
 }
 
@@ -95,16 +66,16 @@ CUresult DestroyContext(CUcontext context, absl::FunctionRef<CUresult()> destroy
 
 CUresult RetainPrimaryContext(CUdevice device, absl::FunctionRef<CUresult()> retain) {
   const CUresult result = retain();
-  auto& contexts = Immortal<Contexts>();
-  const std::lock_guard lock(contexts.mutex);
-  if (result == CUDA_SUCCESS) ++contexts.primary_retains[device];
+  auto& all = Immortal<PrimaryRetains>();
+  const std::lock_guard lock(all.mutex);
+  if (result == CUDA_SUCCESS) ++all.by_device[device];
   return result;
 }
 
 CUresult ReleasePrimaryContext(CUdevice device, absl::FunctionRef<CUresult()> release) {
-  auto& contexts = Immortal<Contexts>();
-  std::unique_lock lock(contexts.mutex);
-  int& retains = contexts.primary_retains[device];
+  auto& all = Immortal<PrimaryRetains>();
+  std::unique_lock lock(all.mutex);
+  int& retains = all.by_device[device];
   retains = std::max(retains - 1, 0);
   const bool last = retains == 0;
   lock.unlock();
@@ -119,36 +90,6 @@ CUresult ReleasePrimaryContext(CUdevice device, absl::FunctionRef<CUresult()> re
 
 CUresult ResetPrimaryContext(CUdevice device, absl::FunctionRef<CUresult()> reset) {
   return DestroyContext(PrimaryContext(device), reset);
-}
-
-void NotePeerAccess(CUcontext owner, bool enabled) {
-  CUcontext peer = CurrentContext();
-  if (!enabled) {
-    RevokePeerAccess(
-        [&](const PeerAccess& access) { return access.owner == owner && access.peer == peer; });
-    return;
-  }
-  const PeerAccess access{owner, peer, DeviceOf(owner), DeviceOf(peer)};
-  auto& contexts = Immortal<Contexts>();
-  const std::lock_guard lock(contexts.mutex);
-  contexts.peers.push_back(access);
-  GuardedMappings().SetPeerAccess(access.owner_device, access.peer_device, true);
-}
-
-absl::InlinedVector<CUcontext, 2> ContextsThatReach(const Allocation& allocation) {
-  absl::InlinedVector<CUcontext, 2> reaching{allocation.context};
-  if (allocation.kind == MemoryKind::kPinned || allocation.kind == MemoryKind::kManaged) {
-    for (CUcontext context : Recorder().Contexts()) {
-      if (context != allocation.context) reaching.push_back(context);
-    }
-    return reaching;
-  }
-  auto& contexts = Immortal<Contexts>();
-  const std::lock_guard lock(contexts.mutex);
-  for (const PeerAccess& access : contexts.peers) {
-    if (access.owner == allocation.context) reaching.push_back(access.peer);
-  }
-  return reaching;
 }
 
 }  // namespace cudaguard

@@ -11,7 +11,7 @@
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 #include "timeline/captures.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/streams.h"
 
 namespace cudaguard {
 namespace {
@@ -87,6 +87,15 @@ bool WritesHostMemory(std::span<const CopyOperand> operands, const CheckedOperan
   });
 }
 
+Work WorkOf(const CopyCall& call, std::span<const CopyOperand> operands) {
+  Work work{.api = call.api, .stream = call.stream, .thread = ThreadId(), .stack = CaptureStack()};
+  for (const CopyOperand& operand : operands) {
+    work.uses.push_back({operand.address, ExtentBytes(operand), operand.name(), operand.direction});
+  }
+  Shadow().Locate(work.uses);
+  return work;
+}
+
 }  // namespace
 
 std::optional<CheckedOperands> CheckOperands(const char* api,
@@ -111,9 +120,8 @@ CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
   if (!tracked) return CUDA_ERROR_INVALID_VALUE;
   const bool captured = IsCapturing(call.stream);
   const bool waits = !call.asynchronous && !captured && WritesHostMemory(operands, *tracked);
-  const CUresult result =
-      waits ? Await(Recorder().Pending(call.stream), [&] { return forward(*tracked); })
-            : forward(*tracked);
+  const CUresult result = waits ? Await(PendingWork(call.stream), [&] { return forward(*tracked); })
+                                : forward(*tracked);
   if (result == CUDA_ERROR_INVALID_VALUE) {
     ExplainRefusal(call.api, operands);
     AdviseOnPeerCopies(*tracked);
@@ -123,11 +131,12 @@ CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
     AddCapturedNode(call.stream, CopyNode(*tracked));
   } else if (!call.asynchronous || tracked->size() < operands.size()) {
     // With pageable memory even an asynchronous copy may wait for its stream.
-    Recorder().Signal(call.stream);
+    IssueSignal(call.stream);
   } else {
-    StreamOrderedUses uses;
-    for (const CheckedOperand& checked : *tracked) uses.Add(checked.allocation, call.api);
-    uses.Commit(Recorder().Issue(call.stream));
+    const StreamHandle stream(call.stream);
+    const StreamPoint point = stream.state->Part<Timeline>().Issue(stream);
+    if (AnyStreamOrderedMemory())
+      NoteStreamOrderedUses(WorkOf(call, operands), *stream.state, point);
   }
   return result;
 }

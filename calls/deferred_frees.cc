@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "allocator/allocator.h"
+#include "base/driver/context_state.h"
 #include "base/driver/driver.h"
-#include "base/immortal.h"
 #include "base/mutex.h"
 #include "calls/canary_checks.h"
 #include "shadow/shadow_table.h"
@@ -24,44 +24,69 @@ struct DeferredFree {
   CUevent unused_from;  // Follows all the work that its context had at the free.
 };
 
-struct Queue {
-  Mutex mutex{LockRank::kDeferredFrees};  // Never held across a wait or a report.
-  std::deque<DeferredFree> frees;
+std::atomic<size_t> deferred_count = 0;
+
+// One context's, oldest first. Their events go with it.
+class DeferredFrees : public ContextPart {
+ public:
+  explicit DeferredFrees(ContextState& /*context*/) {}
+
+  void OnDestroyed() override {
+    const std::lock_guard lock(mutex_);
+    deferred_count -= std::exchange(frees_, {}).size();
+  }
+
+  // Returns how many there are now.
+  size_t Add(const DeferredFree& free) {
+    const std::lock_guard lock(mutex_);
+    frees_.push_back(free);
+    ++deferred_count;
+    return frees_.size();
+  }
+
+  std::optional<DeferredFree> TakeOldest(bool only_if_finished) {
+    const std::lock_guard lock(mutex_);
+    if (frees_.empty()) return std::nullopt;
+    const DeferredFree oldest = frees_.front();
+    if (only_if_finished && CUDAGUARD_DRIVER(cuEventQuery)(oldest.unused_from) != CUDA_SUCCESS) {
+      return std::nullopt;
+    }
+    frees_.pop_front();
+    --deferred_count;
+    return oldest;
+  }
+
+ private:
+  Mutex mutex_{LockRank::kDeferredFrees};  // Never held across a wait or a report.
+  std::deque<DeferredFree> frees_ ABSL_GUARDED_BY(mutex_);
 };
 
-std::atomic<bool> any_deferred = false;
-
-std::optional<DeferredFree> TakeOldest(bool only_if_finished) {
-  auto& [mutex, frees] = Immortal<Queue>();
-  const std::lock_guard lock(mutex);
-  if (frees.empty()) return std::nullopt;
-  const DeferredFree oldest = frees.front();
-  if (only_if_finished && CUDAGUARD_DRIVER(cuEventQuery)(oldest.unused_from) != CUDA_SUCCESS) {
-    return std::nullopt;
-  }
-  frees.pop_front();
-  any_deferred = !frees.empty();
-  return oldest;
-}
-
 // All that have finished go together, as their canaries then cost one wait.
-CUresult Complete(bool wait_for_oldest) {
+CUresult Complete(DeferredFrees& frees, bool wait_for_oldest) {
   const OwnCallScope scope;
   std::vector<Allocation> unused;
-  std::optional<DeferredFree> next = TakeOldest(!wait_for_oldest);
+  std::optional<DeferredFree> next = frees.TakeOldest(!wait_for_oldest);
   if (next && wait_for_oldest) {
     // If this fails the memory may still be in use, so it is never given back.
     if (const CUresult error = CUDAGUARD_DRIVER(cuEventSynchronize)(next->unused_from)) {
       return IsDeviceFault(error) ? error : CUDA_SUCCESS;
     }
   }
-  for (; next; next = TakeOldest(true)) {
+  for (; next; next = frees.TakeOldest(true)) {
     CUDAGUARD_DRIVER(cuEventDestroy)(next->unused_from);
     unused.push_back(next->freed);
   }
   CheckCanariesOf(unused);
   for (const Allocation& freed : unused) Quarantine(freed);
   return CUDA_SUCCESS;
+}
+
+CUresult CompleteInEachContext(bool wait_for_oldest) {
+  CUresult result = CUDA_SUCCESS;
+  ContextState::ForEach<DeferredFrees>([&](DeferredFrees& frees) {
+    if (const CUresult error = Complete(frees, wait_for_oldest)) result = error;
+  });
+  return result;
 }
 
 }  // namespace
@@ -83,38 +108,27 @@ bool DeferFree(const Allocation& allocation, StackId stack) {
     return false;
   }
   Retire(*freed);
-  auto& [mutex, frees] = Immortal<Queue>();
-  std::unique_lock lock(mutex);
-  frees.push_back({*freed, event});
-  any_deferred = true;
-  const bool too_many = frees.size() > kMostDeferredFrees;
-  lock.unlock();
-  if (too_many) Complete(/*wait_for_oldest=*/true);
+  const std::shared_ptr<ContextState> context = ContextState::Of(allocation.context);
+  auto& frees = context->Part<DeferredFrees>();
+  if (frees.Add({*freed, event}) > kMostDeferredFrees) Complete(frees, /*wait_for_oldest=*/true);
   return true;
 }
 
 CUresult CompleteFreesFor(const Allocation& wanted) {
-  while (any_deferred && NeedsMoreMemory(wanted)) {
-    if (const CUresult error = Complete(/*wait_for_oldest=*/true)) return error;
+  while (deferred_count != 0 && NeedsMoreMemory(wanted)) {
+    if (const CUresult error = CompleteInEachContext(/*wait_for_oldest=*/true)) return error;
   }
   return CUDA_SUCCESS;
 }
 
 void CompleteFinishedFrees() {
-  if (any_deferred) Complete(/*wait_for_oldest=*/false);
+  if (deferred_count != 0) CompleteInEachContext(/*wait_for_oldest=*/false);
 }
 
 bool CompleteAllFrees() {
-  const bool any = any_deferred;
-  while (any_deferred) Complete(/*wait_for_oldest=*/true);
+  const bool any = deferred_count != 0;
+  while (deferred_count != 0) CompleteInEachContext(/*wait_for_oldest=*/true);
   return any;
-}
-
-void ForgetDeferredFrees(CUcontext context) {
-  auto& [mutex, frees] = Immortal<Queue>();
-  const std::lock_guard lock(mutex);
-  std::erase_if(frees, [&](const DeferredFree& entry) { return entry.freed.context == context; });
-  any_deferred = !frees.empty();
 }
 
 }  // namespace cudaguard

@@ -20,7 +20,4 @@ void CompleteFinishedFrees();
 // Returns whether there were any.
 bool CompleteAllFrees();
 
-// Call when `context` is destroyed, which takes their events with it.
-void ForgetDeferredFrees(CUcontext context);
-
 }  // namespace cudaguard

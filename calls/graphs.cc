@@ -8,6 +8,7 @@
 #include "base/driver/driver.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
+#include "base/per_thread.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 #include "timeline/captures.h"
@@ -20,7 +21,7 @@ using Nodes = std::unordered_map<CUgraphNode, Node>;
 
 struct Executable {
   Nodes nodes;  // None has bodies.
-  std::set<CUgraphNode> doubted;
+  std::set<CUgraphNode> once_disabled;
   bool knows_its_copies = true;
   std::shared_ptr<const ReplayPlan> plan;  // Made at the first replay after a change.
 };
@@ -63,6 +64,9 @@ struct Registry {
   }
 };
 
+// Changes whenever a plan may have become outdated.
+std::atomic<uint64_t> executables_version = 1;
+
 template <typename Action>
 auto WithRegistry(Action action) {
   auto& registry = Immortal<Registry>();
@@ -78,11 +82,12 @@ void ChangeExecutable(CUgraphExec handle, CUgraphNode node, Change change) {
     if (!executable.nodes.contains(node)) executable.knows_its_copies = false;
     change(executable);
     executable.plan = nullptr;
+    ++executables_version;
   });
 }
 
 void CollectKernels(const Node& node, std::vector<const NodeRecord*>& kernels) {
-  if (node->run) kernels.push_back(node.get());
+  if (node->kernel) kernels.push_back(node.get());
   for (const Node& inner : node->nested) CollectKernels(inner, kernels);
 }
 
@@ -92,17 +97,19 @@ ReplayPlan MakePlan(const Executable& executable) {
   for (const auto& [handle, node] : executable.nodes) {
     CollectKernels(node, kernels);
     if (!node->copied.empty() && executable.knows_its_copies &&
-        !executable.doubted.contains(handle)) {
+        !executable.once_disabled.contains(handle)) {
       plan.copies.push_back(node);
     }
   }
   std::ranges::sort(kernels, {}, &NodeRecord::made_at);
-  for (const NodeRecord* kernel : kernels) {
-    plan.runs.push_back(*kernel->run);
-    plan.exact &= kernel->run->exact;
-    ++plan.coverage[kernel->coverage];
-    if (kernel->checks) plan.checks.push_back(kernel->checks);
+  std::vector<Work> works;
+  for (const NodeRecord* node : kernels) {
+    works.push_back(*node->kernel);
+    plan.worst = std::max(plan.worst, node->coverage.level);
+    ++plan.coverage[node->coverage];
+    if (node->checks) plan.checks.push_back(node->checks);
   }
+  plan.kernels = std::make_shared<const std::vector<Work>>(std::move(works));
   return plan;
 }
 
@@ -110,14 +117,14 @@ Node Share(NodeRecord record) { return std::make_shared<const NodeRecord>(std::m
 
 }  // namespace
 
-CUresult MakeKernelNode(const LaunchCall& call, CUcontext context, NodeRecord& node,
+CUresult MakeKernelNode(LaunchCall call, CUcontext context, NodeRecord& node,
                         ForwardLaunch forward) {
-  const LaunchRequest request = RequestFor(call, context, true);
-  const CheckedLaunch checked(request);
-  node.run = DescribeRun(request, &checked);
-  node.coverage = CoverageOf(*node.run, &checked);
-  node.checks = checked.node_checks();
-  return forward(checked.parameters(), checked.extra());
+  call.stream = nullptr;
+  KernelWork kernel(call, *ContextState::Of(context), /*hooked=*/true);
+  node.kernel = kernel.work();
+  node.coverage = kernel.coverage();
+  node.checks = kernel.node_checks();
+  return forward(kernel.parameters(), kernel.extra());
 }
 
 NodeRecord CopyNode(const CheckedOperands& operands) {
@@ -137,7 +144,7 @@ void AddNode(CUgraph graph, CUgraphNode node, NodeRecord record) {
 void AddCapturedNode(CUstream stream, NodeRecord record) {
   const CapturedNode captured = LastCapturedNode(stream);
   // An empty copy makes no node, and must not pass for the one before it.
-  if (!record.run && !record.memory && record.copied.empty()) return;
+  if (!record.kernel && !record.memory && record.copied.empty()) return;
   AddNode(captured.graph, captured.node, std::move(record));
 }
 
@@ -175,8 +182,9 @@ void SetExecutable(CUgraphExec executable, CUgraph graph) {
     Executable& state = registry.executables[executable];
     // An update leaves disabled nodes disabled, under handles that we can no longer match.
     state = {.nodes = registry.FrozenNodes(graph),
-             .doubted = state.doubted,
-             .knows_its_copies = state.doubted.empty()};
+             .once_disabled = state.once_disabled,
+             .knows_its_copies = state.once_disabled.empty()};
+    ++executables_version;
   });
 }
 
@@ -185,22 +193,32 @@ void ReplaceExecutableNode(CUgraphExec executable, CUgraphNode node, NodeRecord 
                    [&](Executable& state) { state.nodes[node] = Share(std::move(record)); });
 }
 
-void DoubtExecutableNode(CUgraphExec executable, CUgraphNode node) {
-  ChangeExecutable(executable, node, [&](Executable& state) { state.doubted.insert(node); });
+void NoteNodeDisabled(CUgraphExec executable, CUgraphNode node) {
+  ChangeExecutable(executable, node, [&](Executable& state) { state.once_disabled.insert(node); });
 }
 
 void DestroyExecutable(CUgraphExec executable) {
-  WithRegistry([&](Registry& registry) { registry.executables.erase(executable); });
+  WithRegistry([&](Registry& registry) {
+    registry.executables.erase(executable);
+    ++executables_version;
+  });
 }
 
 std::shared_ptr<const ReplayPlan> PlanOf(CUgraphExec executable) {
-  return WithRegistry([&](Registry& registry) -> std::shared_ptr<const ReplayPlan> {
+  auto& known_plans = PerThread<VersionedCache<CUgraphExec, std::weak_ptr<const ReplayPlan>>>();
+  known_plans.Advance(executables_version);
+  if (const auto* known = known_plans.Find(executable)) {
+    if (auto plan = known->lock()) return plan;
+  }
+  auto plan = WithRegistry([&](Registry& registry) -> std::shared_ptr<const ReplayPlan> {
     const auto known = registry.executables.find(executable);
     if (known == registry.executables.end()) return nullptr;
     Executable& state = known->second;
     if (state.plan == nullptr) state.plan = std::make_shared<const ReplayPlan>(MakePlan(state));
     return state.plan;
   });
+  known_plans.Put(executable, plan);
+  return plan;
 }
 
 bool CheckReplayedCopies(const ReplayPlan& plan, const char* api, StackId stack) {

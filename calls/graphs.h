@@ -10,26 +10,26 @@
 #include <vector>
 
 #include "calls/copies.h"
-#include "calls/kernel_runs.h"
+#include "calls/kernel_work.h"
 #include "calls/launches.h"
 
 namespace cudaguard {
 
 struct NodeRecord {
   Sequence made_at = NextSequence();
-  std::optional<KernelRun> run;
+  std::optional<Work> kernel;
   RunCoverage coverage;
   std::shared_ptr<NodeChecks> checks;
   CheckedOperands copied;
   StackId copy_stack = kNoStack;
   std::shared_ptr<const Allocation> memory;
-  std::vector<std::shared_ptr<const NodeRecord>>
-      nested;                   // A child graph's nodes when it was added.
+  // A child graph's nodes when it was added.
+  std::vector<std::shared_ptr<const NodeRecord>> nested;
   std::vector<CUgraph> bodies;  // Graphs inside it that may yet grow.
 };
 
 // Fills in `node` for the kernel that `forward` puts in a graph.
-CUresult MakeKernelNode(const LaunchCall& call, CUcontext context, NodeRecord& node,
+CUresult MakeKernelNode(LaunchCall call, CUcontext context, NodeRecord& node,
                         ForwardLaunch forward);
 NodeRecord CopyNode(const CheckedOperands& operands);
 NodeRecord ChildGraphNode(CUgraph child);
@@ -45,16 +45,16 @@ void CloneGraph(CUgraph original, CUgraph clone);
 // For instantiation and for an update from a whole graph.
 void SetExecutable(CUgraphExec executable, CUgraph graph);
 void ReplaceExecutableNode(CUgraphExec executable, CUgraphNode node, NodeRecord record);
-// The node may not run from now on.
-void DoubtExecutableNode(CUgraphExec executable, CUgraphNode node);
+// The node may be enabled again later, but we no longer count on it to run.
+void NoteNodeDisabled(CUgraphExec executable, CUgraphNode node);
 void DestroyExecutable(CUgraphExec executable);
 
 struct ReplayPlan {
-  std::vector<KernelRun> runs;
+  std::shared_ptr<const std::vector<Work>> kernels;
   std::vector<std::shared_ptr<NodeChecks>> checks;
   std::map<RunCoverage, uint64_t> coverage;               // With the number of nodes.
   std::vector<std::shared_ptr<const NodeRecord>> copies;  // Those that run at every replay.
-  bool exact = true;
+  Coverage worst = Coverage::kExact;
 };
 
 // Null for a graph that we did not see instantiated.

@@ -5,14 +5,16 @@
 #include "allocator/canaries.h"
 #include "base/driver/driver.h"
 #include "base/options.h"
+#include "base/per_thread.h"
 #include "base/thread_id.h"
 #include "calls/graphs.h"
-#include "calls/kernel_runs.h"
+#include "calls/kernel_work.h"
 #include "calls/stream_ordered.h"
 #include "calls/synchronization.h"
+#include "kernels/mailboxes.h"
 #include "report/trace.h"
 #include "timeline/captures.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/streams.h"
 
 namespace cudaguard {
 namespace {
@@ -25,59 +27,61 @@ bool LaunchesBlock() {
   return blocking;
 }
 
-void Trace(const LaunchRecord& launch) {
-  TraceLaunch({.kernel = launch.graph ? "graph" : Demangle(launch.run.kernel->name),
-               .grid = launch.run.grid,
-               .block = launch.run.block,
+void Trace(const Work& launch) {
+  TraceLaunch({.kernel = launch.nodes ? "graph" : Demangle(*launch.kernel),
+               .grid = launch.shape.grid,
+               .block = launch.shape.block,
                .stream = reinterpret_cast<uint64_t>(launch.stream),
                .api = launch.api});
 }
 
-void Begin(const LaunchRecord& launch, bool may_overlap) {
-  CollectKernelFindings();
-  if (!launch.run.exact) AllCanaries().PaintNew();
+// Returns the launch's place in its timeline.
+uint64_t Begin(const StreamHandle& stream, const Work& launch, bool may_overlap) {
+  if (auto* mailbox = stream.state->FindPart<MailboxReader>()) mailbox->Collect();
+  if (!launch.instrumented()) AllCanaries().PaintNew();
   if (IsTracing()) Trace(launch);
-  Recorder().BeforeLaunch(launch, may_overlap);
+  return stream.state->Part<Timeline>().BeginLaunch(stream, launch, may_overlap);
 }
 
 // Returns whether the launch ran or will.
-bool End(LaunchRecord&& launch, bool may_signal, CUresult result) {
+bool End(const StreamHandle& stream, const Work& launch, uint64_t index, bool may_signal,
+         CUresult result) {
   // A blocking launch returns its own fault.
   if (result != CUDA_SUCCESS && !(LaunchesBlock() && IsDeviceFault(result))) return false;
-  CUstream stream = launch.stream;
-  const StreamOrderedUses uses(launch);
-  uses.Commit(Recorder().AfterLaunch(std::move(launch)));
-  if (may_signal) Recorder().Signal(stream);
+  const StreamPoint point = stream.state->Part<Timeline>().EndLaunch(stream, launch, index);
+  NoteStreamOrderedUses(launch, *stream.state, point);
+  if (may_signal) IssueSignal(stream.stream);
   if (result == CUDA_SUCCESS && (GetOptions().sync_launches || LaunchesBlock())) {
     // The program meets a fault where it would have, at its own next call.
-    NoteResult(WaitForStream(stream), "the wait after it");
+    NoteResult(WaitForStream(stream.stream), "the wait after it");
   }
   return true;
 }
 
-LaunchRecord RecordOf(const LaunchCall& call, const LaunchRequest& request,
-                      const CheckedLaunch* checked) {
-  return {.run = DescribeRun(request, checked),
-          .api = call.api,
-          .context = request.context,
-          .stream = call.stream,
-          .thread = ThreadId()};
-}
+// Lasts from CUPTI's first callback for a launch to its second.
+struct UnhookedLaunch {
+  explicit UnhookedLaunch(const LaunchCall& call)
+      : stream(call.stream),
+        kernel(call, *stream.state, /*hooked=*/false),
+        index(Begin(stream, kernel.work(), call.may_overlap)) {}
 
-thread_local std::optional<LaunchRecord> unhooked_launch;
+  const StreamHandle stream;
+  const KernelWork kernel;
+  const uint64_t index;
+};
 
 void BeforeUnhookedLaunch(const LaunchCall& call) {
-  unhooked_launch.reset();
-  if (call.function == nullptr || IsCapturing(call.stream)) return;
-  const LaunchRequest request = RequestFor(call, CurrentContext(), false);
-  unhooked_launch = RecordOf(call, request, nullptr);
-  Begin(*unhooked_launch, call.may_overlap);
+  auto& launch = PerThread<std::optional<UnhookedLaunch>>();
+  launch.reset();
+  if (call.function != nullptr && !IsCapturing(call.stream)) launch.emplace(call);
 }
 
 void AfterUnhookedLaunch(CUresult result) {
-  if (!unhooked_launch) return;
-  const RunCoverage coverage = CoverageOf(unhooked_launch->run, nullptr);
-  if (End(*std::exchange(unhooked_launch, std::nullopt), false, result)) coverage.Count();
+  auto& launch = PerThread<std::optional<UnhookedLaunch>>();
+  if (launch && End(launch->stream, launch->kernel.work(), launch->index, false, result)) {
+    launch->kernel.coverage().Count();
+  }
+  launch.reset();
 }
 
 }  // namespace
@@ -90,13 +94,11 @@ CUresult Launch(const LaunchCall& call, ForwardLaunch forward) {
     if (result == CUDA_SUCCESS) AddCapturedNode(call.stream, std::move(node));
     return result;
   }
-  const LaunchRequest request = RequestFor(call, CurrentContext(), false);
-  const CheckedLaunch checked(request);
-  LaunchRecord launch = RecordOf(call, request, &checked);
-  const RunCoverage coverage = CoverageOf(launch.run, &checked);
-  Begin(launch, call.may_overlap);
-  const CUresult result = forward(checked.parameters(), checked.extra());
-  if (End(std::move(launch), call.may_overlap, result)) coverage.Count();
+  const StreamHandle stream(call.stream);
+  KernelWork kernel(call, *stream.state, /*hooked=*/true);
+  const uint64_t index = Begin(stream, kernel.work(), call.may_overlap);
+  const CUresult result = forward(kernel.parameters(), kernel.extra());
+  if (End(stream, kernel.work(), index, call.may_overlap, result)) kernel.coverage().Count();
   return result;
 }
 
@@ -104,18 +106,21 @@ CUresult Replay(CUgraphExec graph, CUstream stream, const char* api,
                 absl::FunctionRef<CUresult()> forward) {
   const std::shared_ptr<const ReplayPlan> plan = PlanOf(graph);
   if (plan == nullptr || IsCapturing(stream)) return forward();
-  LaunchRecord launch{.run = {.stack = CaptureStack(), .exact = plan->exact},
-                      .graph = {plan, &plan->runs},
-                      .api = api,
-                      .context = CurrentContext(),
-                      .stream = stream,
-                      .thread = ThreadId()};
-  if (!CheckReplayedCopies(*plan, api, launch.run.stack)) return CUDA_ERROR_INVALID_VALUE;
-  BeforeReplay(plan->checks, launch.context, stream, NextSequence(), launch.run.stack);
-  Begin(launch, false);
+  Work replay{.api = api,
+              .stream = stream,
+              .thread = ThreadId(),
+              .stack = CaptureStack(),
+              .coverage = plan->worst,
+              .nodes = plan->kernels};
+  if (!CheckReplayedCopies(*plan, api, replay.stack)) return CUDA_ERROR_INVALID_VALUE;
+  const Sequence sequence = NextSequence();
+  if (replay.instrumented()) replay.sequence = sequence;
+  BeforeReplay(plan->checks, stream, sequence, replay.stack);
+  const StreamHandle handle(stream);
+  const uint64_t index = Begin(handle, replay, false);
   const CUresult result = forward();
   // Its event and host nodes order other work in ways that we do not follow.
-  if (End(std::move(launch), /*may_signal=*/true, result)) {
+  if (End(handle, replay, index, /*may_signal=*/true, result)) {
     for (const auto& [coverage, nodes] : plan->coverage) coverage.Count(nodes);
   }
   return result;

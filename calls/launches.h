@@ -1,4 +1,4 @@
-// The path of a launch: inline checks, canaries, the flight recorder, then the driver.
+// The path of a launch: inline checks, canaries, the timeline, then the driver.
 #pragma once
 
 #include <cuda.h>

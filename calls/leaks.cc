@@ -45,7 +45,7 @@ void ReportLeaks(CUcontext context) {
          return !allocation.freed() && NeedsAFree(allocation.kind) &&
                 (context == nullptr || allocation.context == context);
        })) {
-    if (PassesThroughNvidiaLibrary(allocation.stack)) continue;
+    if (allocation.of_library) continue;
     Leak& leak = by_stack.try_emplace(allocation.stack, Leak{allocation}).first->second;
     ++leak.count;
     leak.bytes += allocation.size;

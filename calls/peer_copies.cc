@@ -4,8 +4,9 @@
 #include <atomic>
 #include <optional>
 
+#include "base/driver/context_state.h"
 #include "base/driver/driver.h"
-#include "calls/contexts.h"
+#include "calls/peer_access.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 
@@ -18,7 +19,8 @@ bool NeedsPeerCopy(std::span<const CheckedOperand> operands) {
   for (const CheckedOperand& checked : operands) {
     const std::optional<Allocation> outer = Shadow().FindOuter(checked.operand.address);
     if (!outer || outer->kind != MemoryKind::kDevice) return false;
-    out_of_reach |= std::ranges::count(ContextsThatReach(*outer), CurrentContext()) == 0;
+    out_of_reach |=
+        std::ranges::count(ContextsThatReach(*outer), ContextState::Current()->handle()) == 0;
   }
   return out_of_reach && std::ranges::any_of(operands, [](const CheckedOperand& checked) {
            return checked.allocation.tier != Tier::kNative;

@@ -3,29 +3,58 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <unordered_map>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/align.h"
 #include "base/driver/driver.h"
-#include "base/immortal.h"
 #include "base/mutex.h"
 #include "base/thread_id.h"
-#include "kernels/inline_checks.h"
+#include "kernels/kernel_finding.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/streams.h"
 
 namespace cudaguard {
 namespace {
 
 std::atomic<uint64_t> live_count;
 
-struct Uses {
-  Mutex mutex{LockRank::kLeaf};
-  // For each live allocation, the last use in each stream.
-  std::unordered_map<Sequence, absl::InlinedVector<StreamOrderedUse, 1>> by_allocation;
+struct LastUse {
+  StreamPoint point;
+  const char* api;
+  StackId stack;
+  uint32_t thread;
+  CUfunction function;  // Set if only the kernel's code can tell whether it is a use.
+  uint32_t parameter_offset;
+};
+
+// For each live allocation, its last use in each of a context's streams.
+class LastUses : public ContextPart {
+ public:
+  explicit LastUses(ContextState& /*context*/) {}
+
+  void Note(Sequence allocation, const LastUse& use) {
+    const std::lock_guard lock(mutex_);
+    auto& uses = by_allocation_[allocation];
+    auto* last = std::ranges::find(uses, use.point.stream,
+                                   [](const LastUse& old) { return old.point.stream; });
+    if (last == uses.end()) return uses.push_back(use);
+    *last = use;
+  }
+
+  void MoveTo(Sequence allocation, std::vector<LastUse>& all) {
+    const std::lock_guard lock(mutex_);
+    if (const auto entry = by_allocation_.extract(allocation)) {
+      all.insert(all.end(), entry.mapped().begin(), entry.mapped().end());
+    }
+  }
+
+ private:
+  Mutex mutex_{LockRank::kLeaf};
+  absl::flat_hash_map<Sequence, absl::InlinedVector<LastUse, 1>> by_allocation_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 bool IsHostVisible(MemoryKind kind) {
@@ -33,7 +62,7 @@ bool IsHostVisible(MemoryKind kind) {
          kind == MemoryKind::kManaged;
 }
 
-void ReportRace(const StreamOrderedUse& use, const Allocation& freed, const char* free_api) {
+void ReportRace(const LastUse& use, const Allocation& freed, const char* free_api) {
   std::optional<KernelInfo> kernel;
   if (use.function != nullptr) {
     kernel = FirstAccessThrough(use.function, use.parameter_offset);
@@ -65,10 +94,7 @@ void TrackStreamOrdered(uint64_t address, uint64_t size, const char* api, CUstre
   allocation.context = nullptr;
   allocation.margin_after = RoundUp(size, kPromisedAlignment) - size;
   Shadow().Insert(allocation);
-  Recorder().Issue(stream);
-  auto& uses = Immortal<Uses>();
-  const std::lock_guard lock(uses.mutex);
-  uses.by_allocation[allocation.allocated_at];
+  IssueWork(stream);
   ++live_count;
 }
 
@@ -77,18 +103,17 @@ CUresult FreeStreamOrdered(const FreeCall& call, StackId stack,
   // Before the driver, as another thread may get the address next.
   const std::optional<Allocation> freed = Shadow().MarkFreed(call.address, stack);
   if (!freed) return forward();
-  auto& uses = Immortal<Uses>();
-  std::unique_lock lock(uses.mutex);
-  const auto last_uses = uses.by_allocation.extract(freed->allocated_at);
+  std::vector<LastUse> last_uses;
+  ContextState::ForEach<LastUses>(
+      [&](LastUses& uses) { uses.MoveTo(freed->allocated_at, last_uses); });
   --live_count;
-  lock.unlock();
   const CUresult result = forward();
   if (result != CUDA_SUCCESS) {
     Shadow().Erase(*freed);  // Neither live nor freed for sure.
-  } else if (call.stream != nullptr && last_uses) {
-    const StreamPoint free = Recorder().Issue(call.stream);
-    for (const StreamOrderedUse& use : last_uses.mapped()) {
-      if (Recorder().MayOverlap(use.point, free)) ReportRace(use, *freed, call.api);
+  } else if (call.stream != nullptr) {
+    const StreamPoint free = IssueWork(call.stream);
+    for (const LastUse& use : last_uses) {
+      if (MayOverlap(use.point, free)) ReportRace(use, *freed, call.api);
     }
   }
   return result;
@@ -102,49 +127,22 @@ void ForgetFreedStreamOrdered() {
   }
 }
 
-StreamOrderedUses::StreamOrderedUses(const LaunchRecord& launch) {
-  if (live_count == 0) return;
-  bool can_tell_host = false;
-  const auto note = [&](uint64_t address, const char* api, CUfunction function, uint32_t offset) {
-    const std::optional<Allocation> found = Shadow().FindOuter(address);
-    if (!found) return;
-    can_tell_host |= IsHostVisible(found->kind);
-    if (found->kind != MemoryKind::kStreamOrdered || !found->Holds(address, 1)) return;
-    uses_.push_back({found->allocated_at, api, launch.run.stack, launch.thread, function, offset});
-  };
-  const KernelRun& run = launch.run;
-  if (run.library_call) {
-    for (const uint64_t word : run.library_call->arguments)
-      note(word, run.library_call->api, nullptr, 0);
-  } else if (run.exact) {
-    for (const PointerArgument& argument : run.arguments.pointers) {
-      note(argument.address, launch.api, run.function, argument.offset);
-    }
-  }
-  // The host may see the kernel's end in that memory, with no call that we could follow.
-  if (can_tell_host) uses_.clear();
-}
+bool AnyStreamOrderedMemory() { return live_count != 0; }
 
-void StreamOrderedUses::Add(const Allocation& allocation, const char* api) {
-  if (allocation.kind != MemoryKind::kStreamOrdered) return;
-  uses_.push_back({allocation.allocated_at, api, CaptureStack(), ThreadId()});
-}
-
-void StreamOrderedUses::Commit(StreamPoint point) const {
-  if (uses_.empty()) return;
-  auto& uses = Immortal<Uses>();
-  const std::lock_guard lock(uses.mutex);
-  for (StreamOrderedUse use : uses_) {
-    const auto entry = uses.by_allocation.find(use.allocation);
-    if (entry == uses.by_allocation.end()) continue;
-    use.point = point;
-    auto* last = std::ranges::find(entry->second, point.stream,
-                                   [](const StreamOrderedUse& old) { return old.point.stream; });
-    if (last == entry->second.end()) {
-      entry->second.push_back(use);
-    } else {
-      *last = use;
-    }
+void NoteStreamOrderedUses(const Work& work, ContextState& context, StreamPoint point) {
+  const LibraryCall* call = work.library_call.get();
+  const bool is_own_kernel = work.kernel != nullptr && call == nullptr;
+  if (!AnyStreamOrderedMemory() || (is_own_kernel && !work.instrumented())) return;
+  const Uses& uses = call != nullptr ? call->uses : work.uses;
+  // The host may see a kernel's end in such memory, with no call that we could follow.
+  const auto tells_host = [](const Use& use) { return IsHostVisible(use.place.kind); };
+  if (work.kernel != nullptr && std::ranges::any_of(uses, tells_host)) return;
+  for (const Use& use : uses) {
+    if (use.place.kind != MemoryKind::kStreamOrdered || use.place.freed || !use.StartsInside())
+      continue;
+    context.Part<LastUses>().Note(
+        use.place.allocation, {point, call != nullptr ? call->api : work.api, work.stack,
+                               work.thread, is_own_kernel ? work.function : nullptr, use.offset});
   }
 }
 

@@ -4,12 +4,11 @@
 
 #include <cuda.h>
 
-#include <vector>
-
 #include "absl/functional/function_ref.h"
+#include "base/driver/context_state.h"
 #include "calls/frees.h"
-#include "timeline/launch_record.h"
 #include "timeline/stream_order.h"
+#include "timeline/work.h"
 
 namespace cudaguard {
 
@@ -22,28 +21,8 @@ CUresult FreeStreamOrdered(const FreeCall& call, StackId stack,
 // Call when a pool may have given its addresses back, as anything can be mapped there next.
 void ForgetFreedStreamOrdered();
 
-struct StreamOrderedUse {
-  Sequence allocation = 0;
-  const char* api = "";
-  StackId stack = kNoStack;
-  uint32_t thread = 0;
-  CUfunction function = nullptr;  // Set if only the kernel's code can tell whether it is a use.
-  uint32_t parameter_offset = 0;
-  StreamPoint point{};
-};
-
-// The stream-ordered allocations that one piece of work uses. Free when there are none.
-class StreamOrderedUses {
- public:
-  StreamOrderedUses() = default;
-  explicit StreamOrderedUses(const LaunchRecord& launch);
-
-  // For a copy or memset that the calling thread is making.
-  void Add(const Allocation& allocation, const char* api);
-  void Commit(StreamPoint point) const;
-
- private:
-  std::vector<StreamOrderedUse> uses_;
-};
+// Call for work that the driver has accepted. One memory read while there are no such allocations.
+void NoteStreamOrderedUses(const Work& work, ContextState& context, StreamPoint point);
+bool AnyStreamOrderedMemory();
 
 }  // namespace cudaguard

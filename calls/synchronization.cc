@@ -2,20 +2,20 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/coverage.h"
 #include "base/driver/driver.h"
-#include "base/immortal.h"
-#include "base/mutex.h"
 #include "calls/canary_checks.h"
 #include "calls/deferred_frees.h"
-#include "kernels/inline_checks.h"
+#include "kernels/kernel_finding.h"
+#include "kernels/mailboxes.h"
 #include "report/reporter.h"
 #include "timeline/blame.h"
 #include "timeline/captures.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/streams.h"
+#include "timeline/suspects.h"
 
 namespace cudaguard {
 namespace {
@@ -23,11 +23,8 @@ namespace {
 constexpr std::chrono::seconds kBriefWait{3};
 constexpr std::chrono::microseconds kPollInterval{100};
 
-struct Fault {
-  Mutex reporting{
-      LockRank::kWatcher};  // A second thread must not exit before the first has reported.
-  std::atomic<bool> seen = false;
-};
+enum class Fault { kNone, kBeingReported, kReported };
+std::atomic<Fault> fault = Fault::kNone;
 
 // The driver's own free waits without disturbing a capture, where it is allowed at all.
 CUresult WaitAsAFreeDoes(CUcontext context) {
@@ -61,11 +58,11 @@ void ReportFault(CUresult error, const char* api) {
     ++GapCounter(Gap::kDeviceAssert);
     return;
   }
-  const Suspects suspects = Recorder().SuspectsOfFault();
-  const Suspects::Launch* prime = PrimeSuspect(suspects);
-  Report({Kind::kDeviceFault, prime != nullptr ? prime->record.run.stack : kNoStack}, [&] {
+  const Suspects suspects = SuspectsOfFault();
+  const Suspect* prime = PrimeSuspect(suspects);
+  Report({Kind::kDeviceFault, prime != nullptr ? prime->launch.stack : kNoStack}, [&] {
     Finding finding = DescribeFault(suspects, error, api);
-    if (finding.fault->exact && IsRecursive(prime->record.run.function)) {
+    if (finding.fault->exact && IsRecursive(prime->launch.function)) {
       finding.fault->recursive = true;
       finding.hints.insert(finding.hints.begin(),
                            "the kernel is recursive, so this is probably a stack overflow; raise "
@@ -87,7 +84,7 @@ CUresult Await(const StreamClock& pending, absl::FunctionRef<CUresult()> wait) {
 }
 
 CUresult WaitForContext(CUcontext context) {
-  return Await(Recorder().Pending(context), [&] {
+  return Await(PendingWork(context), [&] {
     const std::optional<CUresult> result = UnlessCapturing([&] {
       const OwnCallScope scope(context);
       return CUDAGUARD_DRIVER(cuCtxSynchronize)();
@@ -97,14 +94,14 @@ CUresult WaitForContext(CUcontext context) {
 }
 
 CUresult WaitForStream(CUstream stream) {
-  return Await(Recorder().Pending(stream), [&] {
+  return Await(PendingWork(stream), [&] {
     const OwnCallScope scope;
     return CUDAGUARD_DRIVER(cuStreamSynchronize)(stream);
   });
 }
 
 bool WaitBrieflyForContext(CUcontext context) {
-  const StreamClock pending = Recorder().Pending(context);
+  const StreamClock pending = PendingWork(context);
   const CUresult result = Await(pending, [&] {
     return UnlessCapturing([&] { return PollUntilIdle(context); }).value_or(CUDA_ERROR_NOT_READY);
   });
@@ -117,7 +114,7 @@ bool WaitBrieflyForContext(CUcontext context) {
 }
 
 void CheckEverything() {
-  for (CUcontext context : Recorder().Contexts()) {
+  for (CUcontext context : BusyContexts()) {
     if (!HasFaulted() && WaitBrieflyForContext(context)) CheckCanariesOf(context);
   }
   CollectKernelFindings();
@@ -126,13 +123,19 @@ void CheckEverything() {
 
 void NoteResult(CUresult result, const char* api) {
   if (!IsDeviceFault(result)) return;
-  auto& fault = Immortal<Fault>();
-  const std::lock_guard lock(fault.reporting);
-  if (!fault.seen.exchange(true)) ReportFault(result, api);
+  if (Fault none = Fault::kNone; fault.compare_exchange_strong(none, Fault::kBeingReported)) {
+    const absl::Cleanup done = [] {
+      fault = Fault::kReported;
+      fault.notify_all();
+    };
+    ReportFault(result, api);
+  }
+  // A second thread must not exit before the first has reported.
+  fault.wait(Fault::kBeingReported);
 }
 
-bool HasFaulted() { return Immortal<Fault>().seen; }
+bool HasFaulted() { return fault != Fault::kNone; }
 
-void ForgetFault() { Immortal<Fault>().seen = false; }
+void ForgetFault() { fault = Fault::kNone; }
 
 }  // namespace cudaguard

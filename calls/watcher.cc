@@ -15,7 +15,7 @@
 #include "base/mutex.h"
 #include "calls/synchronization.h"
 #include "cupti/launch_tracer.h"
-#include "kernels/inline_checks.h"
+#include "kernels/mailboxes.h"
 
 namespace cudaguard {
 namespace {

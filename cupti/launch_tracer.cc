@@ -46,9 +46,9 @@ LaunchCall DecodePlain(const char* api, const CUpti_CallbackData& data) {
   const auto& call = *static_cast<const Parameters*>(data.functionParams);
   LaunchCall decoded{api,
                      call.f,
-                     {call.gridDimX, call.gridDimY, call.gridDimZ},
-                     {call.blockDimX, call.blockDimY, call.blockDimZ},
-                     call.sharedMemBytes,
+                     {{call.gridDimX, call.gridDimY, call.gridDimZ},
+                      {call.blockDimX, call.blockDimY, call.blockDimZ},
+                      call.sharedMemBytes},
                      Resolve(call.hStream, data),
                      call.kernelParams};
   if constexpr (requires { call.extra; }) decoded.extra = call.extra;
@@ -101,9 +101,9 @@ LaunchCall DecodeLaunch(const char* api, const CUlaunchConfig& config, CUstream 
                         CUfunction function, void** parameters, void** extra) {
   LaunchCall call{api,
                   function,
-                  {config.gridDimX, config.gridDimY, config.gridDimZ},
-                  {config.blockDimX, config.blockDimY, config.blockDimZ},
-                  config.sharedMemBytes,
+                  {{config.gridDimX, config.gridDimY, config.gridDimZ},
+                   {config.blockDimX, config.blockDimY, config.blockDimZ},
+                   config.sharedMemBytes},
                   stream,
                   parameters,
                   extra};

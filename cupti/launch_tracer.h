@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include "report/finding.h"
+#include "base/launch_shape.h"
 
 namespace cudaguard {
 
@@ -26,9 +26,7 @@ class InsideHook {
 struct LaunchCall {
   const char* api = "";
   CUfunction function = nullptr;
-  Dim3 grid{};
-  Dim3 block{};
-  uint32_t shared_bytes = 0;
+  LaunchShape shape;
   CUstream stream = nullptr;  // Resolved.
   void** parameters = nullptr;
   void** extra = nullptr;

@@ -8,28 +8,9 @@
 
 #include "absl/strings/string_view.h"
 #include "instrument/device/access_site.h"
-#include "instrument/device/limit.h"
+#include "instrument/device/kernel_layout.h"
 
 namespace cudaguard::instrument {
-
-struct KernelLayout {
-  std::string name;             // Mangled.
-  std::string skipped_because;  // Empty if it carries checks; else it is unchanged, signature too.
-  struct Parameter {
-    uint32_t offset, size;
-  };
-  std::vector<Parameter> parameters;   // The original ones.
-  uint32_t header_offset = 0;          // Of the LaunchHeader, in the packed parameters.
-  std::vector<uint32_t> root_offsets;  // Where, in the packed parameters, each pointer is.
-  std::vector<Limit> limits;
-  std::vector<uint32_t> sites;          // Its own, as indices into RewrittenModule::sites.
-  uint32_t unchecked_instructions = 0;  // In it and in the functions it calls.
-  // It follows pointers that are not parameters, so Runtime::table_copy must be brought up to date
-  // before it runs. Other kernels never read the copy.
-  bool uses_table = false;
-  // Its stack has no static bound, and checks make each frame up to three times as large.
-  bool recursive = false;
-};
 
 // A __device__ or __managed__ variable that the module defines. Accesses by name need nothing from
 // the host; those through a pointer are unknown memory unless the variable is in the table.

@@ -1,9 +1,6 @@
 #include "kernels/context_runtime.h"
 
-#include <sys/mman.h>
-
 #include <bit>
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -30,9 +27,9 @@ bool Pin(CUcontext context, void* memory, size_t bytes) {
          CUDA_SUCCESS;
 }
 
-bool Unpin(CUcontext context, void* memory) {
+void Unpin(CUcontext context, void* memory) {
   const OwnCallScope scope(context);
-  return CUDAGUARD_DRIVER(cuMemHostUnregister)(memory) == CUDA_SUCCESS;
+  CUDAGUARD_DRIVER(cuMemHostUnregister)(memory);
 }
 
 // All contexts read the one table, but each piece stays pinned only as long as the context that
@@ -50,11 +47,11 @@ class PinnedTable {
   }
 
   // `heir` is null when no context is left.
-  void HandOver(CUcontext context, CUcontext heir) {
+  void HandOver(CUcontext context, CUcontext heir, bool still_pinned) {
     const std::lock_guard lock(mutex_);
     for (Piece& piece : pieces_) {
       if (piece.context != context) continue;
-      Unpin(context, Mirror().data() + piece.offset);
+      if (still_pinned) Unpin(context, Mirror().data() + piece.offset);
       piece.context = heir;
       if (heir != nullptr) Pin(heir, Mirror().data() + piece.offset, piece.bytes);
     }
@@ -74,59 +71,41 @@ class PinnedTable {
   size_t bytes_ = 0;
 };
 
-struct Runtimes {
-  Mutex mutex{LockRank::kMappedRanges};
-  std::map<CUcontext, ContextRuntime*> by_context;
-  std::vector<ContextRuntime*> closed;  // Graph nodes may outlive their context.
-};
-
 }  // namespace
 
-ContextRuntime& ContextRuntime::Of(CUcontext context) {
-  auto& runtimes = Immortal<Runtimes>();
-  const std::lock_guard lock(runtimes.mutex);
-  ContextRuntime*& runtime = runtimes.by_context[context];
-  if (runtime == nullptr) runtime = new ContextRuntime(context);
-  return *runtime;
-}
-
-ContextRuntime::ContextRuntime(CUcontext context) : context_(context) {
-  // Memory of our own stays readable after a fault and a reset; the driver's need not.
-  void* memory =
-      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return;
-  if (!Pin(context, memory, sizeof(Mailbox))) {
-    munmap(memory, sizeof(Mailbox));
-    return;
-  }
-  mailbox_ = static_cast<Mailbox*>(memory);
-
+ContextRuntime::ContextRuntime(ContextState& context) : context_(context.handle()) {
+  auto& reader = context.Part<MailboxReader>();
+  if (reader.mailbox() == nullptr || !Pin(context_, reader.mailbox(), sizeof(Mailbox))) return;
   const auto runtime = std::make_unique<Runtime>();
-  runtime->mailbox = reinterpret_cast<uint64_t>(mailbox_);
+  runtime->mailbox = reinterpret_cast<uint64_t>(reader.mailbox());
   runtime->table = runtime->table_copy = reinterpret_cast<uint64_t>(mirror_.data());
-  runtime->table_bytes = Immortal<PinnedTable>().Extend(context, mirror_.bytes());
+  runtime->table_bytes = Immortal<PinnedTable>().Extend(context_, mirror_.bytes());
   runtime->patience_ns = kPatienceNanoseconds;
   const Transfer whole{Allocate(sizeof(Runtime)), runtime.get(), sizeof(Runtime)};
   if (runtime->table_bytes == 0 || whole.device_address == 0 ||
-      Upload(context, {&whole, 1}) != CUDA_SUCCESS) {
+      Upload(context_, {&whole, 1}) != CUDA_SUCCESS) {
     return;
   }
   address_ = whole.device_address;
   table_bytes_ = runtime->table_bytes;
-  WatchMailbox(context, *mailbox_, address_ + offsetof(Runtime, tallies));
+  reader.SetTallies(address_ + offsetof(Runtime, tallies));
 }
 
-void ContextRuntime::Close(CUcontext context) {
-  auto& runtimes = Immortal<Runtimes>();
-  const std::lock_guard lock(runtimes.mutex);
-  const auto entry = runtimes.by_context.extract(context);
-  if (entry.empty()) return;
-  runtimes.closed.push_back(entry.mapped());
-  StopWatchingMailbox(context);
-  Mailbox* mailbox = entry.mapped()->mailbox_;
-  if (mailbox != nullptr && Unpin(context, mailbox)) munmap(mailbox, sizeof(Mailbox));
-  Immortal<PinnedTable>().HandOver(
-      context, runtimes.by_context.empty() ? nullptr : runtimes.by_context.begin()->first);
+CUcontext ContextRuntime::OtherContext() const {
+  CUcontext other = nullptr;
+  ContextState::ForEach<ContextRuntime>([&](const ContextRuntime& runtime) {
+    if (&runtime != this) other = runtime.context_;
+  });
+  return other;
+}
+
+// Now, so that other contexts' kernels lose the table for as short a time as can be.
+void ContextRuntime::OnIdle() {
+  if (CUcontext heir = OtherContext()) Immortal<PinnedTable>().HandOver(context_, heir, true);
+}
+
+void ContextRuntime::OnDestroyed() {
+  Immortal<PinnedTable>().HandOver(context_, OtherContext(), false);
 }
 
 uint64_t ContextRuntime::Allocate(uint64_t bytes) const {

@@ -1,7 +1,7 @@
 // What checked kernels need in one context: the bounds table, its copy, and the mailbox.
 //
 // Unless it says otherwise, nothing waits for the program's work or disturbs a graph capture.
-// Ownership: never destroyed; its device memory goes with the context. Thread-safe.
+// Its device memory goes with the context. Thread-safe.
 #pragma once
 
 #include <cuda.h>
@@ -11,18 +11,18 @@
 #include <deque>
 #include <mutex>
 
+#include "base/driver/context_state.h"
 #include "base/mutex.h"
 #include "instrument/device/abi.h"
 #include "kernels/table_mirror.h"
 
 namespace cudaguard {
 
-class ContextRuntime {
+class ContextRuntime : public ContextPart {
  public:
-  // Made on first use.
-  static ContextRuntime& Of(CUcontext context);
-  // Call once `context` is idle and about to be destroyed.
-  static void Close(CUcontext context);
+  explicit ContextRuntime(ContextState& context);
+  void OnIdle() override;
+  void OnDestroyed() override;
 
   // Of the instrument::Runtime; 0 if there was no memory for it.
   uint64_t address() const { return address_; }
@@ -46,7 +46,7 @@ class ContextRuntime {
  private:
   static constexpr uint64_t kNoVersion = UINT64_MAX;
 
-  explicit ContextRuntime(CUcontext context);
+  CUcontext OtherContext() const;
   void Update(bool uses_table);
   void UpdateCopy(uint64_t table_bytes);
   void SetField(size_t offset, uint64_t value);
@@ -55,7 +55,6 @@ class ContextRuntime {
   const CUcontext context_;
   TableMirror& mirror_ = Mirror();
   uint64_t address_ = 0;
-  instrument::Mailbox* mailbox_ = nullptr;
   std::atomic<uint64_t> table_bytes_ = 0;
   std::atomic<uint64_t> copy_version_ = kNoVersion;
 

@@ -7,14 +7,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/readable.h"
-#include "kernels/inline_checks.h"
 #include "kernels/kernel_sources.h"
 #include "kernels/modules/kernel_registry.h"
-#include "kernels/recent_launches.h"
 #include "kernels/table_mirror.h"
 #include "report/identity.h"
 #include "report/text.h"
 #include "shadow/range_check.h"
+#include "timeline/timeline.h"
 
 namespace cudaguard {
 namespace {
@@ -57,7 +56,7 @@ KernelInfo KernelAt(const KernelLayout& layout, const AccessSite& site) {
 
 // Such as "argument 2", counting from 1, or "the pointer at byte 8 of argument 2".
 std::string ArgumentAt(const KernelLayout& layout, uint32_t offset) {
-  const size_t index = ParameterIndex(layout, offset);
+  const size_t index = ParameterIndex(layout.parameters, offset);
   const auto [start, size] = layout.parameters[index];
   return absl::StrCat(
       size > sizeof(uint64_t) ? absl::StrCat("the pointer at byte ", offset - start, " of ") : "",
@@ -117,10 +116,9 @@ class Description {
     finding_.kernel = KernelAt(*launch.kernel, site_);
     finding_.kernel->block = std::to_array(record_.block);
     finding_.kernel->thread = std::to_array(record_.thread);
-    if (const std::optional<LaunchShape> shape = RecallLaunch(record_.sequence)) {
-      finding_.thread = shape->thread;
-      finding_.details.push_back(
-          LaunchDetail(shape->grid, shape->block, record_.dynamic_shared_bytes));
+    if (const auto work = access_.context.Part<Timeline>().Recall(record_.sequence)) {
+      finding_.thread = work->thread;
+      if (work->kernel != nullptr) finding_.details.push_back(LaunchDetail(work->shape));
     }
     if (launch.node_stack) {
       finding_.related_stacks = {
@@ -230,12 +228,12 @@ class Description {
 
 }  // namespace
 
-std::optional<FailedAccess> Interpret(const instrument::Record& record) {
+std::optional<FailedAccess> Interpret(const instrument::Record& record, ContextState& context) {
   const std::optional<LaunchSite> launch = LaunchSiteOf(record.tag);
   if (!launch) return std::nullopt;
   const std::vector<AccessSite>& sites = SitesOf(*launch->module);
   if (record.site >= sites.size()) return std::nullopt;
-  return FailedAccess{record, *launch, sites[record.site]};
+  return FailedAccess{record, *launch, sites[record.site], context};
 }
 
 Site SiteOf(const FailedAccess& access) {
@@ -251,12 +249,12 @@ std::string DescribeStop(const FailedAccess& access) {
 }
 
 bool IsRecursive(CUfunction function) {
-  const KernelChecks kernel = FindKernel(function);
+  const Kernel& kernel = FindKernel(function);
   return kernel.layout != nullptr && kernel.layout->recursive;
 }
 
 std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset) {
-  const KernelChecks kernel = FindKernel(function);
+  const Kernel& kernel = FindKernel(function);
   if (kernel.layout == nullptr) return std::nullopt;
   const std::vector<AccessSite>& sites = SitesOf(*kernel.module);
   for (const uint32_t site : kernel.layout->sites) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/driver/context_state.h"
 #include "instrument/device/abi.h"
 #include "kernels/launch_tags.h"
 #include "report/finding.h"
@@ -15,10 +16,11 @@ struct FailedAccess {
   instrument::Record record;
   LaunchSite launch;
   const instrument::AccessSite& site;
+  ContextState& context;
 };
 
 // Nullopt if the record names no launch or site that we know.
-std::optional<FailedAccess> Interpret(const instrument::Record& record);
+std::optional<FailedAccess> Interpret(const instrument::Record& record, ContextState& context);
 
 Site SiteOf(const FailedAccess& access);
 
@@ -27,5 +29,12 @@ Finding Describe(const FailedAccess& access);
 
 // One line that tells why we made the launch trap.
 std::string DescribeStop(const FailedAccess& access);
+
+// The first access that a checked kernel makes through the pointer at byte `offset` of its packed
+// parameters, if the analysis found one.
+std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset);
+
+// Whether a checked kernel's stack has no static bound. No check sees it overflow.
+bool IsRecursive(CUfunction function);
 
 }  // namespace cudaguard

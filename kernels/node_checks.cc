@@ -4,30 +4,29 @@
 #include <mutex>
 
 #include "base/driver/driver.h"
-#include "base/immortal.h"
 #include "base/mutex.h"
-#include "kernels/inline_checks.h"
 #include "kernels/mailboxes.h"
 
 namespace cudaguard {
 
 using instrument::NodeState;
 
-NodeChecks::NodeChecks(ContextRuntime& runtime, const LaunchSite& site)
-    : runtime_(runtime),
+NodeChecks::NodeChecks(ContextState& context, const LaunchSite& site)
+    : context_(context.shared_from_this()),
+      runtime_(context.Part<ContextRuntime>()),
       site_(site),
-      address_(runtime.address() != 0 ? runtime.NewNodeState() : 0),
+      address_(runtime_.address() != 0 ? runtime_.NewNodeState() : 0),
       looks_up_(site.kernel->uses_table) {}
 
 NodeChecks::~NodeChecks() {
   if (address_ != 0) runtime_.DeleteNodeState(address_);
 }
 
-void NodeChecks::AddRoot(const Allocation* allocation) {
-  if (allocation == nullptr) {
+void NodeChecks::AddRoot(const Place* place) {
+  if (place == nullptr) {
     looks_up_ = true;
-  } else if (allocation->kind != MemoryKind::kGraph && allocation->size != 0) {
-    roots_.push_back({allocation->address, allocation->end()});
+  } else if (place->kind != MemoryKind::kGraph && place->begin != place->end) {
+    roots_.push_back({place->begin, place->end});
   }
 }
 
@@ -40,10 +39,11 @@ bool NodeChecks::AnyRootIsGone() const {
   });
 }
 
-bool NodeChecks::PrepareReplay(Sequence sequence, StackId stack) {
+std::optional<NodeState> NodeChecks::PrepareReplay(Sequence sequence, StackId stack) {
   if (site_.kernel->recursive) runtime_.MakeRoomForRecursion();
-  if (address_ == 0) return false;
+  if (address_ == 0) return std::nullopt;
   runtime_.PrepareForLaunch(site_.kernel->uses_table);
+  const std::lock_guard lock(mutex_);
   NodeState next = state_;
   if (state_.tag == 0 || stack != replay_stack_) {
     next.tag = TagOf({site_.module, site_.kernel, stack, site_.stack});
@@ -57,32 +57,25 @@ bool NodeChecks::PrepareReplay(Sequence sequence, StackId stack) {
   const bool table_changed = std::exchange(table_version_, table_version) != table_version;
   // Failing replays need sequences of their own, or they would be taken for one endless launch.
   const bool needs_sequence = (table_changed && (looks_up_ || next.stale)) || AnyKernelHasFailed();
-  if (!needs_sequence && next.tag == state_.tag && next.stale == state_.stale) return false;
+  if (!needs_sequence && next.tag == state_.tag && next.stale == state_.stale) return std::nullopt;
   next.sequence = sequence;
-  state_ = next;
-  return true;
+  return state_ = next;
 }
 
 // The writes go on the replay's stream, since an earlier replay may still need the old states.
-void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUcontext context,
-                  CUstream stream, Sequence sequence, StackId stack) {
+void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUstream stream,
+                  Sequence sequence, StackId stack) {
   // The driver takes a copy this small without waiting for the stream.
   constexpr size_t kMostStatesInOneCopy = 2048;
-  struct Replays {
-    Mutex mutex{LockRank::kReplay};
-  };
   std::vector<std::pair<uint64_t, NodeState>> changed;
-  {
-    const std::lock_guard lock(Immortal<Replays>().mutex);
-    for (const std::shared_ptr<NodeChecks>& node : nodes) {
-      if (node->PrepareReplay(sequence, stack))
-        changed.emplace_back(node->address(), node->state());
-    }
+  for (const std::shared_ptr<NodeChecks>& node : nodes) {
+    if (const auto state = node->PrepareReplay(sequence, stack))
+      changed.emplace_back(node->address(), *state);
   }
   if (changed.empty()) return;
 
   std::ranges::sort(changed, {}, &std::pair<uint64_t, NodeState>::first);
-  const OwnCallScope scope(context);
+  const OwnCallScope scope;
   std::vector<NodeState> run;
   for (auto next = changed.begin(); next != changed.end(); run.clear()) {
     const uint64_t start = next->first;

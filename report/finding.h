@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/frame.h"
+#include "base/launch_shape.h"
 
 namespace cudaguard {
 
@@ -41,8 +42,6 @@ constexpr const char* NameOf(Severity severity) {
   return kSeverityNames[static_cast<size_t>(severity)];
 }
 constexpr const char* NameOf(Blame blame) { return kBlameNames[static_cast<size_t>(blame)]; }
-
-using Dim3 = std::array<uint32_t, 3>;
 
 struct KernelInfo {
   std::string name;  // Demangled.

@@ -256,7 +256,8 @@ std::string PrintableLines(absl::string_view text, size_t indent) {
                        [](std::string* out, absl::string_view line) { *out += Printable(line); });
 }
 
-Detail LaunchDetail(const Dim3& grid, const Dim3& block, uint32_t shared_bytes) {
+Detail LaunchDetail(const LaunchShape& shape) {
+  const auto& [grid, block, shared_bytes] = shape;
   return {"launch", absl::StrFormat("grid %s, block %s, %d bytes of dynamic shared memory",
                                     Triple(grid), Triple(block), shared_bytes)};
 }

@@ -59,6 +59,6 @@ std::string PrintableLines(absl::string_view text, size_t indent = 0);
 std::string Counted(uint64_t count, absl::string_view noun);
 
 // A finding's row about the shape of a launch.
-Detail LaunchDetail(const Dim3& grid, const Dim3& block, uint32_t shared_bytes);
+Detail LaunchDetail(const LaunchShape& shape);
 
 }  // namespace cudaguard

@@ -1,5 +1,6 @@
 #include "shadow/allocation.h"
 
+#include "base/driver/context_state.h"
 #include "base/driver/driver.h"
 #include "base/thread_id.h"
 #include "report/reporter.h"
@@ -7,15 +8,17 @@
 namespace cudaguard {
 
 Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const char* api) {
+  const StackId stack = CaptureStack();
   return {.address = address,
           .size = size,
           .allocated_at = NextSequence(),
-          .context = CurrentContext(),
+          .context = ContextState::Current()->handle(),
           .api = api,
-          .stack = CaptureStack(),
+          .stack = stack,
           .thread = ThreadId(),
           .device = static_cast<int16_t>(CurrentDevice()),
-          .kind = kind};
+          .kind = kind,
+          .of_library = PassesThroughNvidiaLibrary(stack)};
 }
 
 uint64_t AcceptedPadding(const Allocation& allocation) {

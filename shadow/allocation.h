@@ -47,6 +47,7 @@ struct Allocation {
   int16_t device = 0;
   MemoryKind kind = MemoryKind::kDevice;
   Tier tier = Tier::kNative;
+  bool of_library = false;  // One of NVIDIA's libraries made it for itself.
 
   uint64_t end() const { return address + size; }
   uint64_t region_begin() const { return address - margin_before; }

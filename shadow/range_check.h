@@ -5,6 +5,7 @@
 
 #include "report/finding.h"
 #include "shadow/allocation.h"
+#include "shadow/use.h"
 
 namespace cudaguard {
 
@@ -28,8 +29,6 @@ inline constexpr uint64_t kNullPageBytes = 4096;
 // Whether `address`, which we do not track, is certain to fault on the current device: null, or
 // ordinary host memory that the device cannot page in. Asks the driver.
 bool IsUnreachableFromDevice(uint64_t address);
-
-enum class Direction : uint8_t { kRead, kWrite };
 
 // The kind of finding for a verdict of kOverrun or kFreed.
 Kind KindOf(const RangeVerdict& verdict, Direction direction);

@@ -1,6 +1,10 @@
 #include "shadow/shadow_table.h"
 
+#include <algorithm>
+#include <shared_mutex>
+
 #include "base/immortal.h"
+#include "base/per_thread.h"
 
 namespace cudaguard {
 namespace {
@@ -40,6 +44,8 @@ void ShadowTable::Insert(const Allocation& allocation) {
 
 void ShadowTable::Add(const Allocation& allocation) {
   LayerOf(allocation).emplace(allocation.region_begin(), std::make_unique<Allocation>(allocation));
+  lowest_ = std::min(lowest_.load(), allocation.region_begin());
+  highest_ = std::max(highest_.load(), allocation.region_end());
   ++version_;
   Announce(allocation);
 }
@@ -81,7 +87,7 @@ void ShadowTable::Erase(const Allocation& allocation) {
 }
 
 std::optional<Allocation> ShadowTable::Find(uint64_t address) const {
-  const std::lock_guard lock(mutex_);
+  const std::shared_lock lock(mutex_);
   for (const Layer* layer : {&blocks_, &allocations_}) {
     if (const auto entry = FindIn(*layer, address); entry != layer->end()) return *entry->second;
   }
@@ -89,30 +95,47 @@ std::optional<Allocation> ShadowTable::Find(uint64_t address) const {
 }
 
 std::optional<Allocation> ShadowTable::FindOuter(uint64_t address) const {
-  const std::lock_guard lock(mutex_);
+  const std::shared_lock lock(mutex_);
   const auto entry = FindIn(allocations_, address);
   if (entry == allocations_.end()) return std::nullopt;
   return *entry->second;
 }
 
-void ShadowTable::FindEachOuter(size_t count, absl::FunctionRef<uint64_t(size_t)> address,
-                                absl::FunctionRef<void(const Allocation&, uint64_t)> visit) const {
-  const std::lock_guard lock(mutex_);
-  const Allocation* last = nullptr;
-  for (size_t index = 0; index < count; ++index) {
-    const uint64_t at = address(index);
-    if (last == nullptr || at < last->region_begin() || at >= last->region_end()) {
-      const auto entry = FindIn(allocations_, at);
-      if (entry == allocations_.end()) continue;
-      last = entry->second.get();
+Place ShadowTable::PlaceOf(uint64_t address) const {
+  const auto outer = FindIn(allocations_, address);
+  if (outer == allocations_.end()) return {};
+  const auto block = FindIn(blocks_, address);
+  const Allocation& allocation = *outer->second;
+  const Allocation& inner = block != blocks_.end() ? *block->second : allocation;
+  return {.begin = inner.address,
+          .end = inner.end(),
+          .allocation = allocation.allocated_at,
+          .kind = allocation.kind,
+          .in_block = block != blocks_.end(),
+          .freed = inner.freed(),
+          .of_library = allocation.of_library};
+}
+
+void ShadowTable::Locate(std::span<Use> uses) const {
+  auto& known = PerThread<VersionedCache<uint64_t, Place>>();
+  // Under a framework the table changes between any two launches, and answers are not worth
+  // keeping.
+  const bool is_steady = known.Advance(version());
+  std::shared_lock lock(mutex_, std::defer_lock);
+  for (Use& use : uses) {
+    if (const Place* place = known.Find(use.address)) {
+      use.place = *place;
+      continue;
     }
-    visit(*last, at);
+    if (!lock) lock.lock();
+    use.place = PlaceOf(use.address);
+    if (is_steady) known.Put(use.address, use.place);
   }
 }
 
 std::vector<Allocation> ShadowTable::Select(
     absl::FunctionRef<bool(const Allocation&)> wanted) const {
-  const std::lock_guard lock(mutex_);
+  const std::shared_lock lock(mutex_);
   std::vector<Allocation> selected;
   for (const auto& [begin, allocation] : allocations_) {
     if (wanted(*allocation)) selected.push_back(*allocation);
@@ -121,7 +144,7 @@ std::vector<Allocation> ShadowTable::Select(
 }
 
 std::vector<Allocation> ShadowTable::Overlapping(uint64_t begin, uint64_t end) const {
-  const std::lock_guard lock(mutex_);
+  const std::shared_lock lock(mutex_);
   auto entry = FindIn(allocations_, begin);
   if (entry == allocations_.end()) entry = allocations_.lower_bound(begin);
   std::vector<Allocation> found;

@@ -17,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/mutex.h"
 #include "shadow/allocation.h"
+#include "shadow/use.h"
 
 namespace cudaguard {
 
@@ -48,9 +49,14 @@ class ShadowTable {
   // The same, ignoring pool blocks.
   std::optional<Allocation> FindOuter(uint64_t address) const;
 
-  // FindOuter for each of `count` addresses. Both functions run under the lock.
-  void FindEachOuter(size_t count, absl::FunctionRef<uint64_t(size_t)> address,
-                     absl::FunctionRef<void(const Allocation&, uint64_t)> visit) const;
+  // Fills in the place of each use. Takes no lock for addresses that this thread has asked about
+  // since the table last changed.
+  void Locate(std::span<Use> uses) const;
+  // A quick test that rules out most numbers that are no pointers. Takes no lock.
+  bool MayHold(uint64_t address) const {
+    return address >= lowest_.load(std::memory_order_relaxed) &&
+           address < highest_.load(std::memory_order_relaxed);
+  }
 
   // Both leave out pool blocks, and are in address order. `wanted` runs under the lock.
   std::vector<Allocation> Select(absl::FunctionRef<bool(const Allocation&)> wanted) const;
@@ -70,6 +76,7 @@ class ShadowTable {
   using Layer = absl::btree_map<uint64_t, std::unique_ptr<Allocation>>;
 
   Layer& LayerOf(const Allocation& allocation);
+  Place PlaceOf(uint64_t address) const;
   void Add(const Allocation& allocation);
   void Announce(const Allocation& allocation);
   std::optional<Allocation> MarkFreedIn(Layer& layer, uint64_t address, StackId stack);
@@ -80,6 +87,8 @@ class ShadowTable {
   Layer blocks_;
   ShadowObserver* observer_ = nullptr;
   std::atomic<uint64_t> version_ = 1;
+  std::atomic<uint64_t> lowest_ = UINT64_MAX;  // These two span every region there has been.
+  std::atomic<uint64_t> highest_ = 0;
 };
 
 ShadowTable& Shadow();

@@ -1,6 +1,7 @@
 #include "shim/context_hooks.h"
 
 #include "calls/contexts.h"
+#include "calls/peer_access.h"
 
 namespace cudaguard {
 

@@ -43,7 +43,7 @@ CUresult GraphAddNodeWithEdges(const Call& call, CUgraphNode* node, CUgraph grap
 CUresult GraphNodeSetEnabled(const Call& call, CUgraphExec executable, CUgraphNode node,
                              unsigned enabled) {
   const CUresult result = call.Forward(executable, node, enabled);
-  if (result == CUDA_SUCCESS && enabled == 0) DoubtExecutableNode(executable, node);
+  if (result == CUDA_SUCCESS && enabled == 0) NoteNodeDisabled(executable, node);
   return result;
 }
 

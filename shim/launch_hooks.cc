@@ -10,9 +10,7 @@ CUresult LaunchKernel(const Call& call, CUfunction function, unsigned grid_x, un
                       unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
   return Launch({call.api,
                  function,
-                 {grid_x, grid_y, grid_z},
-                 {block_x, block_y, block_z},
-                 shared_bytes,
+                 {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes},
                  call.Resolve(stream),
                  parameters,
                  extra},
@@ -29,9 +27,7 @@ CUresult LaunchCooperativeKernel(const Call& call, CUfunction function, unsigned
                                  CUstream stream, void** parameters) {
   return Launch({call.api,
                  function,
-                 {grid_x, grid_y, grid_z},
-                 {block_x, block_y, block_z},
-                 shared_bytes,
+                 {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes},
                  call.Resolve(stream),
                  parameters},
                 [&](void** new_parameters, void** /*extra*/) {

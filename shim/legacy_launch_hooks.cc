@@ -63,9 +63,9 @@ CUresult LaunchAsSetUp(const Call& call, CUfunction function, int width, int hei
                    CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
   return Launch({.api = call.api,
                  .function = function,
-                 .grid = {static_cast<uint32_t>(width), static_cast<uint32_t>(height), 1},
-                 .block = setup.block,
-                 .shared_bytes = setup.shared_bytes,
+                 .shape = {{static_cast<uint32_t>(width), static_cast<uint32_t>(height), 1},
+                           setup.block,
+                           setup.shared_bytes},
                  .stream = call.Resolve(stream),
                  .extra = extra},
                 [&](void** /*parameters*/, void** new_extra) {
@@ -84,9 +84,9 @@ CUresult LaunchEach(const Call& call, std::span<CUDA_LAUNCH_PARAMS> rest,
   const OwnCallScope scope(context);
   return Launch({.api = call.api,
                  .function = launch.function,
-                 .grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ},
-                 .block = {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
-                 .shared_bytes = launch.sharedMemBytes,
+                 .shape = {{launch.gridDimX, launch.gridDimY, launch.gridDimZ},
+                           {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
+                           launch.sharedMemBytes},
                  .stream = call.Resolve(launch.hStream),
                  .parameters = launch.kernelParams},
                 [&](void** parameters, void** /*extra*/) {

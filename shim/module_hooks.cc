@@ -3,7 +3,6 @@
 #include "base/driver/driver.h"
 #include "base/options.h"
 #include "kernels/modules/jit_options.h"
-#include "kernels/modules/kernel_catalog.h"
 #include "kernels/modules/kernel_registry.h"
 #include "kernels/modules/module_loader.h"
 #include "kernels/modules/program_links.h"
@@ -31,8 +30,7 @@ CUresult Unload(const Call& call, Handle handle) {
   const std::shared_ptr<const LoadedModule> module = FindModule(handle);
   const CUresult result = call.Forward(handle);
   if (result != CUDA_SUCCESS) return result;
-  if (module != nullptr) UnregisterModule(*module);
-  ForgetKernels();
+  UnregisterModule(module.get());
   return result;
 }
 
@@ -78,7 +76,7 @@ CUresult GetAttribute(const Call& call, int* value, CUfunction_attribute attribu
   const bool registers = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS;
   if (result != CUDA_SUCCESS || (!registers && attribute != CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES))
     return result;
-  if (const KernelChecks kernel = FindKernel(function); kernel.layout != nullptr) {
+  if (const Kernel& kernel = FindKernel(function); kernel.layout != nullptr) {
     const instrument::KernelResources& original = kernel.module->originals.at(kernel.layout->name);
     *value = static_cast<int>(registers ? original.registers : original.stack_bytes);
   }

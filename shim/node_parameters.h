@@ -19,9 +19,9 @@ CUresult DecodeNode(const char* api, const Kernel* parameters, NodeRecord& node,
   Kernel kernel = *parameters;
   LaunchCall call{.api = api,
                   .function = kernel.func,
-                  .grid = {kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ},
-                  .block = {kernel.blockDimX, kernel.blockDimY, kernel.blockDimZ},
-                  .shared_bytes = kernel.sharedMemBytes,
+                  .shape = {{kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ},
+                            {kernel.blockDimX, kernel.blockDimY, kernel.blockDimZ},
+                            kernel.sharedMemBytes},
                   .parameters = kernel.kernelParams,
                   .extra = kernel.extra};
   CUcontext context = CurrentContext();

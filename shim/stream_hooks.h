@@ -5,7 +5,7 @@
 
 #include "shim/hook.h"
 #include "timeline/captures.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/streams.h"
 
 namespace cudaguard {
 
@@ -30,7 +30,7 @@ inline bool Enqueued(CUresult result, CUstream stream) {
 template <typename... Flags>
 CUresult EventRecord(const Call& call, CUevent event, CUstream stream, Flags... flags) {
   const CUresult result = call.Forward(event, stream, flags...);
-  if (Enqueued(result, call.Resolve(stream))) Recorder().RecordEvent(event, call.Resolve(stream));
+  if (Enqueued(result, call.Resolve(stream))) NoteEvent(event, call.Resolve(stream));
   return result;
 }
 
@@ -38,7 +38,7 @@ CUresult EventRecord(const Call& call, CUevent event, CUstream stream, Flags... 
 template <typename... Rest>
 CUresult StreamSignal(const Call& call, CUstream stream, Rest... rest) {
   const CUresult result = call.Forward(stream, rest...);
-  if (Enqueued(result, call.Resolve(stream))) Recorder().Signal(call.Resolve(stream));
+  if (Enqueued(result, call.Resolve(stream))) IssueSignal(call.Resolve(stream));
   return result;
 }
 

@@ -19,9 +19,6 @@
 namespace cudaguard {
 namespace {
 
-constexpr int kOffsetBits = 47;
-constexpr size_t kMostModules = size_t{1} << (63 - kOffsetBits);
-
 struct Module {
   std::string path;
   std::string build_id;
@@ -108,12 +105,12 @@ class ModuleMap {
       lock.unlock();  // A thread that holds the loader's lock may be waiting for ours.
       LoadedModule loaded = AskLoader(address);
       lock.lock();
-      if (loaded.end == 0 || modules_.size() == kMostModules) return address;
+      if (loaded.end == 0) return {0, address};
       loaded.number = std::ranges::find(modules_, loaded.module) - modules_.begin();
       if (loaded.number == modules_.size()) modules_.push_back(loaded.module);
       found = loaded_.insert_or_assign(loaded.end, loaded).first;
     }
-    return found->second.number << kOffsetBits | (address - found->second.bias);
+    return {found->second.number, address - found->second.bias};
   }
 
   Module Get(uint64_t number) {
@@ -136,16 +133,16 @@ std::vector<CodePlace> LocateCode(std::span<void* const> addresses) {
   places.reserve(addresses.size());
   for (const void* address : addresses) {
     // A return address may belong to the next line; the byte before it is in the call.
-    const uint64_t call = (reinterpret_cast<uint64_t>(address) - 1) % (uint64_t{1} << kOffsetBits);
+    const uint64_t call = reinterpret_cast<uint64_t>(address) - 1;
     places.push_back(Immortal<ModuleMap>().Locate(call, unloads));
   }
   return places;
 }
 
 Frame UnnamedFrame(CodePlace place) {
-  Module module = Immortal<ModuleMap>().Get(place >> kOffsetBits);
+  Module module = Immortal<ModuleMap>().Get(place.module);
   return {.module = std::move(module.path),
-          .offset = place % (uint64_t{1} << kOffsetBits),
+          .offset = place.offset,
           .build_id = std::move(module.build_id)};
 }
 

@@ -11,8 +11,10 @@
 
 namespace cudaguard {
 
-// A module's number and an offset into it, in 63 bits.
-using CodePlace = uint64_t;
+struct CodePlace {
+  uint64_t module = 0;  // Its number; 0 for code that was generated at run time.
+  uint64_t offset = 0;  // For such code, its address.
+};
 
 // The places of `addresses`, which must be on the calling thread's stack.
 std::vector<CodePlace> LocateCode(std::span<void* const> addresses);

@@ -10,16 +10,17 @@
 #include <cerrno>
 #include <deque>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "base/loader.h"
 #include "base/mutex.h"
+#include "base/per_thread.h"
 #include "stacks/module_map.h"
 #include "stacks/python_stack.h"
 #include "stacks/stack_folding.h"
@@ -34,8 +35,6 @@ constexpr int kIdBits = 24;
 struct StoredStack {
   std::vector<CodePlace> native;
   std::vector<PythonFrame> python;
-  std::optional<bool> passes_through_nvidia;
-  std::vector<std::pair<const char*, bool>> passes_through;
 };
 
 template <typename T>
@@ -59,30 +58,6 @@ class Depot {
   StoredStack Get(StackId id) {
     const std::lock_guard lock(mutex_);
     return stacks_[id];
-  }
-
-  bool PassesThroughNvidiaLibrary(StackId id) {
-    const std::lock_guard lock(mutex_);
-    StoredStack& stack = stacks_[id];
-    if (!stack.passes_through_nvidia) {
-      stack.passes_through_nvidia = std::ranges::any_of(stack.native, [](CodePlace place) {
-        return IsNvidiaLibrary(UnnamedFrame(place).module);
-      });
-    }
-    return *stack.passes_through_nvidia;
-  }
-
-  bool PassesThrough(StackId id, const char* name) {
-    const std::lock_guard lock(mutex_);
-    StoredStack& stack = stacks_[id];
-    for (const auto& [asked, answer] : stack.passes_through) {
-      if (asked == name) return answer;
-    }
-    const bool answer = std::ranges::any_of(stack.native, [&](CodePlace place) {
-      return absl::StrContains(UnnamedFrame(place).module, name);
-    });
-    stack.passes_through.emplace_back(name, answer);
-    return answer;
   }
 
  private:
@@ -116,6 +91,16 @@ Stack NameFrames(std::span<const CodePlace> places) {
   return stack;
 }
 
+// Each thread keeps its answers, under the address `question`.
+bool HasModule(StackId id, const char* question,
+               absl::FunctionRef<bool(const std::string&)> wanted) {
+  using Answers = VersionedCache<std::pair<StackId, const char*>, bool>;
+  return PerThread<Answers>().Get(/*version=*/0, {id, question}, [&] {
+    return std::ranges::any_of(Immortal<Depot>().Get(id).native,
+                               [&](CodePlace place) { return wanted(UnnamedFrame(place).module); });
+  });
+}
+
 }  // namespace
 
 [[gnu::noinline]] StackId CaptureStack() {
@@ -141,12 +126,11 @@ CallSite Symbolize(StackId id) {
   return FoldStack(WeavePythonFrames(NameFrames(stack.native), stack.python));
 }
 
-bool PassesThroughNvidiaLibrary(StackId id) {
-  return Immortal<Depot>().PassesThroughNvidiaLibrary(id);
-}
+bool PassesThroughNvidiaLibrary(StackId id) { return HasModule(id, nullptr, IsNvidiaLibrary); }
 
 bool PassesThrough(StackId id, const char* name) {
-  return Immortal<Depot>().PassesThrough(id, name);
+  return HasModule(id, name,
+                   [&](const std::string& path) { return absl::StrContains(path, name); });
 }
 
 }  // namespace cudaguard

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "base/driver/driver.h"
 #include "report/text.h"
+#include "shadow/shadow_table.h"
 #include "stacks/source_identity.h"
 
 namespace cudaguard {
@@ -14,17 +15,17 @@ namespace {
 
 constexpr size_t kMostListed = 16;
 
-std::string NameOf(const LaunchRecord& launch) {
-  if (!launch.graph) return Demangle(launch.run.kernel->name);
-  return "a graph of " + Counted(launch.graph->size(), "kernel");
+std::string NameOf(const Work& launch) {
+  if (!launch.nodes) return Demangle(*launch.kernel);
+  return "a graph of " + Counted(launch.nodes->size(), "kernel");
 }
 
-LaunchInfo Describe(const LaunchRecord& launch, bool candidate) {
-  CallSite site = Symbolize(launch.run.stack);
-  if (launch.run.library_call) site.api = launch.run.library_call->api;
+LaunchInfo Describe(const Work& launch, bool candidate) {
+  CallSite site = Symbolize(launch.stack);
+  if (launch.library_call) site.api = launch.library_call->api;
   return {.kernel = NameOf(launch),
-          .grid = launch.run.grid,
-          .block = launch.run.block,
+          .grid = launch.shape.grid,
+          .block = launch.shape.block,
           .stream = reinterpret_cast<uint64_t>(launch.stream),
           .api = site.ApiOr(launch.api),
           .stack = std::move(site.stack),
@@ -32,15 +33,15 @@ LaunchInfo Describe(const LaunchRecord& launch, bool candidate) {
 }
 
 // The first candidate from each call site: launches from one site share their blame.
-std::vector<const LaunchRecord*> DistinctCandidates(const Suspects& suspects) {
+std::vector<const Work*> DistinctCandidates(const Suspects& suspects) {
   std::set<StackId> stacks;
   std::set<std::string> sources;
-  std::vector<const LaunchRecord*> distinct;
-  for (const Suspects::Launch& launch : suspects.launches) {
-    const StackId stack = launch.record.run.stack;
-    if (launch.candidate && stacks.insert(stack).second &&
+  std::vector<const Work*> distinct;
+  for (const Suspect& suspect : suspects) {
+    const StackId stack = suspect.launch.stack;
+    if (suspect.candidate && stacks.insert(stack).second &&
         sources.insert(SourceIdentity(stack)).second) {
-      distinct.push_back(&launch.record);
+      distinct.push_back(&suspect.launch);
     }
   }
   return distinct;
@@ -48,26 +49,27 @@ std::vector<const LaunchRecord*> DistinctCandidates(const Suspects& suspects) {
 
 void ListLaunches(const Suspects& suspects, Finding& finding) {
   std::set<uint64_t> listed;
-  for (const Suspects::Launch& launch : suspects.launches) {
-    const bool repeat = launch.candidate && !listed.insert(launch.record.Signature()).second;
+  for (const Suspect& suspect : suspects) {
+    const bool repeat = suspect.candidate && !listed.insert(suspect.launch.Signature()).second;
     if (!repeat && finding.launches.size() < kMostListed) {
-      finding.launches.push_back(Describe(launch.record, launch.candidate));
+      finding.launches.push_back(Describe(suspect.launch, suspect.candidate));
     }
   }
 }
 
-void ListArguments(const LaunchRecord& launch, Finding& finding) {
+void ListArguments(const Work& launch, Finding& finding) {
   std::set<Sequence> listed;
-  for (const KernelRun& run : launch.runs()) {
-    for (const PointerArgument& argument : run.arguments.pointers) {
-      const std::optional<Allocation> allocation = AllocationOf(argument);
+  for (const Work& kernel : launch.kernels()) {
+    for (const Use& argument : kernel.uses) {
+      if (!LooksLikePointer(argument)) continue;
+      const std::optional<Allocation> allocation = Shadow().Find(argument.address);
       if (!allocation || allocation->allocated_at > launch.sequence ||
           finding.arguments.size() == kMostListed ||
           !listed.insert(allocation->allocated_at).second)
         continue;
       AllocationInfo info = cudaguard::Describe(*allocation);
       info.role = absl::StrCat("argument ", argument.parameter + 1);
-      if (launch.graph) absl::StrAppend(&info.role, " of ", Demangle(run.kernel->name));
+      if (launch.nodes) absl::StrAppend(&info.role, " of ", Demangle(*kernel.kernel));
       // A pool's blocks are freed and reused all the time, and never unmapped.
       const bool stale = allocation->freed() && allocation->freed_at < launch.sequence &&
                          allocation->kind != MemoryKind::kPoolBlock;
@@ -84,13 +86,13 @@ void ListArguments(const LaunchRecord& launch, Finding& finding) {
   }
 }
 
-void ListNodes(const std::vector<KernelRun>& graph, Finding& finding) {
+void ListNodes(const std::vector<Work>& graph, Finding& finding) {
   std::set<StackId> listed;
-  for (const KernelRun& run : graph) {
-    if (listed.size() == kMostListed || !listed.insert(run.stack).second) continue;
+  for (const Work& kernel : graph) {
+    if (listed.size() == kMostListed || !listed.insert(kernel.stack).second) continue;
     finding.related_stacks.push_back(
-        {absl::StrCat(Demangle(run.kernel->name), " was put in the graph at"),
-         Symbolize(run.stack).stack});
+        {absl::StrCat(Demangle(*kernel.kernel), " was put in the graph at"),
+         Symbolize(kernel.stack).stack});
   }
 }
 
@@ -123,59 +125,57 @@ const char* MeaningOf(CUresult error) {
 
 }  // namespace
 
-const Suspects::Launch* PrimeSuspect(const Suspects& suspects) {
-  const Suspects::Launch* prime = nullptr;
-  for (const Suspects::Launch& launch : suspects.launches) {
-    if (!launch.candidate) continue;
-    if (!launch.record.run.exact) return &launch;
-    if (prime == nullptr) prime = &launch;
+const Suspect* PrimeSuspect(const Suspects& suspects) {
+  const Suspect* prime = nullptr;
+  for (const Suspect& suspect : suspects) {
+    if (!suspect.candidate) continue;
+    if (!suspect.launch.instrumented()) return &suspect;
+    if (prime == nullptr) prime = &suspect;
   }
   return prime;
 }
 
 std::string AssignBlame(const Suspects& suspects, Finding& finding) {
   ListLaunches(suspects, finding);
-  const Suspects::Launch* prime = PrimeSuspect(suspects);
+  const Suspect* prime = PrimeSuspect(suspects);
   if (prime == nullptr) {
     finding.blame = Blame::kUnknown;
     return "GPU work that was not traced";
   }
-  const LaunchRecord& launch = prime->record;
-  const KernelRun& run = launch.run;
+  const Work& launch = prime->launch;
   LaunchInfo info = Describe(launch, true);
   finding.stack = std::move(info.stack);
   finding.api = info.api;
   finding.thread = launch.thread;
   finding.kernel = KernelInfo{.name = info.kernel};
-  if (launch.graph) {
-    ListNodes(*launch.graph, finding);
+  if (launch.nodes) {
+    ListNodes(*launch.nodes, finding);
   } else {
-    finding.details.push_back(LaunchDetail(run.grid, run.block, run.shared_bytes));
+    finding.details.push_back(LaunchDetail(launch.shape));
   }
-  if (run.library_call && run.library_call->describe != nullptr)
-    run.library_call->describe(*run.library_call, finding);
+  if (launch.library_call) launch.library_call->Describe(finding);
   ListArguments(launch, finding);
 
-  const std::vector<const LaunchRecord*> candidates = DistinctCandidates(suspects);
+  const std::vector<const Work*> candidates = DistinctCandidates(suspects);
   if (candidates.size() > 1) {
     finding.blame = Blame::kUnknown;
-    for (const LaunchRecord* other :
+    for (const Work* other :
          std::span(candidates).first(std::min(candidates.size(), kMostListed))) {
-      if (other->run.stack == run.stack) continue;
+      if (other->stack == launch.stack) continue;
       finding.related_stacks.push_back(
           {absl::StrCat("another candidate, ", NameOf(*other), ", was launched at"),
-           Symbolize(other->run.stack).stack});
+           Symbolize(other->stack).stack});
     }
     finding.hints.emplace_back(
         "each of these launches is only a candidate. Run with sync_launches=1 to single one out.");
     return absl::StrFormat("one of %d candidate launches", candidates.size());
   }
-  if (run.library_call && run.library_call->operands_valid) {
-    BlameLibrary(*run.library_call, finding);
-  } else if (run.library_call || PassesThroughNvidiaLibrary(run.stack)) {
+  if (launch.library_call && launch.library_call->operands_valid) {
+    BlameLibrary(*launch.library_call, finding);
+  } else if (launch.library_call || PassesThroughNvidiaLibrary(launch.stack)) {
     finding.blame = Blame::kUnknown;
   } else {
-    return launch.graph ? absl::StrCat("the replay of ", info.kernel)
+    return launch.nodes ? absl::StrCat("the replay of ", info.kernel)
                         : absl::StrCat("kernel ", info.kernel);
   }
   return absl::StrCat("a kernel of ", info.api);
@@ -189,8 +189,8 @@ Finding DescribeFault(const Suspects& suspects, CUresult error, const char* noti
       {"error", absl::StrCat(ErrorName(error), ", first returned by ", noticed_by)});
   finding.details.push_back(
       {"effect", "the fault ends this process's use of CUDA; nothing after it is checked"});
-  if (const Suspects::Launch* prime = PrimeSuspect(suspects)) {
-    finding.fault->exact = prime->record.run.exact;
+  if (const Suspect* prime = PrimeSuspect(suspects)) {
+    finding.fault->exact = prime->launch.instrumented();
     finding.fault->clean_launches = prime->clean_repeats;
     if (prime->clean_repeats != 0) {
       finding.details.push_back(
@@ -198,7 +198,7 @@ Finding DescribeFault(const Suspects& suspects, CUresult error, const char* noti
            absl::StrCat(prime->clean_repeats,
                         " earlier launches of this kernel with the same arguments were clean")});
     }
-    if (prime->record.run.exact) {
+    if (prime->launch.instrumented()) {
       finding.details.push_back(
           {"checks", "this launch had inline checks, and they did not see the faulting access"});
       finding.blame = Blame::kUnknown;

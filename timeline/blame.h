@@ -4,12 +4,12 @@
 #include <cuda.h>
 
 #include "report/finding.h"
-#include "timeline/flight_recorder.h"
+#include "timeline/timeline.h"
 
 namespace cudaguard {
 
 // The likeliest candidate, or null if there is none.
-const Suspects::Launch* PrimeSuspect(const Suspects& suspects);
+const Suspect* PrimeSuspect(const Suspects& suspects);
 
 // Fills in the stack, api, kernel, arguments, launches and blame. Returns the culprit as the
 // subject of a sentence: "kernel fill", "cublasSgemm" or "one of 2 launches".

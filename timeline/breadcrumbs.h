@@ -5,7 +5,6 @@
 #include <cuda.h>
 
 #include <cstdint>
-#include <map>
 #include <vector>
 
 #include "base/sequence.h"
@@ -21,19 +20,20 @@ struct Breadcrumb {
   Sequence Reached() const { return word != nullptr ? *word : 0; }
 };
 
+// Those of one context, which must be destroyed first.
 class Breadcrumbs {
  public:
-  Breadcrumb Take(CUcontext context);
-  void Give(CUcontext context, Breadcrumb breadcrumb);
-  // Call once the context is destroyed.
-  void Forget(CUcontext context);
+  explicit Breadcrumbs(CUcontext context);
+  ~Breadcrumbs();
+  Breadcrumbs(const Breadcrumbs&) = delete;
+  Breadcrumbs& operator=(const Breadcrumbs&) = delete;
+
+  Breadcrumb Take();
+  void Give(Breadcrumb breadcrumb);
 
  private:
-  struct Page {
-    void* memory = nullptr;
-    std::vector<Breadcrumb> unused;
-  };
-  std::map<CUcontext, Page> pages_;
+  void* page_;
+  std::vector<Breadcrumb> unused_;
 };
 
 }  // namespace cudaguard

@@ -1,44 +1,46 @@
-// Tells the flight recorder which library call the launches of this thread belong to.
+// Tells the timeline which library call the launches of this thread belong to.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <memory>
+#include <utility>
 
 #include "report/finding.h"
-#include "stacks/stack_depot.h"
+#include "shadow/use.h"
 
 namespace cudaguard {
 
-// Copied into the recorder, so every pointer must stay valid for good.
+// It outlives the call, so its texts need static storage.
 struct LibraryCall {
   const char* api = "";      // "cublasSgemm"
   const char* library = "";  // "cuBLAS 13.1.0"
   StackId stack = kNoStack;
+  Uses uses;  // Its operands.
   // Every operand was found inside a live allocation, so a fault is the library's.
   bool operands_valid = false;
+
+  virtual ~LibraryCall() = default;
   // Adds the call's arguments and operands to a fault's finding.
-  void (*describe)(const LibraryCall& call, Finding& finding) = nullptr;
-  const void* routine = nullptr;  // For `describe`, like `arguments`, which it alone can read.
-  std::array<uint64_t, 32> arguments{};
+  virtual void Describe(Finding& finding) const = 0;
 };
 
-// In nested scopes the outermost call counts.
+// Not to be nested.
 class LibraryCallScope {
  public:
-  explicit LibraryCallScope(const LibraryCall& call) : outermost_(current_ == nullptr) {
-    if (outermost_) current_ = &call;
+  explicit LibraryCallScope(std::shared_ptr<const LibraryCall> call) : call_(std::move(call)) {
+    current_ = this;
   }
-  ~LibraryCallScope() {
-    if (outermost_) current_ = nullptr;
-  }
+  ~LibraryCallScope() { current_ = nullptr; }
   LibraryCallScope(const LibraryCallScope&) = delete;
   LibraryCallScope& operator=(const LibraryCallScope&) = delete;
 
-  static const LibraryCall* Current() { return current_; }
+  // Null outside a scope.
+  static std::shared_ptr<const LibraryCall> Current() {
+    return current_ != nullptr ? current_->call_ : nullptr;
+  }
 
  private:
-  static inline thread_local const LibraryCall* current_ = nullptr;
-  bool outermost_;
+  static inline thread_local const LibraryCallScope* current_ = nullptr;
+  const std::shared_ptr<const LibraryCall> call_;
 };
 
 }  // namespace cudaguard

@@ -21,6 +21,8 @@ void StreamOrder::Remove(StreamId stream) {
 
 void StreamOrder::Issue(StreamId id, Sequence sequence) {
   Stream& stream = streams_.at(id);
+  // Two threads may draw their sequences in one order and get here in the other.
+  if (sequence <= stream.issued) return;
   Context& context = contexts_.at(stream.context);
   if (stream.kind == StreamKind::kLegacy) {
     for (const StreamId blocking : context.ahead_of_legacy) Wait(id, Before(blocking));
@@ -69,33 +71,42 @@ StreamClock StreamOrder::AllIn(CUcontext context) const {
   return clock;
 }
 
+StreamClock StreamOrder::All() const {
+  StreamClock clock;
+  for (const auto& [context, streams] : contexts_) {
+    const StreamClock part = AllIn(context);
+    clock.insert(clock.end(), part.begin(), part.end());
+  }
+  return clock;
+}
+
 void StreamOrder::Finish(StreamPoint point) {
   if (IsFinished(point)) return;
   Stream& stream = streams_.at(point.stream);
   stream.finished = point.sequence;
-  if (stream.finished == stream.issued)
-    std::erase(contexts_.at(stream.context).unfinished, point.stream);
+  if (stream.finished != stream.issued) return;
+  std::erase(contexts_.at(stream.context).unfinished, point.stream);
+  stream.after.clear();
 }
 
 bool StreamOrder::IsFinished(StreamPoint point) const {
+  if (OwnerOf(point.stream) != owner_) return false;
   const auto stream = streams_.find(point.stream);
   return stream == streams_.end() || stream->second.finished >= point.sequence;
 }
 
-void StreamOrder::Signal(StreamId id) {
-  for (const StreamPoint& point : Before(id)) {
-    if (IsFinished(point)) continue;
-    Sequence& signalled = streams_.at(point.stream).signalled;
-    signalled = std::max(signalled, point.sequence);
-  }
+void StreamOrder::Signal(StreamPoint point) {
+  if (IsPending(point)) streams_.at(point.stream).signalled = point.sequence;
 }
 
-bool StreamOrder::MayOverlap(StreamPoint point, StreamId id) const {
-  if (point.stream == id || IsFinished(point)) return false;
-  if (streams_.at(point.stream).signalled >= point.sequence) return false;
-  return std::ranges::none_of(streams_.at(id).after, [&](StreamPoint waited) {
-    return waited.stream == point.stream && waited.sequence >= point.sequence;
-  });
+bool StreamOrder::IsPending(StreamPoint point) const {
+  return !IsFinished(point) && streams_.at(point.stream).signalled < point.sequence;
+}
+
+bool StreamOrder::Follows(StreamId id, StreamPoint point) const {
+  return point.stream == id || std::ranges::any_of(streams_.at(id).after, [&](StreamPoint waited) {
+           return waited.stream == point.stream && waited.sequence >= point.sequence;
+         });
 }
 
 }  // namespace cudaguard

@@ -5,15 +5,17 @@
 #include <cuda.h>
 
 #include <cstdint>
-#include <map>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "base/sequence.h"
 
 namespace cudaguard {
 
-using StreamId = uint64_t;  // Never reused, and never 0.
+// Never reused, and never 0. The upper half names the StreamOrder that owns the stream.
+using StreamId = uint64_t;
+constexpr uint32_t OwnerOf(StreamId stream) { return stream >> 32; }
 
 // A stream's work up to and including `sequence`.
 struct StreamPoint {
@@ -24,8 +26,12 @@ using StreamClock = absl::InlinedVector<StreamPoint, 4>;
 
 enum class StreamKind : uint8_t { kLegacy, kBlocking, kNonBlocking };
 
+// It may be told to wait for another owner's streams, and hands those points back unchanged.
 class StreamOrder {
  public:
+  explicit StreamOrder(uint32_t owner = 0) : owner_(owner), last_id_(uint64_t{owner} << 32) {}
+
+  // Each `context`, such as a green one, has a legacy stream of its own.
   StreamId Add(CUcontext context, StreamKind kind);
   // Its work counts as finished from then on.
   void Remove(StreamId stream);
@@ -37,14 +43,17 @@ class StreamOrder {
   // The unfinished work that is done once all now in `stream`, or in `context`, is.
   StreamClock Before(StreamId stream) const;
   StreamClock AllIn(CUcontext context) const;
+  StreamClock All() const;
 
   void Finish(StreamPoint point);
   bool IsFinished(StreamPoint point) const;
 
-  // Work so far in `stream` can tell others that it is done, in a way that we cannot follow.
-  void Signal(StreamId stream);
-  // Whether `point` is certain to be free to run at the same time as new work in `stream`.
-  bool MayOverlap(StreamPoint point, StreamId stream) const;
+  // The work up to `point` can tell others that it is done, in a way that we cannot follow.
+  void Signal(StreamPoint point);
+  // Whether nothing can have learnt yet that `point` is done.
+  bool IsPending(StreamPoint point) const;
+  // Whether new work in `stream` comes after `point`, if that is unfinished.
+  bool Follows(StreamId stream, StreamPoint point) const;
 
  private:
   struct Stream {
@@ -58,14 +67,15 @@ class StreamOrder {
   };
   struct Context {
     StreamId legacy = 0;
-    std::vector<StreamId>
-        ahead_of_legacy;  // Blocking streams with work that it has not waited for.
+    // Blocking streams with work that the legacy stream has not waited for.
+    std::vector<StreamId> ahead_of_legacy;
     std::vector<StreamId> unfinished;
   };
 
-  std::map<StreamId, Stream> streams_;
-  std::map<CUcontext, Context> contexts_;
-  StreamId last_id_ = 0;
+  const uint32_t owner_;
+  StreamId last_id_;
+  absl::flat_hash_map<StreamId, Stream> streams_;
+  absl::flat_hash_map<CUcontext, Context> contexts_;
 };
 
 }  // namespace cudaguard

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <mutex>
 #include <vector>
 
+#include "base/driver/context_state.h"
 #include "base/driver/driver.h"
-#include "base/immortal.h"
 #include "base/mutex.h"
 
 namespace cudaguard {
@@ -16,9 +15,12 @@ namespace {
 // Copies go through pinned memory, so a batch costs one wait and needs no multiprocessor.
 constexpr uint64_t kStagingBytes = 1 << 20;
 
-class Channel {
+class Channel : public ContextPart {
  public:
+  explicit Channel(ContextState& /*context*/) {}
+
   CUresult Copy(std::span<const Transfer> transfers, bool upload) {
+    const std::lock_guard lock(mutex_);
     upload_ = upload;
     used_ = 0;
     arrivals_.clear();
@@ -101,6 +103,7 @@ class Channel {
     used_ = 0;
   }
 
+  Mutex mutex_{LockRank::kSideChannel};
   CUstream stream_ = nullptr;
   void* staging_ = nullptr;
   bool upload_ = false;
@@ -109,17 +112,11 @@ class Channel {
   CUresult result_ = CUDA_SUCCESS;
 };
 
-struct Channels {
-  Mutex mutex{LockRank::kSideChannel};
-  std::map<CUcontext, Channel> by_context;
-};
-
 CUresult Copy(CUcontext context, std::span<const Transfer> transfers, bool upload) {
   if (transfers.empty()) return CUDA_SUCCESS;
-  const OwnCallScope scope(context);
-  auto& channels = Immortal<Channels>();
-  const std::lock_guard lock(channels.mutex);
-  return channels.by_context[context].Copy(transfers, upload);
+  const std::shared_ptr<ContextState> state = ContextState::Of(context);
+  const OwnCallScope scope(state->handle());
+  return state->Part<Channel>().Copy(transfers, upload);
 }
 
 }  // namespace
@@ -130,12 +127,6 @@ CUresult Upload(CUcontext context, std::span<const Transfer> transfers) {
 
 CUresult Download(CUcontext context, std::span<const Transfer> transfers) {
   return Copy(context, transfers, false);
-}
-
-void ForgetSideChannel(CUcontext context) {
-  auto& channels = Immortal<Channels>();
-  const std::lock_guard lock(channels.mutex);
-  channels.by_context.erase(context);
 }
 
 }  // namespace cudaguard

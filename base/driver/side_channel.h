@@ -22,7 +22,4 @@ struct Transfer {
 CUresult Upload(CUcontext context, std::span<const Transfer> transfers);
 CUresult Download(CUcontext context, std::span<const Transfer> transfers);
 
-// Call when `context` is destroyed, which takes the stream with it.
-void ForgetSideChannel(CUcontext context);
-
 }  // namespace cudaguard

@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "instrument/binary/cubin.h"
-#include "instrument/rewriter.h"
+#include "instrument/device/access_site.h"
+#include "instrument/device/kernel_layout.h"
 #include "kernels/modules/refusal.h"
 
 namespace cudaguard {
@@ -30,10 +32,11 @@ struct BuiltModule {
 };
 
 // Of the parameter that holds byte `offset` of the kernel's packed parameters.
-inline size_t ParameterIndex(const instrument::KernelLayout& kernel, uint32_t offset) {
-  const auto after = std::ranges::upper_bound(kernel.parameters, offset, {},
+inline size_t ParameterIndex(std::span<const instrument::KernelLayout::Parameter> parameters,
+                             uint32_t offset) {
+  const auto after = std::ranges::upper_bound(parameters, offset, {},
                                               &instrument::KernelLayout::Parameter::offset);
-  return after - kernel.parameters.begin() - 1;
+  return after - parameters.begin() - 1;
 }
 
 std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites);

@@ -26,18 +26,25 @@ struct LoadedModule {
   bool is_library = false;
 };
 
-struct KernelChecks {
+// Never destroyed, as records of its launches outlive an unload.
+struct Kernel {
+  using Parameter = instrument::KernelLayout::Parameter;
+
+  std::string name;                   // Mangled.
+  std::vector<Parameter> parameters;  // Without the one that checks add.
   const CheckedModule* module = nullptr;
   const instrument::KernelLayout* layout = nullptr;  // Null if it runs unchanged.
-  // For launches without checks, or with only some; null if there is nothing to say.
+  // Counts its launches if they have no checks, or only some; else null.
   std::atomic<uint64_t>* gap = nullptr;
+
+  auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 void RegisterModule(std::shared_ptr<const LoadedModule> module);
 // Takes a CUmodule or CUlibrary, or a library's CUmodule. Null if unknown.
 std::shared_ptr<const LoadedModule> FindModule(void* handle);
-// Forgets its kernels and variables too.
-void UnregisterModule(const LoadedModule& module);
+// Forgets its kernels and variables too. Null stands for a module that we never saw loaded.
+void UnregisterModule(const LoadedModule* module);
 
 // `handle` is the kernel `name` of the module or library `owner`.
 void RegisterKernel(void* handle, void* owner, const char* name);
@@ -46,13 +53,11 @@ void RegisterAlias(void* handle, void* original);
 // Puts a variable of `owner` into the shadow table.
 void RegisterVariable(void* owner, uint64_t address, uint64_t size, const char* api);
 
-// Takes a CUfunction or CUkernel.
-KernelChecks FindKernel(void* handle);
+// Takes a CUfunction or CUkernel. Takes no lock for one that this thread has asked about before.
+const Kernel& FindKernel(void* handle);
 
 // Registers all variables of that kernel's module, once for each context.
 void RegisterVariablesBeside(void* kernel);
-
-void ForgetHandles(CUcontext context);
 
 // Changes whenever a handle may have come to mean something else.
 inline std::atomic<uint64_t> registry_version{1};

@@ -11,6 +11,7 @@
 #include "base/options.h"
 #include "instrument/binary/cubin.h"
 #include "instrument/bounds/register_limit.h"
+#include "instrument/rewriter.h"
 #include "kernels/modules/driver_compiler.h"
 #include "report/suppressions.h"
 #include "stacks/stack_depot.h"
@@ -248,7 +249,7 @@ class Builder {
   }
 
   static Refusal Lacks(const std::string& symbol) {
-    return {Gap::kNoPtx, absl::StrCat("what there is lacks ", Demangle(symbol))};
+    return {Gap::kNoPtx, absl::StrCat("the embedded PTX does not define ", Demangle(symbol))};
   }
 
   const Sources& sources_;

@@ -83,7 +83,9 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
 
   instrument::Gpu gpu;
   if (Refusal refusal = ChooseGpu(request, gpu)) return refusal;
-  if (!MayHaveSources(*image, gpu)) return {Gap::kNoPtx};
+  const ModuleRequest wanted{*image, gpu, module.origin};
+  const auto may_apply = [&](const Instrumenter* one) { return one->MayApply(wanted); };
+  if (std::ranges::none_of(Instrumenters(), may_apply)) return {Gap::kNoPtx};
 
   // The program's options count only where the driver would compile.
   std::string options;
@@ -94,7 +96,7 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
     image->program[picked - image->program.data()].assembler_options = options;
   }
 
-  StoredModule stored = GetCheckedModule({*image, gpu, module.origin});
+  StoredModule stored = GetCheckedModule(wanted);
   if (stored.module->refusal) return stored.module->refusal;
   module.checked = stored.module;
   module.cubin = std::move(stored.cubin);
@@ -118,7 +120,7 @@ CUresult LoadWithChecks(const LoadRequest& request,
     if (result == CUDA_SUCCESS) {
       // Setting up may wait for the device, which the program expects of a load but not of a
       // launch.
-      if (const CUcontext context = CurrentContext()) ContextRuntime::Of(context);
+      if (CurrentContext() != nullptr) ContextState::Current()->Part<ContextRuntime>();
       RegisterModule(module);
       return result;
     }

@@ -2,14 +2,10 @@
 
 #include <link.h>
 
-#include <chrono>
 #include <cstdlib>
-#include <future>
 #include <mutex>
 #include <span>
-#include <thread>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
@@ -17,22 +13,12 @@
 #include "base/mutex.h"
 #include "base/options.h"
 #include "kernels/modules/cache.h"
-#include "kernels/modules/driver_compiler.h"
-#include "kernels/modules/module_builder.h"
-#include "kernels/modules/static_libraries.h"
 #include "report/reporter.h"
-#include "stacks/stack_depot.h"
 
 extern "C" const ElfW(Ehdr) __ehdr_start;
 
 namespace cudaguard {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-using Duration = std::chrono::duration<double>;
-
-constexpr std::chrono::seconds kFirstProgressAfter{5};
-constexpr std::chrono::seconds kProgressEvery{20};
 
 std::string CacheFolder() {
   if (!GetOptions().cache_dir.pattern.empty()) return ExpandPath(GetOptions().cache_dir);
@@ -88,41 +74,6 @@ std::string KeyOf(const ModuleRequest& request) {
   return instrument::Digest(inputs);
 }
 
-// The compiler runs on a thread of its own, so that the limit holds wherever it is stuck.
-BuiltModule BuildWithinLimit(instrument::Sources sources, const std::string& origin) {
-  const auto cancelled = std::make_shared<std::atomic<bool>>(false);
-  std::packaged_task<BuiltModule()> task(
-      [sources = std::move(sources), cancelled, context = CurrentContext()] {
-        const OwnCallScope scope(sources.relocatable ? context : nullptr);
-        return BuildCheckedModule(sources, *cancelled);
-      });
-  std::future<BuiltModule> built = task.get_future();
-  std::thread(std::move(task)).detach();
-
-  const Clock::time_point start = Clock::now();
-  const Duration limit(GetOptions().compile_limit.count);
-  for (Duration next = kFirstProgressAfter;; next += kProgressEvery) {
-    if (built.wait_until(start + std::min(next, limit)) == std::future_status::ready) {
-      return built.get();
-    }
-    if (next >= limit) break;
-    Notice(absl::StrCat("adding checks to ", origin.empty() ? "a module" : "kernels of " + origin,
-                        ": ", next.count(), " s of at most ", limit.count(),
-                        " (compile_limit); the result is cached"));
-  }
-  *cancelled = true;
-  return {.module = {.refusal = {Gap::kTooSlow, absl::StrCat("over ", limit.count(), " s")}}};
-}
-
-// Symbols are slow to read, so they are the last test. NVIDIA ships no line information.
-bool IsNvidias(const instrument::Sources& sources) {
-  const auto has_lines = [](const instrument::SourcePart& part) {
-    return absl::StrContains(part.ptx, ".file");
-  };
-  if (std::ranges::any_of(sources.parts, has_lines)) return false;
-  return PassesThroughStaticNvidiaLibrary(Symbolize(CaptureStack()).stack);
-}
-
 BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
   const instrument::Cache& cache = Immortal<Setting>().cache;
   // A module that was too slow is not tried again until the limit changes.
@@ -132,18 +83,13 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
     if (auto built = Deserialize(cache.Load(candidate).value_or(""))) return std::move(*built);
   }
 
-  std::optional<instrument::Sources> sources = FindSources(request.image, request.gpu);
-  if (!sources) return {.module = {.refusal = {Gap::kNoPtx}}};
-  if (!HasDriverAssembler()) {
-    return {.module = {.refusal = {Gap::kUnsupportedDriver, "libnvidia-ptxjitcompiler.so.1"}}};
+  BuiltModule built{.module = {.refusal = {Gap::kNoPtx}}};
+  for (const Instrumenter* instrumenter : Instrumenters()) {
+    if (instrumenter->MayApply(request)) instrumenter->AddChecks(request, built);
   }
-
-  BuiltModule built = IsNvidias(*sources)
-                          ? BuiltModule{.module = {.refusal = {Gap::kNvidiaLibrary}}}
-                          : BuildWithinLimit(std::move(*sources), request.origin);
   const std::optional<Gap> reason = built.module.refusal.reason;
-  // The compiler may have failed for a passing reason, such as a lack of memory.
-  if (reason == Gap::kCompileFailed) return built;
+  // The compiler may have been missing, or failed for a passing reason such as a lack of memory.
+  if (reason == Gap::kCompileFailed || reason == Gap::kUnsupportedDriver) return built;
   static std::atomic<bool> warned;
   if (!cache.Store(reason == Gap::kTooSlow ? slow_key : key, Serialize(built)) &&
       !warned.exchange(true)) {

@@ -26,6 +26,21 @@ struct Model {
   }
 };
 
+bool MayOverlap(const StreamOrder& order, StreamPoint point, StreamId stream) {
+  return order.IsPending(point) && !order.Follows(stream, point);
+}
+
+TEST(StreamOrder, HandsBackTheStreamsOfAnotherOwner) {
+  StreamOrder first(1), second(2);
+  const StreamPoint theirs{first.Add(nullptr, StreamKind::kNonBlocking), 1};
+  const StreamId ours = second.Add(nullptr, StreamKind::kNonBlocking);
+  second.Issue(ours, 2);
+  EXPECT_FALSE(second.Follows(ours, theirs));
+  second.Wait(ours, {theirs});
+  EXPECT_TRUE(second.Follows(ours, theirs));
+  EXPECT_EQ(OwnerOf(second.Before(ours).front().stream), 1u);
+}
+
 TEST(StreamOrder, AgreesWithTheFullOrderOnRandomPrograms) {
   std::mt19937_64 random(6);
   for (int program = 0; program < 200; ++program) {
@@ -62,7 +77,7 @@ TEST(StreamOrder, AgreesWithTheFullOrderOnRandomPrograms) {
       for (const StreamPoint& point : work) {
         const bool finished = model.finished.contains(point.sequence);
         ASSERT_EQ(order.IsFinished(point), finished);
-        ASSERT_EQ(order.MayOverlap(point, ids[stream]),
+        ASSERT_EQ(MayOverlap(order, point, ids[stream]),
                   !finished && !model.before[stream].contains(point.sequence));
       }
     }
@@ -77,11 +92,11 @@ TEST(StreamOrder, ASignalClearsWorkOfSuspicionWithoutFinishingIt) {
   const StreamId worker = order.Add(nullptr, StreamKind::kNonBlocking);
   const StreamId owner = order.Add(nullptr, StreamKind::kNonBlocking);
   order.Issue(worker, 1);
-  order.Signal(worker);
+  order.Signal({worker, 1});
   order.Issue(worker, 2);
-  EXPECT_FALSE(order.MayOverlap({worker, 1}, owner));
+  EXPECT_FALSE(MayOverlap(order, {worker, 1}, owner));
   EXPECT_FALSE(order.IsFinished({worker, 1}));
-  EXPECT_TRUE(order.MayOverlap({worker, 2}, owner));
+  EXPECT_TRUE(MayOverlap(order, {worker, 2}, owner));
 }
 
 }  // namespace

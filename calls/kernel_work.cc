@@ -1,0 +1,58 @@
+#include "calls/kernel_work.h"
+
+#include "base/thread_id.h"
+#include "stacks/stack_depot.h"
+
+namespace cudaguard {
+namespace {
+
+// For a kernel without checks, whose arrays may yet have guards and canaries.
+RunCoverage CoverageByGuards(const Uses& uses, bool hooked, std::atomic<uint64_t>* why) {
+  bool guarded = false, unguarded = false;
+  for (const Use& use : uses) {
+    if (!LooksLikePointer(use) || use.place.kind == MemoryKind::kModuleGlobal) continue;
+    guarded |= use.place.kind == MemoryKind::kDevice;
+    unguarded |= use.place.kind != MemoryKind::kDevice && !use.place.of_library;
+  }
+  const bool watched = guarded || (!unguarded && hooked);
+  return {watched ? Coverage::kGuarded : Coverage::kUnchecked, why, unguarded};
+}
+
+}  // namespace
+
+void RunCoverage::Count(uint64_t runs) const {
+  CountLaunches(level, runs);
+  if (why_not_exact != nullptr) *why_not_exact += runs;
+  if (uses_unguarded_memory) GapCounter(Gap::kUnguardedMemory) += runs;
+}
+
+KernelWork::KernelWork(const LaunchCall& call, ContextState& context, bool hooked)
+    : work_{.api = call.api,
+            .stream = call.stream,
+            .thread = ThreadId(),
+            .function = call.function,
+            .shape = call.shape,
+            .library_call = LibraryCallScope::Current()},
+      parameters_(call.parameters),
+      extra_(call.extra) {
+  const Kernel& kernel = FindKernel(call.function);
+  const KernelArguments arguments(kernel, call.parameters, call.extra);
+  work_.kernel = &kernel.name;
+  work_.stack = work_.library_call != nullptr ? work_.library_call->stack : CaptureStack();
+  arguments.Describe(work_);
+
+  std::atomic<uint64_t>* why = hooked ? kernel.gap : &GapCounter(Gap::kPastTheHooks);
+  if (hooked && kernel.layout != nullptr && arguments.IsWellFormed()) {
+    work_.sequence = NextSequence();
+    if (checked_.emplace(kernel, arguments, work_, context).is_armed()) {
+      coverage_ = {work_.coverage = kernel.layout->coverage(), why};
+      return;
+    }
+    work_.sequence = 0;
+    why = &GapCounter(Gap::kNoMemoryForChecks);
+  }
+  coverage_ = CoverageByGuards(work_.uses, hooked, why);
+  work_.coverage = coverage_.level;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,40 @@
+// Appends the checks' parameter to a launch. This runs for every launch, so in the steady state it
+// takes no lock and makes no driver call.
+#pragma once
+
+#include <memory>
+
+#include "absl/container/inlined_vector.h"
+#include "base/driver/context_state.h"
+#include "kernels/kernel_arguments.h"
+#include "kernels/node_checks.h"
+#include "timeline/work.h"
+
+namespace cudaguard {
+
+// The arguments to hand to the driver. It points into itself and into the program's arguments.
+class CheckedLaunch {
+ public:
+  // `kernel` has checks, and `arguments` are well formed. Work without a stream is a graph's node,
+  // which runs later, perhaps many times.
+  CheckedLaunch(const Kernel& kernel, const KernelArguments& arguments, const Work& work,
+                ContextState& context);
+  CheckedLaunch(const CheckedLaunch&) = delete;
+  CheckedLaunch& operator=(const CheckedLaunch&) = delete;
+
+  void** parameters() { return packed_size_ == 0 ? pointers_.data() : nullptr; }
+  void** extra() { return packed_size_ != 0 ? pointers_.data() : nullptr; }
+  // False if there was no memory for the checks, which then let every access pass.
+  bool is_armed() const { return is_armed_; }
+  // Set for a node.
+  const std::shared_ptr<NodeChecks>& node_checks() const { return node_checks_; }
+
+ private:
+  bool is_armed_ = false;
+  std::shared_ptr<NodeChecks> node_checks_;
+  size_t packed_size_ = 0;
+  absl::InlinedVector<void*, 32> pointers_;
+  absl::InlinedVector<uint64_t, 64> storage_;
+};
+
+}  // namespace cudaguard

@@ -1,0 +1,71 @@
+#include "kernels/kernel_arguments.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+#include "absl/hash/hash.h"
+#include "base/driver/packed_parameters.h"
+#include "shadow/shadow_table.h"
+
+namespace cudaguard {
+namespace {
+
+constexpr size_t kWord = sizeof(uint64_t);
+
+uint64_t FirstWord(absl::string_view bytes) {
+  uint64_t word = 0;
+  if (bytes.size() >= kWord) std::memcpy(&word, bytes.data(), kWord);
+  return word;
+}
+
+}  // namespace
+
+KernelArguments::KernelArguments(const Kernel& kernel, void** parameters, void** extra)
+    : kernel_(kernel), pointers_(parameters), packed_(PackedParameters(extra)) {
+  // Past the parameters there may be padding, or our own from a graph node that was read back.
+  if (packed_ && kernel.layout != nullptr)
+    packed_ = packed_->substr(0, kernel.layout->header_offset);
+}
+
+bool KernelArguments::IsWellFormed() const {
+  if (kernel_.parameters.empty()) return true;
+  if (pointers_ == nullptr) return is_packed();
+  return !is_packed() &&
+         std::none_of(pointers_, pointers_ + kernel_.parameters.size(), std::logical_not());
+}
+
+absl::string_view KernelArguments::BytesOf(size_t parameter) const {
+  const auto [offset, size] = kernel_.parameters[parameter];
+  if (is_packed()) return absl::ClippedSubstr(*packed_, offset, size);
+  return {static_cast<const char*>(pointers_[parameter]), size};
+}
+
+uint64_t KernelArguments::WordAt(uint32_t offset) const {
+  const size_t index = ParameterIndex(kernel_.parameters, offset);
+  return FirstWord(absl::ClippedSubstr(BytesOf(index), offset - kernel_.parameters[index].offset));
+}
+
+void KernelArguments::Describe(Work& work) const {
+  if (!IsWellFormed()) return;
+  const ShadowTable& shadow = Shadow();
+  for (size_t index = 0; index < kernel_.parameters.size(); ++index) {
+    const absl::string_view bytes = BytesOf(index);
+    const uint32_t start = kernel_.parameters[index].offset;
+    work.argument_hash = absl::HashOf(work.argument_hash, bytes);
+    for (size_t at = -start % kWord; at + kWord <= bytes.size(); at += kWord) {
+      const uint64_t word = FirstWord(bytes.substr(at));
+      if (!shadow.MayHold(word)) continue;
+      work.uses.push_back({.address = word,
+                           .parameter = static_cast<uint16_t>(index),
+                           .offset = static_cast<uint16_t>(start + at)});
+    }
+  }
+  Uses& uses = work.uses;
+  shadow.Locate(uses);
+  uses.erase(
+      std::remove_if(uses.begin(), uses.end(), [](const Use& use) { return !use.place.tracked(); }),
+      uses.end());
+}
+
+}  // namespace cudaguard

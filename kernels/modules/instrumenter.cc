@@ -1,0 +1,13 @@
+#include "kernels/modules/instrumenter.h"
+
+#include "base/immortal.h"
+#include "kernels/modules/ptx_instrumenter.h"
+
+namespace cudaguard {
+
+std::span<const Instrumenter* const> Instrumenters() {
+  static const Instrumenter* const kInOrder[] = {&Immortal<PtxInstrumenter>()};
+  return kInOrder;
+}
+
+}  // namespace cudaguard
