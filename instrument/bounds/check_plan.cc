@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/align.h"
+#include "instrument/ptx/access_list.h"
 #include "instrument/ptx/effects.h"
 
 namespace cudaguard::instrument {
@@ -44,21 +45,21 @@ class Planner {
 
   CheckPlan Plan() {
     std::vector<absl::InlinedVector<Check, 1>> checks(function_.body.size());
-    for (size_t i = 0; i < function_.body.size(); ++i) {
-      const Statement& statement = function_.body[i];
-      const Accesses accesses = AccessesOf(statement, values_);
-      bool unchecked = accesses.has_unknown;
-      for (const Access& access : accesses.known) {
-        Check check = {.access = access, .origin = provenance_.Trace(*access.base)};
-        if (check.origin.kind == Origin::kDriver || IsSafe(check)) continue;
-        if (ChooseBounds(statement, check)) {
-          checks[i].push_back(Complete(statement, check));
-        } else {
-          unchecked = true;
-        }
+    const AccessList accesses = ListAccesses(function_, values_, provenance_);
+    std::set<size_t> unchecked(accesses.unknown.begin(), accesses.unknown.end());
+    for (const TracedAccess& traced : accesses.known) {
+      if (traced.origin.kind == Origin::kDriver) continue;
+      if (traced.known_in_bounds && traced.known_aligned) continue;
+      const Statement& statement = function_.body[traced.statement];
+      Check check = {
+          .access = traced.access, .origin = traced.origin, .known_aligned = traced.known_aligned};
+      if (ChooseBounds(statement, check)) {
+        checks[traced.statement].push_back(Complete(statement, check));
+      } else {
+        unchecked.insert(traced.statement);
       }
-      plan_.unchecked_instructions += unchecked;
     }
+    plan_.unchecked_instructions = unchecked.size();
     FindArrays();
     plan_.header_offset = HeaderOffset(function_);
     plan_.parameter_roots = provenance_.parameter_roots();
@@ -72,24 +73,6 @@ class Planner {
   }
 
  private:
-  bool IsKnownAligned(const Access& access) const {
-    const int needed = std::countr_zero(access.alignment);
-    return values_.TrailingZeros(*access.base) >= needed && access.offset % access.alignment == 0;
-  }
-
-  bool IsSafe(const Check& check) const {
-    const Access& access = check.access;
-    const Origin& origin = check.origin;
-    const std::optional<Range> range = values_.RangeOf(*access.base);
-    if (!range || origin.kind != Origin::kVariable || range->variable != origin.variable ||
-        access.size_register != kNoReg) {
-      return false;
-    }
-    return range->low + access.offset >= static_cast<int64_t>(origin.begin) &&
-           range->high + access.offset + access.size <= static_cast<int64_t>(origin.end) &&
-           IsKnownAligned(access);
-  }
-
   // The kernel's one local variable, if all local addresses must lie in it.
   const Variable* WholeFrame() const {
     if (!function_.is_kernel) return nullptr;
@@ -207,7 +190,6 @@ class Planner {
   }
 
   Check Complete(const Statement& statement, Check check) {
-    check.known_aligned = IsKnownAligned(check.access);
     check.word_around_byte = IsWordAroundByte(check.access);
     if (HasShadow(check.origin) && check.access.base->IsPlainRegister()) {
       check.shadow = ShadowOf(check.access.base->reg);

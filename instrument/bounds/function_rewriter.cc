@@ -58,6 +58,7 @@ class BodyWriter {
   BodyWriter(Function& function, const ModuleContext& context, const CheckPlan& plan,
              bool shares_frame, size_t max_limits)
       : function_(function),
+        module_(context.module),
         plan_(plan),
         shares_frame_(shares_frame),
         symbols_(function, context.variables),
@@ -84,15 +85,13 @@ class BodyWriter {
 
   const std::vector<Limit>& limits() const { return tests_.limits(); }
 
-  std::string Text() const {
-    std::string text = regions_.DescriptorTable();
-    PrintHead(function_, text);
-    text += "{\n";
-    PrintDeclarations(function_, text);
-    absl::StrAppend(&text, out_.text(CodeWriter::kPrologue), out_.text(CodeWriter::kBody),
-                    "bra $cudaguard_end;\n", out_.text(CodeWriter::kCold), "$cudaguard_end:\n",
-                    function_.directives.contains(".noreturn") ? "trap" : "ret", ";\n}\n");
-    return text;
+  // Replaces the body, and returns the variables that the new one needs.
+  std::vector<Item> Finish() {
+    std::vector<Item> data;
+    ParseItems(regions_.DescriptorTable(), module_, data);
+    if (has_frame_) function_.variables.push_back(FrameRegisterDeclaration(module_));
+    out_.Finish(module_);
+    return data;
   }
 
  private:
@@ -144,7 +143,7 @@ class BodyWriter {
       if (is_cold) out_.Line(".pragma \"nounroll\"");
       WriteSchedule(schedule, labels, schedule.order.size() - 1);
       Statement branch = function_.body[block.end - 1];
-      if (loop.repeats_if_taken) branch.operands[0].text = head;
+      if (loop.repeats_if_taken) branch.operands[0].text = module_.Keep(head);
       out_.Copy(branch);
       out_.Line("bra $0", loop.repeats_if_taken ? after : head);
     };
@@ -163,10 +162,11 @@ class BodyWriter {
   }
 
   void WriteFrame() {
-    if (out_.text(CodeWriter::kCold).empty() && !shares_frame_) return;
+    if (out_.IsEmpty(CodeWriter::kCold) && !shares_frame_) return;
+    has_frame_ = true;
     out_.Line(".local .align $0 .b8 __cudaguard_frame[$1]", alignof(Frame),
               shares_frame_ ? sizeof(Frame) : offsetof(Frame, arrays));
-    out_.Line(".reg .b32 $0; mov.u32 $0, __cudaguard_frame", kFrameRegister);
+    out_.Line("mov.u32 $0, __cudaguard_frame", kFrameRegister);
     if (!shares_frame_) return;
     regions_.StoreLaunch();
     out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, array_count),
@@ -179,6 +179,7 @@ class BodyWriter {
   }
 
   Function& function_;
+  Module& module_;
   const CheckPlan& plan_;
   const bool shares_frame_;
   const Symbols symbols_;
@@ -188,6 +189,7 @@ class BodyWriter {
   BoundsTests tests_;
   RegionWriter regions_;
   bool after_unrolled_loop_ = false;
+  bool has_frame_ = false;
 };
 
 }  // namespace
@@ -218,8 +220,9 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
         {.text = context.module.Keep(
              absl::StrCat(".param .align 8 .b8 ", kLaunchParameter, "[", bytes, "]"))});
   }
-  return {.ptx = writer.Text(),
-          .signature = function.signature,
+  std::vector<Item> data = writer.Finish();
+  return {.function = std::move(function),
+          .data = std::move(data),
           .parameter_roots = plan.parameter_roots,
           .limits = writer.limits(),
           .unchecked_instructions = plan.unchecked_instructions,

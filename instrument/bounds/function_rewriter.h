@@ -11,8 +11,8 @@
 namespace cudaguard::instrument {
 
 struct RewrittenFunction {
-  std::string ptx;
-  Signature signature;
+  Function function;
+  std::vector<Item> data;  // What must be declared ahead of it.
   std::vector<uint32_t> parameter_roots;
   std::vector<Limit> limits;
   uint32_t unchecked_instructions = 0;

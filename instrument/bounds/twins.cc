@@ -79,11 +79,14 @@ class Forwarder {
 
 std::string TwinName(absl::string_view name) { return absl::StrCat(name, "$cudaguard"); }
 
+Variable FrameRegisterDeclaration(Module& module) {
+  return {.text = module.Keep(absl::StrCat(".reg .b32 ", kFrameRegister))};
+}
+
 void MakeTwin(Function& function, Module& module) {
   function.name = module.Keep(TwinName(function.name));
   function.attributes = {};
-  function.signature.parameters.push_back(
-      {.text = module.Keep(absl::StrCat(".reg .b32 ", kFrameRegister))});
+  function.signature.parameters.push_back(FrameRegisterDeclaration(module));
 }
 
 std::string StandInTwin(const Function& declaration) {

@@ -15,6 +15,8 @@ namespace cudaguard::instrument {
 // The register that holds the local address of the thread's Frame, in kernels and functions alike.
 inline constexpr absl::string_view kFrameRegister = "%cudaguard_frame";
 
+Variable FrameRegisterDeclaration(Module& module);
+
 std::string TwinName(absl::string_view name);
 // Gives a device function the name and the extra parameter of its twin.
 void MakeTwin(Function& function, Module& module);

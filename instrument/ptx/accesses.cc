@@ -203,7 +203,10 @@ Accesses AccessesOf(const Statement& statement, const Values& values) {
   if (std::none_of(statement.operands.begin(), statement.operands.end(), is_address)) {
     return {.has_unknown = statement.Is("wgmma") && statement.Has("mma_async")};
   }
-  return Decoder(statement, values).Decode();
+  Accesses accesses = Decoder(statement, values).Decode();
+  const bool is_atomic = statement.Is("atom") || statement.Is("red") || statement.Is("mbarrier");
+  for (Access& access : accesses.known) access.is_atomic = is_atomic;
+  return accesses;
 }
 
 }  // namespace cudaguard::instrument

@@ -16,6 +16,7 @@ struct Access {
   int64_t offset = 0;
   Space space = Space::kGeneric;
   bool writes = false;
+  bool is_atomic = false;
   uint32_t size = 0;
   Reg size_register = kNoReg;
   uint32_t size_scale = 1;

@@ -1,10 +1,14 @@
-// Collects the text of a function's new body, and the registers and labels that it adds.
+// Collects a function's new body, and the registers and labels that it adds.
 #pragma once
 
+#include <algorithm>
+#include <iterator>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
+#include "instrument/ptx/parser.h"
 #include "instrument/ptx/printer.h"
 #include "instrument/ptx/ptx.h"
 
@@ -17,22 +21,25 @@ class CodeWriter {
   // Writes one instruction; $0 to $9 in `format` are the arguments.
   template <typename... Arguments>
   void Line(absl::string_view format, const Arguments&... arguments) {
-    absl::SubstituteAndAppend(out_, format, arguments...);
-    *out_ += ";\n";
+    absl::SubstituteAndAppend(&out_->text, format, arguments...);
+    out_->text += ";\n";
   }
   // Writes `opcode new_register, sources...` and returns the register.
   template <typename... Sources>
   std::string Compute(int bits, absl::string_view opcode, const Sources&... sources) {
     std::string result = NewRegister(bits);
-    absl::StrAppend(out_, opcode, " ", result);
-    (absl::StrAppend(out_, ", ", sources), ...);
-    *out_ += ";\n";
+    absl::StrAppend(&out_->text, opcode, " ", result);
+    (absl::StrAppend(&out_->text, ", ", sources), ...);
+    out_->text += ";\n";
     return result;
   }
-  void OpenScope() { *out_ += "{\n"; }
-  void CloseScope() { *out_ += "}\n"; }
-  void Copy(const Statement& statement) { Print(function_, statement, *out_); }
-  void Label(absl::string_view label) { absl::StrAppend(out_, label, ":\n"); }
+  void OpenScope() { out_->text += "{\n"; }
+  void CloseScope() { out_->text += "}\n"; }
+  void Copy(const Statement& statement) {
+    absl::StrAppend(&out_->text, kReadyStatement, "\n");
+    out_->copies.push_back(statement);
+  }
+  void Label(absl::string_view label) { absl::StrAppend(&out_->text, label, ":\n"); }
 
   std::string NewRegister(int bits) {
     return Name(function_.AddRegister(bits == 1 ? ".pred" : absl::StrCat(".b", bits)));
@@ -42,15 +49,35 @@ class CodeWriter {
   std::string Text(const Operand& operand) const { return Print(function_, operand); }
   int Bits(Reg reg) const { return function_.registers[reg].bits; }
 
-  // The function's text is these three in turn. What runs rarely stays out of the way.
+  // The body is these three in turn. What runs rarely stays out of the way.
   enum Section { kPrologue, kBody, kCold };
   void WriteTo(Section section) { out_ = &sections_[section]; }
-  const std::string& text(Section section) const { return sections_[section]; }
+  bool IsEmpty(Section section) const { return sections_[section].text.empty(); }
+
+  // Gives the function its new body, which ends every reference into the old one.
+  void Finish(Module& module) {
+    WriteTo(kBody);
+    Line("bra $$cudaguard_end");
+    WriteTo(kCold);
+    Label("$cudaguard_end");
+    Line(function_.directives.contains(".noreturn") ? "trap" : "ret");
+    Code whole;
+    for (Code& section : sections_) {
+      whole.text += section.text;
+      std::ranges::move(section.copies, std::back_inserter(whole.copies));
+    }
+    ParseBody(std::move(whole.text), std::move(whole.copies), module, function_);
+  }
 
  private:
+  struct Code {
+    std::string text;
+    std::vector<Statement> copies;
+  };
+
   Function& function_;
-  std::string sections_[3];
-  std::string* out_ = &sections_[kBody];
+  Code sections_[3];
+  Code* out_ = &sections_[kBody];
   int labels_ = 0;
 };
 

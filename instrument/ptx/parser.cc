@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <deque>
+#include <span>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -111,6 +113,17 @@ class BodyParser {
     while (!scopes_.empty()) ParseStatement();
   }
 
+  void Replace(std::span<Statement> ready) {
+    ready_ = ready;
+    inner_suffix_ = "$new";
+    function_.body.clear();
+    Scope& outermost = scopes_.emplace_back();
+    for (Reg reg = 0; reg < std::ssize(function_.registers); ++reg) {
+      outermost.registers[register_names_.emplace_back(function_.registers[reg].name)] = reg;
+    }
+    while (!in_.peek().empty()) ParseStatement();
+  }
+
  private:
   struct Declared {
     absl::string_view type;
@@ -129,6 +142,9 @@ class BodyParser {
       scopes_.push_back({.first_statement = function_.body.size()});
     } else if (in_.Accept("}")) {
       CloseScope();
+    } else if (!ready_.empty() && in_.Accept(kReadyStatement)) {
+      function_.body.push_back(std::move(ready_.front()));
+      ready_ = ready_.subspan(1);
     } else if (in_.Accept(".loc")) {
       ParseLocation();
     } else if (absl::StartsWith(in_.peek(), ".reg")) {
@@ -144,7 +160,8 @@ class BodyParser {
 
   absl::string_view Declare(absl::string_view name) {
     if (scopes_.size() == 1) return name;
-    return scopes_.back().renamed[name] = module_.Keep(absl::StrCat(name, "$", ++inner_names_));
+    return scopes_.back().renamed[name] =
+               module_.Keep(absl::StrCat(name, inner_suffix_, ++inner_names_));
   }
 
   // Labels may be used before they are declared, so uses are renamed only now.
@@ -361,6 +378,9 @@ class BodyParser {
   std::vector<Scope> scopes_;
   std::map<std::array<int, 3>, int> latest_at_;
   int location_ = -1;
+  std::span<Statement> ready_;
+  std::deque<std::string> register_names_;  // Function::registers moves its own as it grows.
+  absl::string_view inner_suffix_ = "$";
   int inner_names_ = 0;
   uint8_t used_bytes_ = 0;
   bool in_call_ = false;
@@ -437,18 +457,13 @@ void ParseHeader(Lexer& in, Module& module) {
   if (module.target.empty()) in.Fail("no target");
 }
 
-}  // namespace
-
-Module Parse(absl::string_view text) {
-  Lexer in(text.substr(0, text.find('\0')));
-  Module module;
-  ParseHeader(in, module);
+void ParseItems(Lexer& in, Module& module, std::vector<Item>& items) {
   while (!in.peek().empty()) {
     const absl::string_view linkage = IsLinkage(in.peek()) ? in.Next() : "";
     if (in.peek() == ".entry" || in.peek() == ".func") {
-      module.items.emplace_back(ParseFunction(in, module, linkage));
+      items.emplace_back(ParseFunction(in, module, linkage));
     } else if (IsSpace(in.peek())) {
-      module.items.emplace_back(ParseVariable(in, linkage));
+      items.emplace_back(ParseVariable(in, linkage));
       in.Expect(";");
     } else if (in.Accept(".address_size")) {
       module.address_size = static_cast<int>(in.NextInteger());
@@ -457,12 +472,31 @@ Module Parse(absl::string_view text) {
     } else if (in.Accept(".section")) {
       ParseSection(in, module);
     } else if (in.peek() == ".pragma" || in.peek() == ".alias") {
-      module.items.emplace_back(ParseUpToSemicolon(in, in.peek()));
+      items.emplace_back(ParseUpToSemicolon(in, in.peek()));
     } else if (!in.Accept(";")) {
       in.Fail("an unknown directive");
     }
   }
+}
+
+}  // namespace
+
+Module Parse(absl::string_view text) {
+  Lexer in(text.substr(0, text.find('\0')));
+  Module module;
+  ParseHeader(in, module);
+  ParseItems(in, module, module.items);
   return module;
+}
+
+void ParseItems(std::string text, Module& module, std::vector<Item>& items) {
+  Lexer in(module.Keep(std::move(text)));
+  ParseItems(in, module, items);
+}
+
+void ParseBody(std::string text, std::vector<Statement> ready, Module& module, Function& function) {
+  Lexer in(module.Keep(std::move(text)));
+  BodyParser(in, module, function).Replace(ready);
 }
 
 }  // namespace cudaguard::instrument

@@ -52,26 +52,6 @@ std::string Parenthesised(const std::vector<Variable>& variables) {
   return absl::StrCat("(", absl::StrJoin(variables, ", ", text), ")");
 }
 
-}  // namespace
-
-std::string Print(const Function& function, const Operand& operand) {
-  std::string out;
-  Append(function, operand, out);
-  return out;
-}
-
-void Print(const Function& function, const Statement& statement, std::string& out) {
-  if (!statement.label.empty()) absl::StrAppend(&out, statement.label, ":\n");
-  if (statement.kind == Statement::kLabel) return;
-  if (statement.guard != kNoReg) {
-    absl::StrAppend(&out, statement.guard_negated ? "@!" : "@",
-                    function.registers[statement.guard].name, " ");
-  }
-  absl::StrAppend(&out, statement.opcode, statement.operands.empty() ? "" : " ");
-  AppendAll(function, statement.operands, ", ", out);
-  out += ";\n";
-}
-
 void PrintHead(const Function& function, std::string& out) {
   const Signature& signature = function.signature;
   absl::StrAppend(&out, function.linkage, function.is_kernel ? " .entry " : " .func ",
@@ -102,6 +82,26 @@ void PrintDeclarations(const Function& function, std::string& out) {
   for (const Variable& variable : function.variables) absl::StrAppend(&out, variable.text, ";\n");
 }
 
+}  // namespace
+
+std::string Print(const Function& function, const Operand& operand) {
+  std::string out;
+  Append(function, operand, out);
+  return out;
+}
+
+void Print(const Function& function, const Statement& statement, std::string& out) {
+  if (!statement.label.empty()) absl::StrAppend(&out, statement.label, ":\n");
+  if (statement.kind == Statement::kLabel) return;
+  if (statement.guard != kNoReg) {
+    absl::StrAppend(&out, statement.guard_negated ? "@!" : "@",
+                    function.registers[statement.guard].name, " ");
+  }
+  absl::StrAppend(&out, statement.opcode, statement.operands.empty() ? "" : " ");
+  AppendAll(function, statement.operands, ", ", out);
+  out += ";\n";
+}
+
 void Print(const Function& function, std::string& out) {
   PrintHead(function, out);
   if (!function.has_body) {
@@ -114,10 +114,20 @@ void Print(const Function& function, std::string& out) {
   out += "}\n";
 }
 
-void PrintHeader(const Module& module, std::string& out) {
-  absl::StrAppend(&out, ".version ", module.version / 10, ".", module.version % 10, "\n.target ",
-                  absl::StrJoin(module.target, ", "), "\n.address_size ", module.address_size,
-                  "\n");
+std::string Print(const Module& module) {
+  std::string out = absl::StrCat(".version ", module.version / 10, ".", module.version % 10,
+                                 "\n.target ", absl::StrJoin(module.target, ", "),
+                                 "\n.address_size ", module.address_size, "\n");
+  for (const Item& item : module.items) {
+    if (const Function* function = std::get_if<Function>(&item)) {
+      Print(*function, out);
+    } else if (const Variable* variable = std::get_if<Variable>(&item)) {
+      absl::StrAppend(&out, variable->text, ";\n");
+    } else {
+      absl::StrAppend(&out, std::get<absl::string_view>(item), ";\n");
+    }
+  }
+  return out;
 }
 
 }  // namespace cudaguard::instrument

@@ -10,13 +10,8 @@ namespace cudaguard::instrument {
 std::string Print(const Function& function, const Operand& operand);
 void Print(const Function& function, const Statement& statement, std::string& out);
 
-// From the linkage to the last directive: a semicolon or a body must follow.
-void PrintHead(const Function& function, std::string& out);
-// The registers and variables of the body.
-void PrintDeclarations(const Function& function, std::string& out);
 void Print(const Function& function, std::string& out);
-
-// The version, target and address size.
-void PrintHeader(const Module& module, std::string& out);
+// Without debug information.
+std::string Print(const Module& module);
 
 }  // namespace cudaguard::instrument

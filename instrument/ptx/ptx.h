@@ -137,13 +137,15 @@ struct Function {
 // Where each parameter starts in the packed parameters, then where they end.
 std::vector<uint32_t> ParameterOffsets(const Function& kernel);
 
+// A view is a directive that we only pass on.
+using Item = std::variant<absl::string_view, Variable, Function>;
+
 struct Module {
   int version = 0;  // 83 for 8.3.
   std::vector<absl::string_view> target;
   bool debug = false;
   int address_size = 32;
-  // In their order; a view is a directive that we only pass on.
-  std::vector<std::variant<absl::string_view, Variable, Function>> items;
+  std::vector<Item> items;
   std::map<int, std::string> files;
   NameMap<std::string> debug_strings;
   std::deque<std::string> strings;

@@ -48,17 +48,7 @@ constexpr absl::string_view kSample = R"(// A comment with a } in it.
 .section .debug_info { .b32 .debug_abbrev }
 )";
 
-std::string Reprint(absl::string_view text) {
-  const Module module = Parse(text);
-  std::string out;
-  PrintHeader(module, out);
-  for (const auto& item : module.items) {
-    if (const auto* function = std::get_if<Function>(&item)) Print(*function, out);
-    if (const auto* variable = std::get_if<Variable>(&item))
-      absl::StrAppend(&out, variable->text, ";\n");
-  }
-  return out;
-}
+std::string Reprint(absl::string_view text) { return Print(Parse(text)); }
 
 TEST(Parser, PrintsWhatItReadsBack) {
   const std::string printed = Reprint(kSample);

@@ -1,0 +1,215 @@
+#include "instrument/bounds/bounds_pass.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/immortal.h"
+#include "instrument/bounds/call_graph.h"
+#include "instrument/bounds/function_rewriter.h"
+#include "instrument/bounds/twins.h"
+#include "instrument/ptx/parser.h"
+
+namespace cudaguard::instrument {
+namespace {
+
+constexpr absl::string_view kSlowPathModule =
+#include "slow_path.ptx.inc"
+    ;
+constexpr size_t kMaxSites = size_t{1} << 24;
+
+// Its functions, made private so that each part of a link can have its own.
+struct SlowPath {
+  SlowPath() {
+    for (Item& item : module.items) std::get<Function>(item).linkage = {};
+  }
+  Module module = Parse(kSlowPathModule);
+};
+
+class BoundsPass {
+ public:
+  BoundsPass(Module module, const RewriteOptions& options, RewrittenModule& result)
+      : options_(options),
+        module_(std::move(module)),
+        calls_(module_, options.relocatable),
+        result_(result),
+        context_{.module = module_, .sites = result_.sites, .first_site = options.first_site} {}
+
+  Module Run() && {
+    for (const auto& item : module_.items) {
+      if (const Variable* variable = std::get_if<Variable>(&item)) NoteVariable(*variable);
+    }
+    for (const auto& item : module_.items) {
+      const Function* function = std::get_if<Function>(&item);
+      if (function != nullptr && function->has_body) RewriteEntryPoint(*function);
+    }
+    if (options_.first_site + result_.sites.size() > kMaxSites)
+      throw Unsupported("it has too many accesses");
+    module_.items = NewItems();
+    return std::move(module_);
+  }
+
+ private:
+  void NoteVariable(const Variable& variable) {
+    context_.variables[variable.name] = &variable;
+    if (variable.space == "global" && !variable.is_extern && variable.size != 0) {
+      result_.globals.push_back({std::string(variable.name), variable.size});
+    }
+  }
+
+  void RewriteEntryPoint(const Function& function) {
+    if (function.is_kernel) return RewriteKernel(function);
+    if (!options_.relocatable || function.linkage.empty() || !calls_.HasTwin(function.name)) return;
+    Twin(function.name);
+    for (const absl::string_view callee : calls_.ReachOf(function).functions) Twin(callee);
+  }
+
+  RewrittenFunction Rewrite(Function function, const Allowance& allowance) {
+    const CallGraph::Redirected redirected = calls_.RedirectCalls(function);
+    RewrittenFunction rewritten =
+        RewriteFunction(std::move(function), context_, allowance, redirected.passes_frame);
+    rewritten.unchecked_instructions += redirected.unchecked_calls;
+    has_checks_ |= rewritten.has_checks;
+    return rewritten;
+  }
+
+  // Null if it has none.
+  const RewrittenFunction* Twin(absl::string_view name) {
+    if (!calls_.HasTwin(name)) return nullptr;
+    const auto [it, is_new] = rewritten_.try_emplace(name);
+    RewrittenFunction& twin = it->second;
+    if (!is_new) return &twin;
+    const Function* definition = calls_.Definition(name);
+    if (definition == nullptr) return &(twin = {.looks_up = true});
+    try {
+      twin = Rewrite(*definition, {});
+    } catch (const Unsupported&) {
+      // Its callers name the twin already, so it gets one without checks.
+      twin = {.function = *definition, .unchecked_instructions = 1};
+      MakeTwin(twin.function, module_);
+    }
+    return &twin;
+  }
+
+  size_t ParameterLimit(const Function& kernel) const {
+    if (ArchitectureOf(module_) < 70) return 4096;
+    // Before sm_90 ptxas moves a longer list within its bank, which changes the padding in it.
+    constexpr size_t kShortList = 4352;
+    const auto is_over_aligned = [](const Variable& parameter) { return parameter.alignment > 16; };
+    const bool must_stay_short = HeaderOffset(kernel) <= kShortList &&
+                                 std::ranges::any_of(kernel.signature.parameters, is_over_aligned);
+    return must_stay_short ? kShortList : 32764;
+  }
+
+  std::string WhySkip(const Function& kernel, const KernelLayout& layout) const {
+    if (options_.wants_kernel && !options_.wants_kernel(layout.name))
+      return "not selected by the options";
+    if (layout.header_offset + sizeof(LaunchHeader) > ParameterLimit(kernel)) {
+      return "its parameters leave no room for ours";
+    }
+    if (std::ranges::any_of(kernel.body, [](const Statement& s) { return s.Is("setmaxnreg"); })) {
+      return "it divides its registers with setmaxnreg";
+    }
+    return "";
+  }
+
+  void RewriteKernel(const Function& original) {
+    KernelLayout layout = {.name = std::string(original.name)};
+    const std::vector<Variable>& parameters = original.signature.parameters;
+    const std::vector<uint32_t> offsets = ParameterOffsets(original);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      layout.parameters.push_back({offsets[i], static_cast<uint32_t>(parameters[i].size)});
+    }
+    layout.header_offset = HeaderOffset(original);
+    layout.skipped_because = WhySkip(original, layout);
+    try {
+      if (layout.skipped_because.empty()) CheckKernel(original, layout);
+    } catch (const Unsupported& unsupported) {
+      layout.skipped_because = unsupported.what();
+      rewritten_.erase(original.name);
+    }
+    result_.kernels.push_back(std::move(layout));
+  }
+
+  void CheckKernel(const Function& original, KernelLayout& layout) {
+    const CallGraph::Reach reach = calls_.ReachOf(original);
+    const Allowance allowance = {
+        .parameter_bytes = ParameterLimit(original) - layout.header_offset - sizeof(LaunchHeader),
+        .register_limit = options_.register_limit ? options_.register_limit(layout.name) : 0,
+        .original_registers =
+            options_.original_registers ? options_.original_registers(layout.name) : 0};
+    const size_t first_site = result_.sites.size();
+    const RewrittenFunction& rewritten = rewritten_[original.name] = Rewrite(original, allowance);
+    layout.sites.resize(result_.sites.size() - first_site);
+    std::iota(layout.sites.begin(), layout.sites.end(), first_site);
+    layout.root_offsets = rewritten.parameter_roots;
+    layout.limits = rewritten.limits;
+    layout.unchecked_instructions = rewritten.unchecked_instructions;
+    layout.uses_table = rewritten.looks_up;
+    layout.recursive = reach.recursive;
+    for (const absl::string_view callee : reach.functions) {
+      const RewrittenFunction* twin = Twin(callee);
+      if (twin == nullptr) continue;
+      layout.unchecked_instructions += twin->unchecked_instructions;
+      layout.uses_table |= twin->looks_up;
+    }
+  }
+
+  void AppendSlowPath(std::vector<Item>& items) const {
+    for (const Item& item : Immortal<SlowPath>().module.items) {
+      Function& function = std::get<Function>(items.emplace_back(item));
+      if (ArchitectureOf(module_) >= 70) continue;
+      for (Statement& statement : function.body) {
+        if (statement.opcode == "isspacep.param") statement.opcode = "isspacep.const";
+      }
+    }
+  }
+
+  void AppendFunction(const Function& function, std::vector<Item>& items) {
+    const auto found = rewritten_.find(function.name);
+    if (found == rewritten_.end() || !function.is_kernel) items.emplace_back(function);
+    if (found == rewritten_.end()) return;
+    const RewrittenFunction& rewritten = found->second;
+    if (function.has_body) {
+      items.insert(items.end(), rewritten.data.begin(), rewritten.data.end());
+      items.emplace_back(rewritten.function);
+    } else if (function.is_kernel) {
+      std::get<Function>(items.emplace_back(function)).signature = rewritten.function.signature;
+    } else if (calls_.Definition(function.name) == nullptr) {
+      ParseItems(StandInTwin(function), module_, items);
+    } else {
+      MakeTwin(std::get<Function>(items.emplace_back(function)), module_);
+    }
+  }
+
+  std::vector<Item> NewItems() {
+    std::vector<Item> items;
+    if (has_checks_) AppendSlowPath(items);
+    ParseItems(calls_.dispatcher_declarations(), module_, items);
+    for (const Item& item : module_.items) {
+      if (const Function* function = std::get_if<Function>(&item)) {
+        AppendFunction(*function, items);
+      } else {
+        items.push_back(item);
+      }
+    }
+    ParseItems(calls_.dispatchers(), module_, items);
+    return items;
+  }
+
+  const RewriteOptions& options_;
+  Module module_;
+  CallGraph calls_;
+  RewrittenModule& result_;
+  ModuleContext context_;
+  NameMap<RewrittenFunction> rewritten_;
+  bool has_checks_ = false;
+};
+
+}  // namespace
+
+Module AddBoundsChecks(Module module, const RewriteOptions& options, RewrittenModule& result) {
+  return BoundsPass(std::move(module), options, result).Run();
+}
+
+}  // namespace cudaguard::instrument
