@@ -16,7 +16,7 @@ bundle() {
     # shellcheck disable=SC2016
     patchelf --set-rpath '$ORIGIN' "$copy"
     for needed in $(patchelf --print-needed "$source"); do
-      case $needed in libc.so* | libm.so* | libdl.so* | libpthread.so* | ld-linux*) continue ;; esac
+      [[ $needed =~ ^(lib(c|m|dl|rt|pthread)\.so|ld-linux) ]] && continue
       bundle "$(ldd "$source" | awk -v name="$needed" '$1 == name { print $3 }')" >/dev/null
       patchelf --replace-needed "$needed" "cudaguard-$needed" "$copy"
     done

@@ -6,19 +6,17 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_program(Python_EXECUTABLE python3 REQUIRED)
 find_program(PATCHELF patchelf REQUIRED)
 
+if(CUDAGUARD_TOOLCHAIN)
+  include_directories(SYSTEM ${CUDAGUARD_TOOLCHAIN}/include)
+endif()
+
 # Headers only: every NVIDIA library is looked up at run time.
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
 include(${CMAKE_CURRENT_LIST_DIR}/abseil.cmake)
 
-foreach(name zstd lz4 xxhash)
-  find_library(ARCHIVE_${name} lib${name}.a REQUIRED)
-  add_library(static_${name} INTERFACE)
-  target_link_libraries(static_${name} INTERFACE ${ARCHIVE_${name}})
-endforeach()
-
-foreach(name unwind dw elf)
+foreach(name unwind dw elf zstd lz4 xxhash)
   find_library(SHARED_${name} ${name} REQUIRED)
   execute_process(
     COMMAND ${CMAKE_CURRENT_LIST_DIR}/bundle_library.sh ${SHARED_${name}}

@@ -1,1 +1,1 @@
-cudaguard_part(kernels cudaguard_timeline cudaguard_instrument nlohmann_json::nlohmann_json static_xxhash static_zstd)
+cudaguard_part(kernels cudaguard_timeline cudaguard_instrument nlohmann_json::nlohmann_json bundled_xxhash bundled_zstd)

@@ -1,1 +1,1 @@
-cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json static_xxhash)
+cudaguard_part(report cudaguard_base nlohmann_json::nlohmann_json bundled_xxhash)

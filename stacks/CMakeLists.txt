@@ -1,1 +1,1 @@
-cudaguard_part(stacks cudaguard_base static_xxhash bundled_unwind bundled_dw bundled_elf)
+cudaguard_part(stacks cudaguard_base bundled_xxhash bundled_unwind bundled_dw bundled_elf)

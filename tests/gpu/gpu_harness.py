@@ -33,7 +33,7 @@ def device_attribute(attribute):
 def program(name):
     path = harness.BUILD / "programs" / name
     if not path.exists():
-        pytest.skip(f"{name} was not built: configure with -DCUDAGUARD_GPU_PROGRAMS=ON")
+        pytest.fail(f"{name} was not built: configure with -DCUDAGUARD_GPU_PROGRAMS=ON")
     return path
 
 

@@ -17,6 +17,7 @@ BUILDS = {
     "kernel_bugs": ["debug", "rdc", "ptx_only"],
     "kernel_correct": ["debug", "rdc"],
 }
+INTRINSICS = re.compile(r"(atomic_functions|intrinsics|cuda_fp16)\.h(pp)?$")
 PLACES = {
     "BUG": lambda finding: finding["stack"],
     "ACCESS": lambda finding: [finding.get("kernel", {})],
@@ -55,7 +56,8 @@ def complaints(scenario, findings, build):
             yield f"{scenario.name}: unexpected {finding['kind']}: {finding['message']}"
     for mark, places in PLACES.items():
         seen = lines_in([p for finding in findings for p in places(finding)], scenario.source)
-        if build == "debug":
+        files = [p.get("file") or "" for finding in findings for p in places(finding)]
+        if build == "debug" and mark == "ACCESS" and any(map(INTRINSICS.search, files)):
             # With -G an intrinsic is a function of its own, so the finding has the header's line.
             seen |= {number for number, text in scenario.lines if re.search(r"atomic|__ld", text)}
         for line in sorted(scenario.marked(mark) - seen):
