@@ -13,8 +13,10 @@
 #include "allocator/quarantine.h"
 #include "base/coverage.h"
 #include "base/driver/driver.h"
+#include "base/driver/side_channel.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
+#include "base/process.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
@@ -56,24 +58,52 @@ uint64_t OwnPagesOf(const Allocation& allocation) {
   return RoundUp(allocation.size, TraitsOf(allocation.device).granule);
 }
 
+uint64_t GuardBudget(CUdevice device) {
+  return std::min({GetOptions().guard_budget.bytes,
+                   TraitsOf(device).total_bytes / kGuardBudgetDivisor, AddressSpaceLimit() / 256});
+}
+
+// Arrays that would have come from a framework's pool, which hands out used memory at once.
+bool StandsInForPool() { return GetOptions().pools == PoolMode::kSplit; }
+
+// Programs rely on the zeroes in what the driver has just mapped.
+void Zero(const Allocation& allocation) {
+  std::vector<char> zeroes(allocation.size);
+  const Transfer whole{allocation.address, zeroes.data(), zeroes.size()};
+  Upload(allocation.context, {&whole, 1});
+}
+
+// What was in the memory that an allocation gets.
+struct Past {
+  bool is_used = false;
+  std::optional<Allocation> tenant;  // Of a guarded slot.
+};
+
+// The driver's free waits for its context, so these are made outside the allocator's lock.
+void FreeNatively(const std::vector<Allocation>& allocations) {
+  for (const Allocation& allocation : allocations) {
+    const OwnCallScope scope(allocation.context);
+    if (allocation.kind == MemoryKind::kPinned) {
+      CUDAGUARD_DRIVER(cuMemFreeHost)(reinterpret_cast<void*>(allocation.address));
+    } else {
+      CUDAGUARD_DRIVER(cuMemFree)(allocation.address);
+    }
+  }
+}
+
 class Allocator {
  public:
-  // `last_tenant` is set if it reuses a slot.
-  CUresult Allocate(Allocation& allocation, std::optional<Allocation>& last_tenant) {
+  CUresult Allocate(Allocation& allocation, Past& past) {
     const DeviceTraits& traits = TraitsOf(allocation.device);
     const Request request = RequestFor(allocation);
     // NVIDIA's libraries may lean on the driver's placement, and are not ours to judge.
     if (allocation.size > traits.total_bytes || allocation.of_library) {
-      const std::lock_guard lock(mutex_);
       return PlaceNative(allocation, 0);
     }
     std::atomic<uint64_t>* why_native = WhyNative(traits);
-    const std::lock_guard lock(mutex_);
     if (why_native == nullptr) {
-      const auto place = [&] { return PlaceOwn(allocation, request, last_tenant); };
-      if (place() || (Empty() && place())) {
-        return CUDA_SUCCESS;
-      }
+      const auto place = [&] { return PlaceOwn(allocation, request, past); };
+      if (place() || (Empty() && place())) return CUDA_SUCCESS;
       why_native = &MemoryPressureGap();
     }
     const CUresult result = PlaceNative(allocation, std::max(request.pad, kNativeRedzone));
@@ -100,8 +130,8 @@ class Allocator {
     retired_bytes_ += Uncount(freed);
   }
 
-  void Hold(const Allocation& freed) {
-    const std::lock_guard lock(mutex_);
+  void Hold(const Allocation& freed, bool context_is_idle) {
+    std::unique_lock lock(mutex_);
     const uint64_t bytes = freed.region_end() - freed.region_begin();
     if (freed.tier == Tier::kGuarded) {
       HoldSlot(freed);
@@ -120,6 +150,11 @@ class Allocator {
       }
     }
     ReleaseAll(held_.Shrink(policy_.Capacity(now), kMostHeldEntries));
+    // Another context may be busy, or waiting for this very thread.
+    if (!context_is_idle || !evicted_.contains(freed.context)) return;
+    const std::vector<Allocation> evicted = std::move(evicted_.extract(freed.context).mapped());
+    lock.unlock();
+    FreeNatively(evicted);
   }
 
   // Only guarded slots, whose release never waits for the device.
@@ -129,18 +164,30 @@ class Allocator {
     ReleaseAll(held_.TakeIf([](const Allocation& freed) { return freed.tier == Tier::kGuarded; }));
   }
 
-  bool LockAndEmpty() {
-    const std::lock_guard lock(mutex_);
-    return Empty();
+  bool Empty() {
+    std::unique_lock lock(mutex_);
+    const std::vector<Allocation> all = held_.Shrink(0, 0);
+    ReleaseAll(all);
+    GapCounter(Gap::kQuarantineEmptied) += all.size();
+    const bool frees_addresses = AddressSpaceLimit() != UINT64_MAX && unmapped_.bytes() != 0;
+    if (frees_addresses) ReleaseAll(unmapped_.Shrink(0, 0));
+    const auto evicted = std::exchange(evicted_, {});
+    lock.unlock();
+    for (const auto& [context, allocations] : evicted) FreeNatively(allocations);
+    return !all.empty() || !evicted.empty() || frees_addresses;
   }
 
-  uint64_t HeldBytes(CUdevice device) {
+  uint64_t FreeBytesForProgram(CUdevice device, uint64_t free_bytes) {
+    const uint64_t budget = WhyNative(TraitsOf(device)) == nullptr ? GuardBudget(device) : 0;
     const std::lock_guard lock(mutex_);
-    return held_.DeviceBytes(device);
+    free_bytes += held_.DeviceBytes(device);
+    return free_bytes -
+           std::min(free_bytes, budget - std::min(budget, devices_[device].guard_waste));
   }
 
   void ReleaseContext(CUcontext context, StackId stack) {
     const std::lock_guard lock(mutex_);
+    evicted_.erase(context);
     std::vector<Allocation> gone =
         held_.TakeIf([&](const Allocation& freed) { return freed.context == context; });
     for (const Allocation& live : Shadow().Select([&](const Allocation& allocation) {
@@ -170,23 +217,28 @@ class Allocator {
   };
 
   bool IsWithinGuardBudget(const Allocation& allocation) {
-    const DeviceTraits& traits = TraitsOf(allocation.device);
-    const uint64_t waste = GuardWaste(allocation.size, traits);
-    const uint64_t budget =
-        std::min(GetOptions().guard_budget.bytes, traits.total_bytes / kGuardBudgetDivisor);
-    return waste == 0 || devices_[allocation.device].guard_waste + waste <= budget;
+    const uint64_t waste = GuardWaste(allocation.size, TraitsOf(allocation.device));
+    return waste == 0 ||
+           devices_[allocation.device].guard_waste + waste <= GuardBudget(allocation.device);
+  }
+
+  // Fresh pages cost a large allocation no more than the driver's own do. They are zero, and lie
+  // where no stale pointer leads.
+  static bool MayRecycle(const Allocation& allocation) {
+    return StandsInForPool() || GuardWaste(allocation.size, TraitsOf(allocation.device)) != 0;
   }
 
   bool ShouldReuse(uint64_t bytes) const {
     return policy_.ShouldReuse(held_.bytes() + retired_bytes_, bytes);
   }
 
-  bool PlaceOwn(Allocation& allocation, const Request& request,
-                std::optional<Allocation>& last_tenant) {
+  bool PlaceOwn(Allocation& allocation, const Request& request, Past& past) {
+    const std::lock_guard lock(mutex_);
     const DeviceTraits& traits = TraitsOf(allocation.device);
     DeviceState& device = devices_[allocation.device];
     const uint64_t waste = GuardWaste(request.size, traits);
-    if (IsWithinGuardBudget(allocation) && PlaceGuarded(allocation, request, last_tenant)) {
+    if (IsWithinGuardBudget(allocation) && PlaceGuarded(allocation, request, past.tenant)) {
+      past.is_used = past.tenant.has_value();
       device.guard_waste += waste;
       return true;
     }
@@ -194,6 +246,7 @@ class Allocator {
     if (!slot) return false;
     const SlotLayout layout = PackedLayout(request);
     SetSlot(allocation, Tier::kPacked, *slot, *slot + layout.offset, *slot + layout.bytes);
+    past.is_used = device.packed.has_recycled();
     ++GapCounter(Gap::kPackedAllocations);
     return true;
   }
@@ -201,7 +254,8 @@ class Allocator {
   bool PlaceGuarded(Allocation& allocation, const Request& request,
                     std::optional<Allocation>& reused) {
     const SlotLayout layout = LayoutFor(allocation, request);
-    if (ShouldReuse(layout.bytes)) reused = held_.TakeSlot(SlotRequestOf(allocation, layout.bytes));
+    if (MayRecycle(allocation) && ShouldReuse(layout.bytes))
+      reused = held_.TakeSlot(SlotRequestOf(allocation, layout.bytes));
     const std::optional<Mapping> slot =
         reused ? GuardedMappings().Find(reused->address)
                : GuardedMappings().Create(allocation.device, layout.bytes);
@@ -219,8 +273,7 @@ class Allocator {
   // slots of each, and a slot that last held the same size has its canaries painted. The end of an
   // array in a larger slot is still flush against the gap.
   SlotRequest SlotRequestOf(const Allocation& allocation, uint64_t bytes) const {
-    const bool like_a_pool = GetOptions().pools == PoolMode::kSplit &&
-                             GetOptions().guard == GuardSide::kEnd &&
+    const bool like_a_pool = StandsInForPool() && GetOptions().guard == GuardSide::kEnd &&
                              policy_.IsChurning(Clock::now());
     if (!like_a_pool) return {allocation.device, bytes, bytes};
     return {allocation.device, bytes, 2 * bytes, allocation.size};
@@ -250,28 +303,23 @@ class Allocator {
   void Unmap(const Allocation& freed) {
     AllCanaries().Forget(freed);
     GuardedMappings().Unmap(freed.address);
-    unmapped_.Push(freed, 0);
-    ReleaseAll(unmapped_.Shrink(0, kMostUnmappedSlots));
+    unmapped_.Push(freed, freed.region_end() - freed.region_begin());
+    ReleaseAll(unmapped_.Shrink(AddressSpaceLimit() / 256, kMostUnmappedSlots));
   }
 
   void HoldSlot(const Allocation& freed) {
     const uint64_t bytes = GuardedMappings().Find(freed.address)->bytes;
     retired_bytes_ -= bytes;
     const auto start = Clock::now();
-    if (policy_.ShouldUnmap(bytes, start)) {
+    if (!MayRecycle(freed)) {
+      Unmap(freed);
+    } else if (policy_.ShouldUnmap(bytes, start)) {
       Unmap(freed);
       policy_.Unmapped(Clock::now() - start);
     } else {
       held_.Push(freed, bytes);
       ++GapCounter(Gap::kFreedButMapped);
     }
-  }
-
-  bool Empty() {
-    const std::vector<Allocation> all = held_.Shrink(0, 0);
-    ReleaseAll(all);
-    GapCounter(Gap::kQuarantineEmptied) += all.size();
-    return !all.empty();
   }
 
   void ReleaseAll(const std::vector<Allocation>& allocations) {
@@ -288,12 +336,7 @@ class Allocator {
       devices_[allocation.device].packed.Give(
           {allocation.region_begin(), allocation.region_end() - allocation.region_begin()});
     } else {
-      const OwnCallScope scope(allocation.context);
-      if (allocation.kind == MemoryKind::kPinned) {
-        CUDAGUARD_DRIVER(cuMemFreeHost)(reinterpret_cast<void*>(allocation.address));
-      } else {
-        CUDAGUARD_DRIVER(cuMemFree)(allocation.address);
-      }
+      evicted_[allocation.context].push_back(allocation);
     }
   }
 
@@ -302,17 +345,19 @@ class Allocator {
   uint64_t retired_bytes_ = 0;  // Of guarded slots that the quarantine has yet to get.
   QuarantineQueue held_;
   QuarantineQueue unmapped_;
+  std::map<CUcontext, std::vector<Allocation>> evicted_;  // For FreeNatively.
   HoldingPolicy policy_{GetOptions().quarantine.bytes};
 };
 
 }  // namespace
 
 CUresult AllocateDevice(Allocation& allocation) {
-  std::optional<Allocation> last_tenant;
-  const CUresult result = Immortal<Allocator>().Allocate(allocation, last_tenant);
+  Past past;
+  const CUresult result = Immortal<Allocator>().Allocate(allocation, past);
   if (result != CUDA_SUCCESS) return result;
   // First, or another thread's check could take the last tenant's canaries for this one's.
-  const bool inherited = last_tenant && AllCanaries().HandOver(*last_tenant, allocation);
+  const bool inherited = past.tenant && AllCanaries().HandOver(*past.tenant, allocation);
+  if (past.is_used && !StandsInForPool()) Zero(allocation);
   Shadow().Insert(allocation);
   if (!inherited) AllCanaries().Watch(allocation);
   return result;
@@ -326,17 +371,19 @@ bool IsChurning() { return Immortal<Allocator>().IsChurning(); }
 
 void Retire(const Allocation& freed) { Immortal<Allocator>().Retire(freed); }
 
-void Quarantine(const Allocation& freed) {
+void Quarantine(const Allocation& freed, bool context_is_idle) {
   // A guarded slot keeps its canaries while it stays mapped.
   if (freed.tier != Tier::kGuarded) AllCanaries().Forget(freed);
-  Immortal<Allocator>().Hold(freed);
+  Immortal<Allocator>().Hold(freed, context_is_idle);
 }
 
 void TrimQuarantine() { Immortal<Allocator>().Trim(); }
 
-bool EmptyQuarantine() { return Immortal<Allocator>().LockAndEmpty(); }
+bool EmptyQuarantine() { return Immortal<Allocator>().Empty(); }
 
-uint64_t QuarantinedBytes(CUdevice device) { return Immortal<Allocator>().HeldBytes(device); }
+uint64_t FreeBytesForProgram(CUdevice device, uint64_t free_bytes) {
+  return Immortal<Allocator>().FreeBytesForProgram(device, free_bytes);
+}
 
 void ReleaseMemoryOf(CUcontext context) {
   Immortal<Allocator>().ReleaseContext(context, CaptureStack());

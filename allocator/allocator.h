@@ -23,14 +23,17 @@ bool IsChurning();
 // The two steps of freeing a device, managed or pinned allocation. It stops counting as live, and
 // once no work that uses it can still be running, the quarantine takes over its memory.
 void Retire(const Allocation& freed);
-void Quarantine(const Allocation& freed);
+void Quarantine(const Allocation& freed, bool context_is_idle);
 
 // Call now and then: gives back the slots that were kept for a program that has calmed down.
 void TrimQuarantine();
 
 // Gives back all that the quarantine holds, and returns whether that was anything.
 bool EmptyQuarantine();
-uint64_t QuarantinedBytes(CUdevice device);
+
+// What to tell the program in place of the driver's figure. The quarantine counts as free, and what
+// guards may yet take does not, so that a plan made by it holds.
+uint64_t FreeBytesForProgram(CUdevice device, uint64_t free_bytes);
 
 // Does for our memory what destroying `context` did for the driver's. A later use is a use after
 // free.

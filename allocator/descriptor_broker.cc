@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/background_thread.h"
@@ -15,6 +17,7 @@
 namespace cudaguard {
 namespace {
 
+constexpr std::chrono::milliseconds kPauseAfterFailure{10};
 constexpr timeval kPatience{.tv_sec = 30};
 
 // A message of one byte with room for one descriptor.
@@ -71,9 +74,16 @@ std::optional<uint64_t> StartDescriptorBroker(int (*open)(DescriptorKey key)) {
   if (getrandom(&id, sizeof id, 0) != sizeof id) return std::nullopt;
   const int listener = OpenSocket(id, bind);
   const auto serve = [listener, open] {
-    for (int client = 0; (client = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
-      Answer(client, open);
-      close(client);
+    for (;;) {
+      const int client = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
+      if (client >= 0) {
+        Answer(client, open);
+        close(client);
+      } else if (errno == EBADF || errno == ENOTSOCK || errno == EINVAL) {
+        return;  // The program has closed our socket.
+      } else {
+        std::this_thread::sleep_for(kPauseAfterFailure);  // It may be out of descriptors for now.
+      }
     }
   };
   if (listen(listener, SOMAXCONN) == 0 && StartBackgroundThread("cudaguard-ipc", serve)) return id;

@@ -28,6 +28,9 @@ DeviceTraits Query(CUdevice device) {
   }
   properties.allocFlags.gpuDirectRDMACapable =
       has(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) ? 1 : 0;
+  if (has(CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK)) {
+    properties.allocFlags.usage = CU_MEM_CREATE_USAGE_HW_DECOMPRESS;
+  }
   if (has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
     CUDAGUARD_DRIVER(cuMemGetAllocationGranularity)
     (&traits.granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);

@@ -72,7 +72,13 @@ CUresult CannotShare() {
 CUresult ExportGuarded(const Allocation& allocation, CUipcMemHandle* handle) {
   auto& sharing = Immortal<Sharing>();
   const std::lock_guard lock(sharing.mutex);
-  if (!sharing.broker) sharing.broker = StartDescriptorBroker(OpenPages);
+  if (!sharing.broker) {
+    sharing.broker = StartDescriptorBroker(OpenPages);
+    // The importer's own failure will not say why.
+    Notice(
+        "an IPC handle was made. This process's descendants can open it, as can this user's other "
+        "processes under cudaguard; for any other importer, run this one with allocator=native");
+  }
   const auto mapping = GuardedMappings().Find(allocation.address);
   if (!sharing.broker || !mapping) return CannotShare();
   const Handle ours{.broker = *sharing.broker,

@@ -4,6 +4,7 @@
 #include "base/align.h"
 #include "base/driver/driver.h"
 #include "base/immortal.h"
+#include "base/process.h"
 
 namespace cudaguard {
 namespace {
@@ -49,8 +50,10 @@ std::optional<Mapping> Mappings::Import(CUdevice device, int descriptor, uint64_
 
 std::optional<Mapping> Mappings::Place(CUdevice device, Pages pages) {
   const std::lock_guard lock(mutex_);
-  for (const uint64_t gap : {kWideGap, kNarrowGap}) {
-    if (gap == kWideGap && wide_entries_ >= kMostWideEntries) continue;
+  // Gaps count towards `ulimit -v`, which the program may need in full.
+  const bool is_limited = AddressSpaceLimit() != UINT64_MAX;
+  for (const uint64_t gap : {kWideGap, is_limited ? TraitsOf(device).granule : kNarrowGap}) {
+    if (gap == kWideGap && (is_limited || wide_entries_ >= kMostWideEntries)) continue;
     CUdeviceptr range = 0;
     const uint64_t reserved = pages.bytes + 2 * gap;
     if (CUDAGUARD_DRIVER(cuMemAddressReserve)(&range, reserved, 0, 0, 0) != CUDA_SUCCESS) continue;
@@ -134,16 +137,18 @@ void Mappings::Release(uint64_t address) {
   entries_.erase(mapping.address + mapping.bytes);
 }
 
-void Mappings::ExtendTo(uint64_t address, uint64_t end) {
+bool Mappings::ExtendTo(uint64_t address, uint64_t end) {
   const std::lock_guard lock(mutex_);
   Entry* entry = EntryAt(address);
-  if (entry == nullptr || entry->pages.empty()) return;
+  if (entry == nullptr || entry->pages.empty()) return false;
   const Mapping& mapping = entry->mapping;
-  end = std::min(end, mapping.address + mapping.bytes + mapping.gap);
-  if (end <= entry->MappedEnd()) return;
-  const uint64_t bytes = RoundUp(end - entry->MappedEnd(), TraitsOf(mapping.device).granule);
-  const auto handle = CreatePages(mapping.device, bytes);
-  if (handle && !Append(*entry, {*handle, bytes})) CUDAGUARD_DRIVER(cuMemRelease)(*handle);
+  const uint64_t possible = std::min(end, mapping.address + mapping.bytes + mapping.gap);
+  if (possible > entry->MappedEnd()) {
+    const uint64_t bytes = RoundUp(possible - entry->MappedEnd(), TraitsOf(mapping.device).granule);
+    const auto handle = CreatePages(mapping.device, bytes);
+    if (handle && !Append(*entry, {*handle, bytes})) CUDAGUARD_DRIVER(cuMemRelease)(*handle);
+  }
+  return end <= entry->MappedEnd();
 }
 
 void Mappings::SetPeerAccess(CUdevice owner, CUdevice peer, bool enabled) {

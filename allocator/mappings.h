@@ -37,8 +37,8 @@ class Mappings {
   // Gives back the pages but keeps the addresses, so that a late access faults.
   void Unmap(uint64_t address);
   void Release(uint64_t address);
-  // Makes sure that there are pages up to `end`, in the gap if need be.
-  void ExtendTo(uint64_t address, uint64_t end);
+  // Makes sure that there are pages up to `end`, in the gap if need be. Returns whether there are.
+  bool ExtendTo(uint64_t address, uint64_t end);
 
   // Lets `peer` reach present and future mappings of `owner`, or stops that. Calls are counted.
   void SetPeerAccess(CUdevice owner, CUdevice peer, bool enabled);

@@ -22,6 +22,7 @@ std::optional<uint64_t> PackedPool::Take(CUdevice device, const Request& request
 }
 
 void PackedPool::Give(Extent slot) {
+  has_recycled_ = true;
   const Extent free = heap_.Give(slot);
   const auto chunk = GuardedMappings().Find(free.address);
   if (!chunk || free.bytes != chunk->bytes - chunk_overhead_) return;

@@ -39,6 +39,7 @@ struct FilledInCounters {
 
 std::array<std::atomic<uint64_t>, std::size(kGaps)> plain_counters;
 std::array<std::atomic<uint64_t>, static_cast<size_t>(Coverage::kUnchecked) + 1> launches;
+std::atomic<uint64_t> checked_cublas_calls;
 
 std::atomic<uint64_t>& Launches(Coverage coverage) {
   return launches[static_cast<size_t>(coverage)];
@@ -58,6 +59,8 @@ void CountLaunches(Coverage coverage, uint64_t count) {
   Launches(coverage).fetch_add(count, std::memory_order_relaxed);
 }
 
+void CountCheckedCublasCall() { checked_cublas_calls.fetch_add(1, std::memory_order_relaxed); }
+
 std::atomic<uint64_t>& GapCounter(Gap gap) { return plain_counters[static_cast<size_t>(gap)]; }
 
 std::atomic<uint64_t>& GapCounter(Gap gap, absl::string_view first, absl::string_view second) {
@@ -72,7 +75,8 @@ CoverageCounts CoverageSoFar() {
   CoverageCounts coverage{.launches_exact = Launches(Coverage::kExact),
                           .launches_partial = Launches(Coverage::kPartial),
                           .launches_guarded = Launches(Coverage::kGuarded),
-                          .launches_unchecked = Launches(Coverage::kUnchecked)};
+                          .launches_unchecked = Launches(Coverage::kUnchecked),
+                          .cublas_calls_checked = checked_cublas_calls};
   const auto add = [&](const FilledInGap& gap, uint64_t count) {
     if (count != 0) coverage.reasons.push_back(Describe(gap, count));
   };
@@ -89,6 +93,7 @@ CoverageCounts CoverageSoFar() {
 
 void ResetCoverage() {
   for (auto& count : launches) count = 0;
+  checked_cublas_calls = 0;
   for (auto& count : plain_counters) count = 0;
   auto& counters = Immortal<FilledInCounters>();
   new (&counters.mutex) Mutex(LockRank::kLeaf);  // A thread that the child lacks may have held it.

@@ -23,6 +23,9 @@ constexpr bool IsInstrumented(Coverage coverage) { return coverage <= Coverage::
 
 void CountLaunches(Coverage coverage, uint64_t count = 1);
 
+// A call whose operands were checked, which stands in for checks in its kernels.
+void CountCheckedCublasCall();
+
 enum class Gap : uint8_t {
 #define CUDAGUARD_GAP(name, id, notice, wording, advice) name,
 #include "base/gaps/gaps.inc"
@@ -49,6 +52,7 @@ struct CoverageCounts {
   uint64_t launches_partial = 0;
   uint64_t launches_guarded = 0;
   uint64_t launches_unchecked = 0;
+  uint64_t cublas_calls_checked = 0;
   std::vector<CoverageReason> reasons;  // Sorted by id and text.
 };
 

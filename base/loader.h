@@ -3,15 +3,18 @@
 
 #include <string>
 
-namespace cudaguard {
+#include "absl/strings/string_view.h"
 
-// The version of dlsym that every x86-64 glibc has: in libdl before 2.34, and in libc since.
-inline constexpr char kDlsymVersion[] = "GLIBC_2.2.5";
+namespace cudaguard {
 
 void* RealDlsym(void* handle, const char* name);
 
 // The path of the loaded module that holds `address`, or "" if none does.
 std::string ModulePathOf(const void* address);
+
+// "cublas" for "/lib/libcublas.so.13", also with the hash that a wheel adds to a bundled library.
+// Empty if `path` names no shared library.
+absl::string_view LibraryName(absl::string_view path);
 
 // Whether the module at `path` is one of NVIDIA's libraries other than the CUDA runtime. Their
 // code is never rewritten and their allocations are never leaks.

@@ -124,7 +124,7 @@ std::string NearestKey(absl::string_view word) {
 
 Options ReadEnvironment() {
   Options options = DefaultOptions();
-  const char* text = std::getenv(kOptionsVariable);
+  const char* text = OwnVariable(kOptionsVariable);
   if (const auto problem = ParseOptions(text != nullptr ? text : "", options)) {
     ExitWithUsageError(absl::StrCat(kOptionsVariable, ": ", *problem));
   }

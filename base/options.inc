@@ -16,7 +16,7 @@ CUDAGUARD_OPTION(AllocatorMode, allocator, "allocator", "guarded", "Where device
 CUDAGUARD_OPTION(Alignment, align, "align", "0", "Alignment of allocations in bytes, a power of two; 0 keeps CUDA's own.")
 CUDAGUARD_OPTION(GuardSide, guard, "guard", "end", "Which end of an allocation is flush against unmapped memory.")
 CUDAGUARD_OPTION(ByteSize, pad, "pad", "0", "Readable bytes added after each allocation, and with guard=start before it, for a library that over-reads.")
-CUDAGUARD_OPTION(ByteSize, guard_budget, "guard_budget", "1G", "Device memory that guarding small allocations may waste; past it they share pages.")
+CUDAGUARD_OPTION(ByteSize, guard_budget, "guard_budget", "256M", "Device memory that guarding small allocations may waste; past it they share pages.")
 CUDAGUARD_OPTION(ByteSize, quarantine, "quarantine", "256M", "Freed device memory held back from reuse.")
 CUDAGUARD_OPTION(bool, cupti, "cupti", "1", "Trace launches that bypass the hooks with CUPTI, while nothing else wants it.")
 CUDAGUARD_OPTION(bool, sync_launches, "sync_launches", "0", "Wait for each launch, so that a fault or a damaged canary has one candidate.")

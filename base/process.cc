@@ -1,11 +1,14 @@
 #include "base/process.h"
 
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 
 #include "absl/strings/numbers.h"
@@ -21,6 +24,27 @@ std::optional<int> Rank() {
     if (text != nullptr && absl::SimpleAtoi(text, &rank) && rank >= 0) return rank;
   }
   return std::nullopt;
+}
+
+uint64_t AddressSpaceLimit() {
+  rlimit addresses{RLIM_INFINITY}, data{RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &addresses);
+  getrlimit(RLIMIT_DATA, &data);
+  return std::min(addresses.rlim_cur, data.rlim_cur);
+}
+
+static const char* const* hidden_environment = nullptr;
+
+void SetHiddenEnvironment(const char* const* entries) { hidden_environment = entries; }
+
+const char* OwnVariable(const char* name) {
+  if (const char* value = std::getenv(name)) return value;
+  const size_t length = std::strlen(name);
+  for (auto entry = hidden_environment; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+      return *entry + length + 1;
+  }
+  return nullptr;
 }
 
 bool IsBeingDebugged() {

@@ -14,6 +14,7 @@
 #include "base/options.h"
 #include "base/time_budget.h"
 #include "calls/synchronization.h"
+#include "kernels/table_mirror.h"
 #include "report/reporter.h"
 #include "report/text.h"
 #include "shadow/shadow_table.h"
@@ -78,6 +79,7 @@ Finding DescribeDamage(const CanaryDamage& damage, const Suspects& suspects) {
 void Check(std::span<const Allocation> allocations, Sequence suspect) {
   for (const CanaryDamage& damage :
        AllCanaries().Check(allocations, suspect, UninstrumentedFinishedUpTo())) {
+    if (Mirror().WasWrittenOutside(damage.allocation)) continue;
     const Suspects suspects = SuspectsOf(damage);
     const Suspect* prime = PrimeSuspect(suspects);
     const bool before = damage.first < damage.allocation.address;

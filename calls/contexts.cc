@@ -23,6 +23,11 @@ struct PrimaryRetains {
   std::map<CUdevice, int> by_device ABSL_GUARDED_BY(mutex);
 };
 
+struct Attachments : ContextPart {
+  explicit Attachments(ContextState& /*context*/) {}
+  std::atomic<int> count = 0;
+};
+
 // Null unless it is active.
 CUcontext PrimaryContext(CUdevice device) {
   unsigned flags = 0;
@@ -86,6 +91,33 @@ CUresult ReleasePrimaryContext(CUdevice device, absl::FunctionRef<CUresult()> re
   const CUresult result = release();
   if (PrimaryContext(device) == nullptr) Forget(context);
   return result;
+}
+
+void NoteAttached(CUcontext context) { ++ContextState::Of(context)->Part<Attachments>().count; }
+
+CUresult DetachContext(CUcontext context, absl::FunctionRef<CUresult()> detach) {
+  const std::shared_ptr<ContextState> state = ContextState::Find(context);
+  auto* attachments = state != nullptr ? state->FindPart<Attachments>() : nullptr;
+  if (attachments == nullptr || attachments->count == 0) return DestroyContext(context, detach);
+  const CUresult result = detach();
+  if (result == CUDA_SUCCESS) --attachments->count;
+  return result;
+}
+
+void NoteGreenContext(CUgreenCtx green, CUdevice device) {
+  ContextState::Of(PrimaryContext(device))->AddPartition(ContextOf(green));
+}
+
+CUresult DestroyGreenContext(CUgreenCtx green, absl::FunctionRef<CUresult()> destroy) {
+  CUcontext partition = ContextOf(green);
+  const std::shared_ptr<ContextState> primary = ContextState::Find(partition);
+  if (partition == nullptr || primary == nullptr) return destroy();
+  const CUdevice device = [&] {
+    const OwnCallScope scope(primary->handle());
+    return CurrentDevice();
+  }();
+  primary->RemovePartition(partition);
+  return ReleasePrimaryContext(device, destroy);
 }
 
 CUresult ResetPrimaryContext(CUdevice device, absl::FunctionRef<CUresult()> reset) {

@@ -38,7 +38,9 @@ std::optional<std::string> HintFor(const CopyOperand& operand, const Allocation&
 Outcome ReportRange(const char* api, const CopyOperand& operand, const RangeVerdict& verdict) {
   const StackId stack = CaptureStack();
   return Report(
-      {KindOf(verdict, operand.direction), stack, static_cast<uint64_t>(operand.direction)}, [&] {
+      {KindOf(verdict, operand.direction), stack, static_cast<uint64_t>(operand.direction),
+       OverrunOf(verdict, operand.address, ExtentBytes(operand))},
+      [&] {
         Finding finding =
             DescribeRange(verdict, operand.direction, operand.address, ExtentBytes(operand),
                           Symbolize(stack).ApiOr(api), operand.name(), stack);

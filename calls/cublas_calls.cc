@@ -51,6 +51,7 @@ bool CallCublas(const blas::Library& library, const blas::Arguments& arguments,
   }
   const auto call = std::make_shared<const CublasCall>(library, arguments, stack);
   if (call->check.judgement() == blas::Judgement::kRefused) return false;
+  if (call->operands_valid) CountCheckedCublasCall();
   const LibraryCallScope scope(call);
   const TracedCall span(call->api);
   forward();

@@ -10,6 +10,7 @@
 #include "base/driver/context_state.h"
 #include "base/driver/driver.h"
 #include "base/mutex.h"
+#include "base/options.h"
 #include "calls/canary_checks.h"
 #include "shadow/shadow_table.h"
 #include "timeline/captures.h"
@@ -77,7 +78,7 @@ CUresult Complete(DeferredFrees& frees, bool wait_for_oldest) {
     unused.push_back(next->freed);
   }
   CheckCanariesOf(unused);
-  for (const Allocation& freed : unused) Quarantine(freed);
+  for (const Allocation& freed : unused) Quarantine(freed, /*context_is_idle=*/false);
   return CUDA_SUCCESS;
 }
 
@@ -91,16 +92,16 @@ CUresult CompleteInEachContext(bool wait_for_oldest) {
 
 }  // namespace
 
-bool DeferFree(const Allocation& allocation, StackId stack) {
-  // A program that can afford it has each slot unmapped at once, so that a late use faults.
-  if (!IsChurning()) return false;
-  const OwnCallScope scope(allocation.context);
+bool DeferFree(const Allocation& allocation, CUstream stream, StackId stack) {
+  const OwnCallScope scope(stream != nullptr ? ContextOf(stream) : allocation.context);
   CUevent event = nullptr;
   if (CUDAGUARD_DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
     return false;
   }
-  const std::optional<CUresult> recorded = UnlessCapturing(
-      [&] { return CUDAGUARD_DRIVER(cuCtxRecordEvent)(allocation.context, event); });
+  const std::optional<CUresult> recorded =
+      stream != nullptr ? CUDAGUARD_DRIVER(cuEventRecord)(event, stream) : UnlessCapturing([&] {
+        return CUDAGUARD_DRIVER(cuCtxRecordEvent)(allocation.context, event);
+      });
   const std::optional<Allocation> freed =
       recorded == CUDA_SUCCESS ? Shadow().MarkFreed(allocation.address, stack) : std::nullopt;
   if (!freed) {
@@ -108,13 +109,18 @@ bool DeferFree(const Allocation& allocation, StackId stack) {
     return false;
   }
   Retire(*freed);
-  const std::shared_ptr<ContextState> context = ContextState::Of(allocation.context);
+  const std::shared_ptr<ContextState> context = ContextState::Current();
   auto& frees = context->Part<DeferredFrees>();
-  if (frees.Add({*freed, event}) > kMostDeferredFrees) Complete(frees, /*wait_for_oldest=*/true);
+  if (frees.Add({*freed, event}) > kMostDeferredFrees)
+    Complete(frees, /*wait_for_oldest=*/stream == nullptr);
   return true;
 }
 
 CUresult CompleteFreesFor(const Allocation& wanted) {
+  if (GetOptions().pools != PoolMode::kSplit) {
+    CompleteFinishedFrees();
+    return CUDA_SUCCESS;
+  }
   while (deferred_count != 0 && NeedsMoreMemory(wanted)) {
     if (const CUresult error = CompleteInEachContext(/*wait_for_oldest=*/true)) return error;
   }

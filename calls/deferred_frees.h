@@ -8,10 +8,11 @@
 
 namespace cudaguard {
 
-// Frees `allocation` without waiting. False, with nothing done, if the caller must wait instead.
-bool DeferFree(const Allocation& allocation, StackId stack);
+// Frees `allocation` after the work now in `stream` or, if that is null, in its context. False,
+// with nothing done, if the caller must wait instead.
+bool DeferFree(const Allocation& allocation, CUstream stream, StackId stack);
 
-// Waits for the oldest until one leaves a slot for `wanted`, or none is left.
+// Under pools=split, waits for the oldest until one leaves a slot for `wanted`, or none is left.
 CUresult CompleteFreesFor(const Allocation& wanted);
 
 // Only those that need no wait. One memory read when there are none.

@@ -66,11 +66,15 @@ bool IsHeldBack(const FreeCall& call, const Allocation& allocation) {
 }
 
 CUresult WaitAndQuarantine(const FreeCall& call, StackId stack, const Allocation& allocation) {
-  if (const CUresult refusal = CheckCaptureAllowsAllocation()) return refusal;
+  if (const CUresult refusal =
+          call.stream == nullptr ? CheckCaptureAllowsAllocation() : CUDA_SUCCESS)
+    return refusal;
   const auto contexts = ContextsThatReach(allocation);
-  if (call.expects_no_wait != nullptr && call.expects_no_wait(stack) &&
-      allocation.kind == MemoryKind::kDevice && contexts.size() == 1 &&
-      DeferFree(allocation, stack)) {
+  // A program that can afford it has each slot unmapped at once, so that a late use faults.
+  const bool hurries = call.expects_no_wait != nullptr && call.expects_no_wait(stack) &&
+                       allocation.kind == MemoryKind::kDevice && contexts.size() == 1 &&
+                       IsChurning();
+  if ((hurries || call.stream != nullptr) && DeferFree(allocation, call.stream, stack)) {
     return CUDA_SUCCESS;
   }
   // Programs free right after an asynchronous call and rely on the free to wait for it.
@@ -81,7 +85,7 @@ CUresult WaitAndQuarantine(const FreeCall& call, StackId stack, const Allocation
   const std::optional<Allocation> freed = Shadow().MarkFreed(call.address, stack);
   if (!freed) return Refuse(call, stack, Shadow().FindOuter(call.address));  // Another thread won.
   Retire(*freed);
-  Quarantine(*freed);
+  Quarantine(*freed, /*context_is_idle=*/true);
   return CUDA_SUCCESS;
 }
 

@@ -11,10 +11,11 @@ RunCoverage CoverageByGuards(const Uses& uses, bool hooked, std::atomic<uint64_t
   bool guarded = false, unguarded = false;
   for (const Use& use : uses) {
     if (!LooksLikePointer(use) || use.place.kind == MemoryKind::kModuleGlobal) continue;
-    guarded |= use.place.kind == MemoryKind::kDevice;
-    unguarded |= use.place.kind != MemoryKind::kDevice && !use.place.of_library;
+    const bool has_guards = use.place.kind == MemoryKind::kDevice && !use.place.in_block;
+    guarded |= has_guards;
+    unguarded |= !has_guards && !use.place.of_library;
   }
-  const bool watched = guarded || (!unguarded && hooked);
+  const bool watched = !unguarded && (guarded || hooked);
   return {watched ? Coverage::kGuarded : Coverage::kUnchecked, why, unguarded};
 }
 

@@ -89,10 +89,11 @@ void ReportRace(const LastUse& use, const Allocation& freed, const char* free_ap
 
 }  // namespace
 
-void TrackStreamOrdered(uint64_t address, uint64_t size, const char* api, CUstream stream) {
+void TrackStreamOrdered(uint64_t address, uint64_t size, uint64_t redzone, const char* api,
+                        CUstream stream) {
   Allocation allocation = NewAllocation(address, size, MemoryKind::kStreamOrdered, api);
   allocation.context = nullptr;
-  allocation.margin_after = RoundUp(size, kPromisedAlignment) - size;
+  allocation.margin_after = RoundUp(size + redzone, kPromisedAlignment) - size;
   Shadow().Insert(allocation);
   IssueWork(stream);
   ++live_count;

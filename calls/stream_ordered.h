@@ -12,7 +12,8 @@
 
 namespace cudaguard {
 
-void TrackStreamOrdered(uint64_t address, uint64_t size, const char* api, CUstream stream);
+void TrackStreamOrdered(uint64_t address, uint64_t size, uint64_t redzone, const char* api,
+                        CUstream stream);
 
 // For a live allocation of that kind.
 CUresult FreeStreamOrdered(const FreeCall& call, StackId stack,

@@ -80,6 +80,7 @@ CUresult Await(const StreamClock& pending, absl::FunctionRef<CUresult()> wait) {
   if (result != CUDA_SUCCESS) return result;
   CompleteFinishedFrees();
   FinishAndCheckCanaries(pending);
+  SettleKernelFindings();
   return result;
 }
 

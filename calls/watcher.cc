@@ -13,6 +13,7 @@
 #include "base/background_thread.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
+#include "base/survive.h"
 #include "calls/synchronization.h"
 #include "cupti/launch_tracer.h"
 #include "kernels/mailboxes.h"
@@ -28,6 +29,7 @@ constexpr int kPatienceMilliseconds = 10'000;
 sem_t wake;
 std::atomic<pid_t> watched_process;
 std::atomic<void (*)()> pending_task;
+void (*last_words)();
 
 // Once the exit handlers run, the driver may be taken down at any moment.
 struct Trimming {
@@ -57,10 +59,10 @@ void Watch() {
     until.tv_sec += until.tv_nsec / kNanosecondsPerSecond;
     until.tv_nsec %= kNanosecondsPerSecond;
     sem_timedwait(&wake, &until);
-    CollectKernelFindings();
-    TrimUnlessExiting();
+    Survives(CollectKernelFindings);
+    Survives(TrimUnlessExiting);
     if (void (*task)() = pending_task) {
-      task();
+      Survives(task);
       pending_task = nullptr;
     }
   }
@@ -73,20 +75,37 @@ void OnFatalSignal(int number, siginfo_t* info, void* /*context*/) {
   if (info == nullptr || info->si_code <= 0) std::raise(number);
 }
 
+// How a pool ends its idle workers.
+void OnTermination(int number, siginfo_t* /*info*/, void* /*context*/) {
+  struct sigaction present {};
+  sigaction(number, nullptr, &present);
+  // The program's own handler may call the one that it replaced, and expect nothing of it.
+  if (present.sa_sigaction != OnTermination) return;
+  RunOnWatcher(last_words);
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
+void HandleUnlessTaken(int number, void (*handler)(int, siginfo_t*, void*)) {
+  struct sigaction action {};
+  if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  sigaction(number, &action, nullptr);
+}
+
 }  // namespace
 
-void StartWatcher() {
+void StartWatcher(void (*on_termination)()) {
   sem_init(&wake, 0, 0);
   if (!StartBackgroundThread("cudaguard", Watch)) return;
   watched_process = getpid();
   std::atexit(StopTrimming);
   for (const int number : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
-    struct sigaction action {};
-    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
-    action.sa_sigaction = OnFatalSignal;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    sigaction(number, &action, nullptr);
+    HandleUnlessTaken(number, OnFatalSignal);
   }
+  last_words = on_termination;
+  HandleUnlessTaken(SIGTERM, OnTermination);
 }
 
 bool RunOnWatcher(void (*task)()) {

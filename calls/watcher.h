@@ -5,7 +5,8 @@
 namespace cudaguard {
 
 // Also takes over those fatal signals that the program has left at their default.
-void StartWatcher();
+// `on_termination` runs on it before SIGTERM ends the process.
+void StartWatcher(void (*on_termination)());
 
 // Runs `task` there and returns whether it ended in time. Async-signal-safe.
 bool RunOnWatcher(void (*task)());

@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cli/console.h"
@@ -34,6 +36,22 @@ std::string PreloadList(const TemporaryFolder& folder) {
   std::erase_if(list, [](const std::string& path) { return BaseName(path) == kLibraryName; });
   list.push_back(library);
   return absl::StrJoin(list, ":");
+}
+
+// A child may run as another user, so all may write to its files. Only our descendants know its
+// name, which no one else can list or guess.
+std::string MakeRunFolder(const TemporaryFolder& parent) {
+  std::random_device random;
+  const std::string folder =
+      absl::StrFormat("%s/%08x%08x%08x", parent.path(), random(), random(), random());
+  fs::create_directory(folder);
+  for (const char* name : {kRunRecordsFile, kRunIntactFile}) {
+    WriteFile(folder + name, "");
+    fs::permissions(folder + name, fs::perms{0622});
+  }
+  fs::resize_file(folder + kRunIntactFile, 1);
+  for (const std::string& path : {folder, parent.path()}) fs::permissions(path, fs::perms{0711});
+  return folder;
 }
 
 MergedReport ReadReport(const std::string& path) {
@@ -65,16 +83,14 @@ std::vector<pid_t> StillAtWork(const std::string& records) {
 
 CheckedRun RunChecked(ChildSpec child, const Settings& settings) {
   const TemporaryFolder folder;
-  const std::string records = folder.path() + kRunRecordsFile,
-                    intact = folder.path() + kRunIntactFile;
-  WriteFile(records, "");
-  WriteFile(intact, "");
+  const std::string run_folder = MakeRunFolder(folder);
+  const std::string records = run_folder + kRunRecordsFile, intact = run_folder + kRunIntactFile;
   child.environment["LD_PRELOAD"] = PreloadList(folder);
   child.environment[kOptionsVariable] = settings.ForChildren();
-  child.environment[kRunFolderVariable] = folder.path();
+  child.environment[kRunFolderVariable] = run_folder;
   child.awaited = [&] { return fs::exists(records) ? StillAtWork(records) : std::vector<pid_t>(); };
   CheckedRun run{.end = RunChild(child)};
-  run.records_lost = !fs::exists(intact) || !fs::exists(records);
+  run.records_lost = !IsMarkedIntact(intact) || !fs::exists(records);
   if (fs::exists(records)) run.report = ReadReport(records);
   return run;
 }

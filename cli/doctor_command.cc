@@ -131,8 +131,8 @@ void CheckDeviceCode(Checklist& list, const ProgramFile& program, int sm) {
     list.Ok("PTX", fact + ", so every access in their kernels can be checked");
   } else {
     list.Gap("PTX", fact + "; the other kernels get guards and canaries only",
-             absl::StrCat("build with nvcc -lineinfo -arch=",
-                          sm != 0 ? absl::StrCat("sm_", sm) : "native"));
+             absl::StrCat("build with nvcc -lineinfo -arch=sm_",
+                          sm != 0 ? absl::StrCat(sm) : "XX, for your GPU"));
   }
   if (code.with_lines < code.with_ptx) {
     list.Gap("line info", "findings in kernels will name no source line",

@@ -8,13 +8,19 @@ bool Fails(const MergedReport& report, const Options& options) {
 }
 
 bool NothingWasChecked(const MergedReport& report) {
+  return report.processes == 0 ||
+         (NoKernelWasChecked(report) && report.summary.coverage.launches_guarded == 0);
+}
+
+bool NoKernelWasChecked(const MergedReport& report) {
   const CoverageCounts& coverage = report.summary.coverage;
-  return report.processes == 0 || (coverage.launches_unchecked > 0 &&
-                                   coverage.launches_exact + coverage.launches_guarded == 0);
+  return coverage.launches_guarded + coverage.launches_unchecked > 0 &&
+         coverage.launches_exact + coverage.launches_partial + coverage.cublas_calls_checked == 0;
 }
 
 Flag RequireCoverageFlag(bool& required) {
-  return {"require-coverage", "", "Fail if nothing was checked, as when no process used CUDA.",
+  return {"require-coverage", "",
+          "Fail if no process used CUDA, or if kernels ran and none had its accesses checked.",
           [&required](const std::string&) { required = true; }, Flag::Value::kNone};
 }
 

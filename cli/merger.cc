@@ -48,8 +48,8 @@ void CountSites(MergedReport& report) {
   for (const FindingRecord& record : report.findings) {
     const Finding& finding = record.finding;
     ++(finding.severity == Severity::kError ? summary.errors : summary.warnings);
-    summary.sites.push_back(
-        {record.site, finding.kind, finding.severity, DescribeSite(finding), record.count});
+    summary.sites.push_back({record.site, finding.kind, finding.severity, DescribeSite(finding),
+                             record.count, record.overrun});
   }
 }
 
@@ -81,6 +81,7 @@ Merger::Process& Merger::ProcessOf(const Origin& origin, bool starts) {
 }
 
 void Merger::Add(StartRecord&& start) {
+  if (start.command.size() > 1) start.command.resize(1);  // Arguments may hold secrets.
   Process& process = ProcessOf(start.origin, true);
   process.start = std::move(start);
 }
@@ -98,6 +99,8 @@ void Merger::Add(SummaryRecord&& summary) {
   for (SiteCount& site : std::exchange(summary.sites, {})) {
     if (const auto seen = process.sites.find(site.site); seen != process.sites.end()) {
       seen->second.count = site.count;
+      uint64_t& overrun = report_.findings[seen->second.finding].overrun;
+      overrun = std::max(overrun, site.overrun);
     } else {
       summary.sites.push_back(std::move(site));
     }
@@ -121,6 +124,13 @@ void Merger::Add(MergedReport&& report) {
 }
 
 size_t Merger::Fold(FindingRecord&& record) {
+  const uint64_t overrun = record.overrun;
+  const size_t index = FindOrAdd(std::move(record));
+  report_.findings[index].overrun = std::max(report_.findings[index].overrun, overrun);
+  return index;
+}
+
+size_t Merger::FindOrAdd(FindingRecord&& record) {
   if (const auto seen = finding_by_site_.find(record.site); seen != finding_by_site_.end())
     return seen->second;
   // The fingerprint stays as the run saw it, since that is what the next run will compute.
@@ -158,6 +168,8 @@ void Merger::AddTotals(const SummaryRecord& summary) {
   total.suppressed += summary.suppressed;
   total.baselined += summary.baselined;
   total.coverage.launches_exact += summary.coverage.launches_exact;
+  total.coverage.launches_partial += summary.coverage.launches_partial;
+  total.coverage.cublas_calls_checked += summary.coverage.cublas_calls_checked;
   total.coverage.launches_guarded += summary.coverage.launches_guarded;
   total.coverage.launches_unchecked += summary.coverage.launches_unchecked;
   std::vector<CoverageReason>& reasons = total.coverage.reasons;
@@ -203,7 +215,7 @@ MergedReport Merger::Finish() && {
 
 void RemoveKnown(KnownFindings& known, MergedReport& report) {
   std::erase_if(report.findings, [&](const FindingRecord& record) {
-    const Acceptance acceptance = known.Judge(record);
+    const Acceptance acceptance = known.Judge(record).acceptance;
     report.summary.suppressed += acceptance == Acceptance::kSuppressed ? 1 : 0;
     report.summary.baselined += acceptance == Acceptance::kBaselined ? 1 : 0;
     return acceptance != Acceptance::kNew;

@@ -45,6 +45,7 @@ class Merger {
   void Add(SummaryRecord&& summary);
   void Add(MergedReport&& report);
   size_t Fold(FindingRecord&& record);
+  size_t FindOrAdd(FindingRecord&& record);
   void RestoreMissingFindings(Process& process);
   void AddTotals(const SummaryRecord& summary);
 

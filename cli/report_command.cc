@@ -75,8 +75,11 @@ Merged Merge(const Arguments& files, const Request& request) {
   RemoveKnown(known, report);
   if (request.settings.Has("suppressions"))
     report.summary.unused_suppressions = UnusedRules(known, ExpandPath(options.suppressions), runs);
-  if (NothingWasChecked(report))
+  if (NothingWasChecked(report)) {
     gaps.emplace_back("nothing was checked: these files record no checked use of CUDA");
+  } else if (request.require_coverage && NoKernelWasChecked(report)) {
+    gaps.emplace_back(kNoKernelWasChecked);
+  }
   report.notes.insert(report.notes.end(), gaps.begin(), gaps.end());
   return {std::move(report), !gaps.empty()};
 }

@@ -53,7 +53,7 @@ void ProposeRules(const MergedReport& report, const std::string& path) {
   for (const Rule& rule : ParseRules(text, path)) present.insert(FormatRule(rule));
   for (const FindingRecord& record : report.findings) {
     const Finding& finding = record.finding;
-    std::vector<Rule> rules = RulesToPad(finding);
+    std::vector<Rule> rules = RulesToPad(finding, record.overrun);
     // A fault ends the program's use of CUDA whether or not it is reported, so only padding helps.
     if (finding.kind != Kind::kDeviceFault) rules.insert(rules.begin(), RuleToSuppress(finding));
     std::string lines;

@@ -56,7 +56,9 @@ std::string WhyNothingWasChecked(const CheckedRun& run, const std::string& progr
 // What fails the run though no process shows it, if anything.
 absl::string_view BlindSpot(const CheckedRun& run, const Request& request) {
   if (run.records_lost) return "records were lost";
-  return request.require_coverage && NothingWasChecked(run.report) ? "nothing was checked" : "";
+  if (!request.require_coverage) return "";
+  if (NothingWasChecked(run.report)) return "nothing was checked";
+  return NoKernelWasChecked(run.report) ? "no kernel was checked" : "";
 }
 
 std::string RenderEnding(const CheckedRun& run, const Request& request, const std::string& program,
@@ -76,6 +78,8 @@ std::string RenderEnding(const CheckedRun& run, const Request& request, const st
   } else if (NothingWasChecked(run.report)) {
     text += RenderNote(request.require_coverage ? "error" : "warning",
                        "nothing was checked: " + WhyNothingWasChecked(run, program));
+  } else if (request.require_coverage && NoKernelWasChecked(run.report)) {
+    text += RenderNote("error", kNoKernelWasChecked);
   }
   if (run.report.processes > 0) text += RenderClosing(run.report, color);
   if (request.as_sanitizer)

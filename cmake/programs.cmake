@@ -40,7 +40,8 @@ function(cudaguard_program name)
   target_link_options(${name} PRIVATE -L${toolkit} -L${toolkit}/stubs
                       LINKER:--enable-new-dtags,--as-needed,-rpath,${toolkit})
   if(ARG_LIBRARIES MATCHES cudaguard_)
-    target_link_options(${name} PRIVATE LINKER:-rpath,$ORIGIN/../${CUDAGUARD_PRIVATE_DIR})
+    set_target_properties(${name} PROPERTIES
+      SKIP_BUILD_RPATH OFF BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/../${CUDAGUARD_PRIVATE_DIR})
   endif()
   target_link_libraries(${name} PRIVATE cuda_headers Threads::Threads ${ARG_LIBRARIES} ${CMAKE_DL_LIBS})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})

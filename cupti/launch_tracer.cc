@@ -2,14 +2,19 @@
 
 #include <cupti.h>
 #include <dlfcn.h>
+#include <link.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "base/coverage.h"
+#include "base/elf_file.h"
 #include "base/immortal.h"
 #include "base/loader.h"
 #include "base/mutex.h"
@@ -93,6 +98,30 @@ void* OpenCupti() {
   return RealDlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr ? open_any(RTLD_LOCAL) : nullptr;
 }
 
+// We cannot see such a copy ask for the one subscription that there is, so we leave it free.
+bool HasStaticCupti() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void* found) {
+        constexpr uint64_t kLeastCodeOfCupti = 1 << 20;
+        const bool is_large = std::ranges::any_of(
+            std::span(module->dlpi_phdr, module->dlpi_phnum),
+            [](const auto& segment) { return segment.p_filesz >= kLeastCodeOfCupti; });
+        const char* path = module->dlpi_name[0] != '\0' ? module->dlpi_name : "/proc/self/exe";
+        if (is_large) static_cast<std::vector<std::string>*>(found)->emplace_back(path);
+        return 0;
+      },
+      &paths);
+  const std::string own = ModulePathOf(reinterpret_cast<void*>(&HasStaticCupti));
+  return std::ranges::any_of(paths, [&](const std::string& path) {
+    if (path == own || IsNvidiaLibrary(path) || LibraryName(path) == "cupti") return false;
+    constexpr absl::string_view kName = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS";
+    const ElfFile file = ElfFile::Open(path);
+    const absl::string_view text = file.ContentsOf(".rodata");
+    return !text.empty() && memmem(text.data(), text.size(), kName.data(), kName.size()) != nullptr;
+  });
+}
+
 void NoteNoCupti() { ++GapCounter(Gap::kNoCupti); }
 
 }  // namespace
@@ -121,6 +150,7 @@ void StartCupti(LaunchListener listener) {
   auto& tracer = Immortal<Tracer>();
   // Profilers and debuggers attach through this variable.
   void* library = std::getenv("CUDA_INJECTION64_PATH") == nullptr ? OpenCupti() : nullptr;
+  if (library != nullptr && HasStaticCupti()) library = nullptr;
   dlerror();
   const std::lock_guard lock(tracer.mutex);
   tracer.library = library;

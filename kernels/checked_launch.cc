@@ -4,11 +4,14 @@
 #include <cstring>
 #include <tuple>
 
+#include "allocator/mappings.h"
 #include "base/per_thread.h"
 #include "kernels/context_runtime.h"
 #include "kernels/launch_tags.h"
 #include "kernels/table_mirror.h"
 #include "shadow/range_check.h"
+#include "shadow/shadow_table.h"
+#include "timeline/streams.h"
 
 namespace cudaguard {
 namespace {
@@ -45,6 +48,19 @@ RootBounds BoundsOf(uint64_t root, const Place& place, NodeChecks* node) {
                                                  : instrument::kUnknownBounds;
 }
 
+// An overrun that the user accepts is carried out, so it must not meet a guard.
+void PadArguments(const Uses& uses) {
+  constexpr uint32_t kBytes = 1 << 20;
+  for (const Use& use : uses) {
+    if (!use.place.tracked() || use.place.kind != MemoryKind::kDevice) continue;
+    const std::optional<Allocation> allocation = Shadow().FindOuter(use.address);
+    if (allocation && allocation->tier == Tier::kGuarded && !allocation->freed() &&
+        GuardedMappings().ExtendTo(allocation->address, allocation->end() + kBytes)) {
+      Mirror().NoteMappedAfter(*allocation, kBytes);
+    }
+  }
+}
+
 Place PlaceAt(const Uses& uses, uint32_t offset) {
   const Use* use = std::ranges::lower_bound(uses, offset, {}, &Use::offset);
   return use != uses.end() && use->offset == offset ? use->place : Place();
@@ -58,11 +74,15 @@ CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& argume
   auto& runtime = context.Part<ContextRuntime>();
   const uint32_t tag = TagFor(kernel, work, context);
   is_armed_ = runtime.address() != 0;
+  if ((tag & instrument::kAcceptableTag) != 0) PadArguments(work.uses);
   runtime.PrepareForLaunch(layout.uses_table);
   if (work.stream == nullptr) {
     node_checks_ =
         std::make_shared<NodeChecks>(context, LaunchSite{kernel.module, &layout, work.stack});
   } else if (layout.recursive) {
+    runtime.MakeRoomForRecursion();
+  } else if (any_recursive_kernel && PendingWork(context.handle()).empty()) {
+    // It waits for the device, so better now than beside a kernel that waits for the recursive one.
     runtime.MakeRoomForRecursion();
   }
 

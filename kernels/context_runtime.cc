@@ -81,6 +81,11 @@ ContextRuntime::ContextRuntime(ContextState& context) : context_(context.handle(
   runtime->table = runtime->table_copy = reinterpret_cast<uint64_t>(mirror_.data());
   runtime->table_bytes = Immortal<PinnedTable>().Extend(context_, mirror_.bytes());
   runtime->patience_ns = kPatienceNanoseconds;
+  {
+    const OwnCallScope scope(context_);
+    runtime->reserved_shared_bytes =
+        DeviceAttribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, CurrentDevice());
+  }
   const Transfer whole{Allocate(sizeof(Runtime)), runtime.get(), sizeof(Runtime)};
   if (runtime->table_bytes == 0 || whole.device_address == 0 ||
       Upload(context_, {&whole, 1}) != CUDA_SUCCESS) {
@@ -88,7 +93,7 @@ ContextRuntime::ContextRuntime(ContextState& context) : context_(context.handle(
   }
   address_ = whole.device_address;
   table_bytes_ = runtime->table_bytes;
-  reader.SetTallies(address_ + offsetof(Runtime, tallies));
+  reader.SetRuntime(address_);
 }
 
 CUcontext ContextRuntime::OtherContext() const {

@@ -39,6 +39,16 @@ Kind KindOf(const FailedAccess& access) {
   }
 }
 
+// The device keeps only the power of two above the furthest, so this is a lower bound.
+uint64_t OverrunOf(const instrument::Record& record) {
+  const auto [begin, end] = record.bounds;
+  if (record.verdict == Verdict::kUseAfterFree || begin >= end) return 0;
+  const uint64_t last = record.address + record.size;
+  const uint64_t first =
+      std::max(begin - std::min(begin, record.address), last - std::min(last, end));
+  return std::max(first, record.reach_bits == 0 ? 0 : (uint64_t{1} << (record.reach_bits - 1)) + 1);
+}
+
 KernelInfo KernelAt(const KernelLayout& layout, const AccessSite& site) {
   KernelInfo kernel{.name = Demangle(layout.name)};
   for (const instrument::SourceLocation& location : site.locations) {
@@ -154,10 +164,13 @@ class Description {
         return ExplainMisalignment();
       case Verdict::kWildPointer:
         return ExplainWildPointer();
+      case Verdict::kNeighbour:
       case Verdict::kOtherAllocation:
-        finding_.severity = Severity::kWarning;
-        Hint("The access was carried out, since some kernels reach one buffer from another.");
-        return absl::StrCat("another live allocation, ", ExplainOverrun());
+      case Verdict::kEdgeOfOtherAllocation:
+        AddDetail("landed",
+                  absl::StrFormat("in the live %d-byte allocation at %#x",
+                                  record_.landed.end - record_.landed.begin, record_.landed.begin));
+        return ExplainOverrun();
       default:
         return ExplainOverrun();
     }
@@ -237,8 +250,10 @@ std::optional<FailedAccess> Interpret(const instrument::Record& record, ContextS
 }
 
 Site SiteOf(const FailedAccess& access) {
+  const instrument::Record& record = access.record;
   return {KindOf(access), access.launch.stack,
-          absl::HashOf(access.launch.kernel, access.record.site, access.record.verdict)};
+          absl::HashOf(access.launch.kernel, record.site, record.verdict, record.denied),
+          OverrunOf(record), record.denied != 0};
 }
 
 Finding Describe(const FailedAccess& access) { return Description(access).Build(); }

@@ -8,7 +8,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -20,12 +22,12 @@
 #include "kernels/kernel_finding.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
+#include "timeline/streams.h"
 
 namespace cudaguard {
 namespace {
 
 using instrument::Record;
-using instrument::Tally;
 using instrument::Verdict;
 
 // A crash handler may find the lock held by the very thread it interrupted.
@@ -39,12 +41,32 @@ T Load(const T& word) {
   return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
 }
 
-// The device goes on writing `count` and `stopped` in a record that is ready; the rest stays.
+// The device goes on writing from `count` on in a record that is ready; the rest stays.
 Record Snapshot(const Record& live) {
-  Record record{.ready = 1, .count = Load(live.count), .stopped = Load(live.stopped)};
-  std::memcpy(&record.verdict, &live.verdict, offsetof(Record, count) - offsetof(Record, verdict));
-  std::memcpy(&record.tally, &live.tally, offsetof(Record, stopped) - offsetof(Record, tally));
+  Record record{};
+  std::memcpy(&record, &live, offsetof(Record, count));
+  record.count = Load(live.count);
+  record.reach_bits = Load(live.reach_bits);
+  record.stopped = Load(live.stopped);
   return record;
+}
+
+bool MayBeMeant(Verdict verdict) {
+  return verdict == Verdict::kOtherAllocation || verdict == Verdict::kEdgeOfOtherAllocation;
+}
+
+// A pointer that is meant for another allocation, such as a one-based one, reaches that one's first
+// or last element, and nothing in between. An overrun comes through the redzone, or lands anywhere.
+bool IsMeant(const Record& doubt, std::span<const Record> all) {
+  bool at_edge = false;
+  for (const Record& other : all) {
+    if (other.tag != doubt.tag) continue;
+    if (other.site == doubt.site && other.verdict <= Verdict::kNeighbour) return false;
+    // A stencil reads the edge at one of its sites only.
+    at_edge |= other.verdict == Verdict::kEdgeOfOtherAllocation &&
+               (other.site == doubt.site || other.landed.begin == doubt.landed.begin);
+  }
+  return at_edge;
 }
 
 // All memory that CUDA hands out has a place in the process's address space.
@@ -70,68 +92,98 @@ MailboxReader::~MailboxReader() {
 }
 
 std::unique_lock<Mutex> MailboxReader::LockAndCollect() {
-  if (mailbox_ == nullptr || Load(mailbox_->records[0].ready) == 0) return {};
+  if (mailbox_ == nullptr) return {};
+  if (Load(mailbox_->records[0].ready) == 0 && Load(mailbox_->unknown_accesses) == 0) return {};
   std::unique_lock lock(mutex_, kLongestLockWait);
   if (!lock) return lock;
   while (counted_.size() < instrument::kMaxRecords &&
          Load(mailbox_->records[counted_.size()].ready) != 0) {
+    if (MayBeMeant(mailbox_->records[counted_.size()].verdict)) {
+      doubts_.push_back(counted_.size());
+      has_doubts_ = true;
+    }
     counted_.push_back(0);
   }
   for (size_t index = 0; index < counted_.size(); ++index) {
     RaiseCount(index, std::max<uint64_t>(1, Load(mailbox_->records[index].count)));
   }
-  if (counted_.size() == instrument::kMaxRecords && Load(mailbox_->overflowed) != 0) {
-    GapCounter(Gap::kTooManyKernelFindings, absl::StrCat(instrument::kMaxRecords)) = 1;
+  CountUnknown(Load(mailbox_->unknown_accesses));
+  if (Load(mailbox_->overflowed) != 0) {
+    GapCounter(Gap::kTooManyKernelFindings, absl::StrCat(instrument::kMaxRecords / 4 * 3)) = 1;
   }
   return lock;
 }
 
 void MailboxReader::Collect() { LockAndCollect(); }
 
+void MailboxReader::Settle() {
+  if (const std::unique_lock lock = LockAndCollect()) SettleDoubts();
+}
+
+void MailboxReader::SettleDoubts() {
+  const std::span<const instrument::Record> all(mailbox_->records, counted_.size());
+  for (const size_t index : std::exchange(doubts_, {})) {
+    if (IsMeant(all[index], all)) {
+      ++GapCounter(Gap::kOtherAllocationMeant);
+      counted_[index] = UINT64_MAX;
+    } else {
+      RaiseCount(index, std::max<uint64_t>(1, Load(all[index].count)));
+    }
+  }
+  has_doubts_ = false;
+}
+
+void MailboxReader::CountUnknown(uint64_t accesses) {
+  if (accesses <= unknown_counted_) return;
+  GapCounter(Gap::kUnknownMemory) += accesses - std::exchange(unknown_counted_, accesses);
+}
+
 void MailboxReader::CollectWithExactCounts() {
   const std::unique_lock lock = LockAndCollect();
   if (!lock) return;
-  std::vector<Tally> tallies(sizeof(instrument::Runtime::tallies) / sizeof(Tally));
-  const Transfer all{tallies_, tallies.data(), tallies.size() * sizeof(Tally)};
+  SettleDoubts();
+  const auto runtime = std::make_unique<instrument::Runtime>();
+  const Transfer all{runtime_, runtime.get(), sizeof(*runtime)};
   if (Download(context_.handle(), {&all, 1}) != CUDA_SUCCESS) return;
+  CountUnknown(runtime->unknown_accesses);
   for (size_t index = 0; index < counted_.size(); ++index) {
-    RaiseCount(index, tallies[mailbox_->records[index].tally % tallies.size()].count);
+    const uint32_t tally = mailbox_->records[index].tally % std::size(runtime->tallies);
+    RaiseCount(index, runtime->tallies[tally].count);
   }
 }
 
 bool MailboxReader::ExplainFault() {
   const std::unique_lock lock = LockAndCollect();
   if (!lock) return false;
+  SettleDoubts();
   bool explained = false;
   for (size_t index = 0; index < counted_.size(); ++index) {
-    instrument::Record record = Snapshot(mailbox_->records[index]);
-    const std::optional<FailedAccess> access = Interpret(record, context_);
-    if (access && record.stopped != 0) {
-      if (!fault_explained_) Notice(DescribeStop(*access));
-      explained = true;
-    } else if (record.verdict == Verdict::kUnknownMemory && MustHaveFaulted(record.address)) {
-      record.verdict = Verdict::kWildPointer;
-      record.stopped = 1;
-      if (!fault_explained_) ReportRecord(record, 1);
-      explained = true;
-    }
+    const std::optional<FailedAccess> access =
+        Interpret(Snapshot(mailbox_->records[index]), context_);
+    if (!access || access->record.stopped == 0) continue;
+    if (!fault_explained_) Notice(DescribeStop(*access));
+    explained = true;
+  }
+  for (instrument::Record record : mailbox_->unknown) {
+    if (record.ready == 0 || !MustHaveFaulted(record.address)) continue;
+    record.verdict = Verdict::kWildPointer;
+    record.stopped = 1;
+    if (!fault_explained_) ReportRecord(record, 1);
+    explained = true;
   }
   return fault_explained_ = explained;
 }
 
 void MailboxReader::RaiseCount(size_t index, uint64_t count) {
-  if (count <= counted_[index]) return;
+  if (count <= counted_[index] || std::ranges::binary_search(doubts_, index)) return;
   ReportRecord(Snapshot(mailbox_->records[index]), count - std::exchange(counted_[index], count));
 }
 
 void MailboxReader::ReportRecord(const instrument::Record& record, uint64_t count) {
-  if (record.verdict == Verdict::kUnknownMemory) {
-    GapCounter(Gap::kUnknownMemory) += count;
-  } else if (const std::optional<FailedAccess> access = Interpret(record, context_)) {
-    if (record.verdict != Verdict::kOtherAllocation) any_failure = true;
-    Report(
-        SiteOf(*access), [&] { return Describe(*access); }, count);
-  }
+  const std::optional<FailedAccess> access = Interpret(record, context_);
+  if (!access) return;
+  const auto describe = [&] { return Describe(*access); };
+  if (Report(SiteOf(*access), describe, count) == Outcome::kReported) any_failure = true;
 }
 
 bool MailboxReader::MustHaveFaulted(uint64_t address) const {
@@ -142,6 +194,16 @@ bool MailboxReader::MustHaveFaulted(uint64_t address) const {
 
 void CollectKernelFindings() {
   ContextState::ForEach<MailboxReader>([](MailboxReader& reader) { reader.Collect(); });
+}
+
+void SettleKernelFindings() {
+  const std::shared_ptr<const ContextState::List> all = ContextState::All();
+  for (const std::shared_ptr<ContextState>& context : *all) {
+    auto* reader = context->FindPart<MailboxReader>();
+    if (reader != nullptr && reader->has_doubts() && PendingWork(context->handle()).empty()) {
+      reader->Settle();
+    }
+  }
 }
 
 void CountKernelFindings() {

@@ -24,11 +24,23 @@ Sequence FreedAt(const Allocation& allocation) {
   return allocation.kind == MemoryKind::kGraph ? 0 : allocation.freed_at;
 }
 
+// A guarded allocation has whole pages to itself, and the rest of its margins is unmapped.
+constexpr uint64_t kGranule = uint64_t{2} << 20;
+
+uint64_t MappedBefore(const Allocation& allocation) {
+  return allocation.margin_before % (allocation.tier == Tier::kGuarded ? kGranule : UINT64_MAX);
+}
+
+uint64_t MappedAfter(const Allocation& allocation) {
+  return allocation.margin_after % (allocation.tier == Tier::kGuarded ? kGranule : UINT64_MAX);
+}
+
+bool IsMappedWhenFreed(const Allocation& allocation) { return allocation.tier == Tier::kPacked; }
+
 }  // namespace
 
 void TableMirror::OnInsert(const Allocation& allocation) {
   if (stopped_ || !HasExactBounds(allocation)) return;
-  const MemoryKind kind = allocation.kind;
   const std::lock_guard lock(mutex_);
   table_.Insert({.layer = LayerOf(allocation),
                  .begin = allocation.address,
@@ -37,9 +49,9 @@ void TableMirror::OnInsert(const Allocation& allocation) {
                  .region_end = allocation.region_end(),
                  .allocated_at = allocation.allocated_at,
                  .freed_at = FreedAt(allocation),
-                 .touches_neighbours = kind == MemoryKind::kStreamOrdered ||
-                                       kind == MemoryKind::kGraph ||
-                                       kind == MemoryKind::kPoolBlock});
+                 .mapped_before = MappedBefore(allocation),
+                 .mapped_after = MappedAfter(allocation),
+                 .mapped_when_freed = IsMappedWhenFreed(allocation)});
   Publish(allocation);
 }
 
@@ -57,6 +69,17 @@ void TableMirror::OnErase(const Allocation& allocation) {
   if (erased_.size() == kMostErasedKept) erased_.pop_front();
   erased_.push_back(allocation);
   Publish(allocation);
+}
+
+void TableMirror::NoteMappedAfter(const Allocation& allocation, uint32_t bytes) {
+  const std::lock_guard lock(mutex_);
+  table_.MarkMappedAfter(allocation.region_begin(), bytes);
+  Publish(allocation);
+}
+
+bool TableMirror::WasWrittenOutside(const Allocation& allocation) const {
+  const std::lock_guard lock(mutex_);
+  return table_.WasWrittenOutside(allocation.region_begin());
 }
 
 void TableMirror::Publish(const Allocation& allocation) {

@@ -38,6 +38,10 @@ class TableMirror : public ShadowObserver {
   // ahead of the device, so the shadow table may have moved on.
   std::optional<Allocation> Recall(uint64_t begin, uint64_t end, Sequence sequence) const;
 
+  void NoteMappedAfter(const Allocation& allocation, uint32_t bytes);
+  // Whether a checked kernel, which has its own report, wrote beside the allocation.
+  bool WasWrittenOutside(const Allocation& allocation) const;
+
   // In a forked child the table's pages may be missing, as they are pinned for the device.
   void Stop() { stopped_ = true; }
 

@@ -2,28 +2,36 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <set>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/options.h"
+#include "report/baseline.h"
 #include "report/records.h"
+#include "report/rule_index.h"
 #include "report/suppressions.h"
 
 namespace cudaguard {
 
 enum class Acceptance : uint8_t { kNew, kSuppressed, kBaselined };
 
-// Not thread-safe.
+struct Ruling {
+  Acceptance acceptance = Acceptance::kNew;
+  // At a site that the baseline holds, the largest overrun that it accepts.
+  std::optional<uint64_t> overrun_limit;
+};
+
+// Only has_pad_rules and MayAcceptInKernel are thread-safe.
 class KnownFindings {
  public:
   // Reads the files that `options` names. Throws InputError.
   explicit KnownFindings(const Options& options);
 
-  // Ask once per site. A baseline accepts only as many sites with one fingerprint as it holds, so a
-  // second bug beside a known one is still new.
-  Acceptance Judge(const FindingRecord& record);
+  // Ask once per site.
+  Ruling Judge(const FindingRecord& record);
+
+  bool MayAcceptInKernel(const std::string& name) const;
 
   bool has_pad_rules() const { return has_pad_rules_; }
   uint64_t PaddingFor(const Stack& allocation_stack);
@@ -31,21 +39,13 @@ class KnownFindings {
   std::vector<Rule> UnusedRules() const;
 
  private:
-  // The baseline's findings with one fingerprint.
-  struct Baselined {
-    std::set<std::string> sites;
-    std::map<std::string, std::set<uint64_t>> offsets_by_build;  // Of the guilty frames.
-    size_t accepted = 0;
+  KnownFindings(const std::vector<Rule>& written, const std::vector<FindingRecord>& baselined);
 
-    bool Accepts(const FindingRecord& record);
-  };
-
-  void ReadBaseline(const std::string& path);
-
-  std::vector<Rule> rules_;
+  const std::vector<Rule> rules_;
+  const RuleIndex index_{rules_};
+  const bool has_pad_rules_;
   std::vector<bool> used_;
-  std::map<std::string, Baselined> baseline_;
-  bool has_pad_rules_ = false;
+  Baseline baseline_;
 };
 
 }  // namespace cudaguard

@@ -90,12 +90,14 @@ void Fields(auto& io, MaybeConst<StartRecord> auto& self) {
 void Fields(auto& io, MaybeConst<FindingRecord> auto& self) {
   Fields(io, self.origin);
   ALWAYS(site, fingerprint, count);
+  IF_KNOWN(overrun);
   Fields(io, self.finding);
   IF_KNOWN(processes);
 }
 
 void Fields(auto& io, MaybeConst<SiteCount> auto& self) {
   ALWAYS(site, kind, severity, location, count);
+  IF_KNOWN(overrun);
 }
 
 void Fields(auto& io, MaybeConst<CoverageReason> auto& self) {
@@ -104,7 +106,8 @@ void Fields(auto& io, MaybeConst<CoverageReason> auto& self) {
 }
 
 void Fields(auto& io, MaybeConst<CoverageCounts> auto& self) {
-  ALWAYS(launches_exact, launches_guarded, launches_unchecked, reasons);
+  ALWAYS(launches_exact, launches_partial, launches_guarded, launches_unchecked, reasons);
+  IF_KNOWN(cublas_calls_checked);
 }
 
 void Fields(auto& io, MaybeConst<SummaryRecord> auto& self) {

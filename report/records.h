@@ -24,7 +24,7 @@ struct Origin {
 
 struct StartRecord {
   Origin origin;
-  std::vector<std::string> command;
+  std::vector<std::string> command;  // Only the program, without its arguments.
   std::string cudaguard_version;
   std::string driver_version;
   std::string device;
@@ -35,7 +35,8 @@ struct FindingRecord {
   Finding finding;
   std::string site;
   std::string fingerprint;
-  uint64_t count = 1;             // So far; the process's summary has the final count.
+  uint64_t count = 1;    // So far; the process's summary has the final count.
+  uint64_t overrun = 0;  // The most bytes outside the allocation, so far too; 0 if unknown.
   std::vector<Origin> processes;  // In a merged report, all that had it.
 };
 
@@ -45,6 +46,7 @@ struct SiteCount {
   Severity severity = Severity::kError;
   std::string location;
   uint64_t count = 0;
+  uint64_t overrun = 0;
 };
 
 struct SummaryRecord {

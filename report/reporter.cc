@@ -1,21 +1,20 @@
 #include "report/reporter.h"
 
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <climits>
 #include <csignal>
-#include <map>
 #include <mutex>
 #include <random>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "base/coverage.h"
 #include "base/input.h"
 #include "base/mutex.h"
@@ -34,7 +33,6 @@ namespace {
 
 // An exit from a signal handler may find the lock held by the very thread it interrupted.
 constexpr std::chrono::seconds kExitLockWait{5};
-constexpr uint64_t kLongestCommand = uint64_t{8} << 20;
 
 Origin ThisProcess() {
   char host[HOST_NAME_MAX + 1] = {};
@@ -45,13 +43,9 @@ Origin ThisProcess() {
           host, Rank()};
 }
 
-std::vector<std::string> ThisCommand() {
-  try {
-    const std::string text = ReadFile("/proc/self/cmdline", kLongestCommand);
-    return absl::StrSplit(text.substr(0, text.size() - 1), '\0');
-  } catch (const InputError&) {
-    return {program_invocation_name};
-  }
+// Reports get uploaded, and arguments may hold secrets. So may argv[0], which programs rewrite.
+std::string ProgramName() {
+  return std::string(absl::NullSafeStringView(reinterpret_cast<const char*>(getauxval(AT_EXECFN))));
 }
 
 // One process's findings. `mutex_` is never held while a finding is described or symbolised.
@@ -60,28 +54,43 @@ class Run {
   void Start(const RunFacts& facts) {
     const std::lock_guard lock(mutex_);
     if (started_) return;
-    outputs_.Write(
-        StartRecord{origin_, ThisCommand(), CUDAGUARD_VERSION, facts.driver_version, facts.device});
+    outputs_.Write(StartRecord{
+        origin_, {ProgramName()}, CUDAGUARD_VERSION, facts.driver_version, facts.device});
     started_ = true;
   }
 
   Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t count) {
     const SiteKey key{site.kind, site.stack, site.detail};
     std::unique_lock lock(mutex_);
-    if (const auto seen = index_by_key_.find(key); seen != index_by_key_.end())
-      return Count(seen->second, count);
+    if (const auto seen = index_by_key_.find(key);
+        seen != index_by_key_.end() && !tallies_[seen->second].IsOutgrownBy(site.overrun)) {
+      return Count(seen->second, count, site.overrun);
+    }
     lock.unlock();
-    FindingRecord record{.origin = origin_, .finding = describe(), .count = count};
+
+    FindingRecord record{
+        .origin = origin_, .finding = describe(), .count = count, .overrun = site.overrun};
     record.site = SiteOf(record.finding);
     record.fingerprint = FingerprintOf(record.finding);
+
     lock.lock();
-    const auto [entry, is_new] = index_by_site_.try_emplace(record.site, tallies_.size());
-    if (is_new) Admit(record);
-    index_by_key_[key] = entry->second;
-    const Outcome outcome = Count(entry->second, count);
+    const auto seen = index_by_site_.find(record.site);
+    const size_t index = seen != index_by_site_.end() ? seen->second : AddTally(record);
+    Tally& tally = tallies_[index];
+    if (tally.IsOutgrownBy(FurthestOverrun(record))) tally.ruling.acceptance = Acceptance::kNew;
+    if (site.was_denied && tally.ruling.acceptance != Acceptance::kNew) {
+      tally.ruling.acceptance = Acceptance::kNew;
+      record.finding.hints.push_back(absl::StrCat(
+          "it is suppressed or baselined, but would have faulted, so it could not be carried out.",
+          missing_pad_.empty() ? "" : " Add this rule:\n", missing_pad_));
+    }
+    const bool is_new = tally.ruling.acceptance == Acceptance::kNew && !tally.is_written;
+    if (is_new) Write(record, tally);
+    index_by_key_[key] = index;
+    const Outcome outcome = Count(index, count, site.overrun);
     lock.unlock();
-    if (is_new && outcome == Outcome::kReported && options_.halt_on_error &&
-        FailsRun(record.finding.severity, options_.fail_on)) {
+
+    if (is_new && options_.halt_on_error && FailsRun(record.finding.severity, options_.fail_on)) {
       Halt();
     }
     return outcome;
@@ -96,6 +105,8 @@ class Run {
     lock.lock();
     return padding_[stack] = known_.PaddingFor(frames);
   }
+
+  bool MayAcceptInKernel(const std::string& name) const { return known_.MayAcceptInKernel(name); }
 
   std::vector<SiteCount> Sites() {
     const std::lock_guard lock(mutex_);
@@ -122,15 +133,28 @@ class Run {
   using SiteKey = std::tuple<Kind, StackId, uint64_t>;
   struct Tally {
     SiteCount site;
-    Acceptance acceptance;
+    Ruling ruling;
+    bool is_written = false;
+
+    bool IsOutgrownBy(uint64_t overrun) const {
+      return ruling.acceptance == Acceptance::kBaselined && overrun > ruling.overrun_limit;
+    }
   };
 
-  void Admit(FindingRecord& record) {
+  size_t AddTally(const FindingRecord& record) {
+    const Finding& finding = record.finding;
+    tallies_.push_back({{record.site, finding.kind, finding.severity, DescribeSite(finding)},
+                        known_.Judge(record)});
+    if (tallies_.back().ruling.acceptance != Acceptance::kNew) NoteMissingPad(record);
+    return index_by_site_[record.site] = tallies_.size() - 1;
+  }
+
+  void Write(FindingRecord& record, Tally& tally) {
     Finding& finding = record.finding;
-    const Acceptance acceptance = known_.Judge(record);
-    tallies_.push_back(
-        {{record.site, finding.kind, finding.severity, DescribeSite(finding)}, acceptance});
-    if (acceptance != Acceptance::kNew) return NoteMissingPad(finding);
+    if (const std::optional<uint64_t> limit = tally.ruling.overrun_limit) {
+      finding.details.push_back(
+          {"baseline", absl::StrCat("accepts an overrun of at most ", *limit, " bytes here")});
+    }
     if (finding.kind == Kind::kDeviceFault && !missing_pad_.empty()) {
       finding.hints.push_back(
           "a suppressed overrun went through earlier and may have met a guard; if so, add this "
@@ -139,26 +163,31 @@ class Run {
     }
     if (FailsRun(finding.severity, options_.fail_on)) failed_ = true;
     outputs_.Write(record);
+    tally.is_written = true;
   }
 
-  void NoteMissingPad(const Finding& accepted) {
-    for (const Rule& rule : RulesToPad(accepted)) {
-      if (accepted.allocation && known_.PaddingFor(accepted.allocation->stack) < *rule.pad)
+  void NoteMissingPad(const FindingRecord& accepted) {
+    const auto& allocation = accepted.finding.allocation;
+    for (const Rule& rule : RulesToPad(accepted.finding, accepted.overrun)) {
+      if (allocation && known_.PaddingFor(allocation->stack) < *rule.pad)
         missing_pad_ = FormatRule(rule);
     }
   }
 
-  Outcome Count(size_t index, uint64_t count) {
+  Outcome Count(size_t index, uint64_t count, uint64_t overrun) {
     Tally& tally = tallies_[index];
     tally.site.count += count;
-    return tally.acceptance == Acceptance::kNew ? Outcome::kReported : Outcome::kSuppressed;
+    tally.site.overrun = std::max(tally.site.overrun, overrun);
+    return tally.ruling.acceptance == Acceptance::kNew ? Outcome::kReported : Outcome::kSuppressed;
   }
 
   SummaryRecord Summary() const {
     SummaryRecord summary{.origin = origin_, .coverage = CoverageSoFar()};
     for (const Rule& rule : known_.UnusedRules())
       summary.unused_suppressions.push_back(rule.source);
-    for (const auto& [site, acceptance] : tallies_) {
+    for (const Tally& tally : tallies_) {
+      const SiteCount& site = tally.site;
+      const Acceptance acceptance = tally.ruling.acceptance;
       if (acceptance == Acceptance::kNew) {
         ++(site.severity == Severity::kError ? summary.errors : summary.warnings);
         summary.sites.push_back(site);
@@ -183,9 +212,9 @@ class Run {
   KnownFindings known_{options_};
   RunOutputs outputs_{options_};
   std::vector<Tally> tallies_;
-  std::map<SiteKey, size_t> index_by_key_;
-  std::unordered_map<std::string, size_t> index_by_site_;
-  std::unordered_map<StackId, uint64_t> padding_;
+  absl::flat_hash_map<SiteKey, size_t> index_by_key_;
+  absl::flat_hash_map<std::string, size_t> index_by_site_;
+  absl::flat_hash_map<StackId, uint64_t> padding_;
   std::string missing_pad_;  // The rule that the latest accepted overrun lacks.
   std::string last_summary_;
 };
@@ -227,6 +256,8 @@ Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t
 uint64_t PaddingFor(StackId stack, absl::FunctionRef<Stack()> name) {
   return CurrentRun().PaddingFor(stack, name);
 }
+
+bool MayAcceptInKernel(const std::string& name) { return CurrentRun().MayAcceptInKernel(name); }
 
 std::vector<SiteCount> SitesSoFar() {
   Run* run = current_run;

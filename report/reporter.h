@@ -19,6 +19,11 @@ struct Site {
   Kind kind;
   StackId stack = kNoStack;
   uint64_t detail = 0;  // Tells apart findings of one call: the operand, or the device instruction.
+  // The bytes by which this occurrence reaches past either end of its allocation; 0 if unknown.
+  // It is no part of the site's identity.
+  uint64_t overrun = 0;
+  // The access was left out, so the results differ from a native run's and no rule can accept it.
+  bool was_denied = false;
 };
 
 enum class Outcome {
@@ -32,6 +37,10 @@ Outcome Report(const Site& site, absl::FunctionRef<Finding()> describe, uint64_t
 // The bytes to add after an allocation made at `stack`, because the user accepts an overrun of it.
 // One test if there are no such rules. Otherwise only the first call for a stack calls `name`.
 uint64_t PaddingFor(StackId stack, absl::FunctionRef<Stack()> name);
+
+// Whether a rule or the baseline may accept a finding in the kernel of this demangled name. Takes
+// no lock.
+bool MayAcceptInKernel(const std::string& name);
 
 // The reported sites and their counts, for a test runner that asks between tests.
 std::vector<SiteCount> SitesSoFar();

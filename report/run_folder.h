@@ -17,8 +17,9 @@ inline constexpr char kWatchFolderVariable[] = "CUDAGUARD_WATCH_FOLDER";
 // Each process appends its records here.
 inline constexpr char kRunRecordsFile[] = "/records.jsonl";
 
-// A process that could not append removes this file, which works on a full disk too.
+// A process that could not append empties this file, which works on a full disk too.
 inline constexpr char kRunIntactFile[] = "/intact";
+bool IsMarkedIntact(const std::string& path);
 
 // The writing end. It does nothing without a launcher on this machine. Not thread-safe.
 class LauncherLink {

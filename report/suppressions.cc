@@ -24,6 +24,11 @@ constexpr uint64_t kSmallestProposedPad = 256;
 constexpr uint64_t kPadForUnknownReach = uint64_t{64} << 10;
 constexpr uint64_t kLargestProposedPad = uint64_t{64} << 20;
 
+constexpr std::array kKindsOfAccess = {
+    NameOf(Kind::kOutOfBoundsRead),   NameOf(Kind::kOutOfBoundsWrite), NameOf(Kind::kUseAfterFree),
+    NameOf(Kind::kSharedOutOfBounds), NameOf(Kind::kLocalOutOfBounds), NameOf(Kind::kMisaligned),
+    NameOf(Kind::kWildPointer)};
+
 std::vector<std::string> Keys() {
   return {"kind", "api",  "operand", "kernel", "caller", "function",
           "file", "line", "module",  "offset", "pad"};
@@ -187,6 +192,14 @@ bool Rule::Suppresses(const Finding& finding) const {
          (meets(kernel->device_stack) || meets({{kernel->name, kernel->file, kernel->line}}));
 }
 
+bool Rule::MaySuppressInKernel(const std::string& name) const {
+  return !pad && std::ranges::all_of(conditions, [&](const Setting& condition) {
+    const auto matches = [&](const char* kind) { return GlobMatches(condition.value, kind); };
+    if (condition.key == "kind") return std::ranges::any_of(kKindsOfAccess, matches);
+    return condition.key != "kernel" || NameMatches(condition.value, name);
+  });
+}
+
 bool Rule::Pads(const Stack& allocation_stack) const {
   return pad && StackMeets(allocation_stack, ProgramFrame(allocation_stack), conditions);
 }
@@ -221,15 +234,19 @@ Rule RuleToSuppress(const Finding& finding) {
   return rule;
 }
 
-std::vector<Rule> RulesToPad(const Finding& finding) {
+uint64_t PadForOverrun(uint64_t bytes) {
+  return std::bit_ceil(std::clamp(bytes, kSmallestProposedPad, uint64_t{1} << 63));
+}
+
+std::vector<Rule> RulesToPad(const Finding& finding, uint64_t furthest_overrun) {
   std::vector<Rule> rules;
   const auto propose = [&](const AllocationInfo& allocation, uint64_t bytes) {
-    Rule rule{.pad = std::bit_ceil(std::max(bytes, kSmallestProposedPad))};
+    Rule rule{.pad = PadForOverrun(bytes)};
     RequireFrame(rule, ProgramFrame(allocation.stack));
     if (!rule.conditions.empty() && !allocation.freed) rules.push_back(std::move(rule));
   };
   if (const uint64_t bytes = Overreach(finding); bytes > 0 && bytes <= kLargestProposedPad) {
-    propose(*finding.allocation, bytes);
+    propose(*finding.allocation, std::clamp(furthest_overrun, bytes, kLargestProposedPad));
   } else if (finding.kind == Kind::kDeviceFault) {
     if (finding.allocation) propose(*finding.allocation, kPadForUnknownReach);
     for (const AllocationInfo& argument : finding.arguments) propose(argument, kPadForUnknownReach);

@@ -21,6 +21,8 @@ struct Rule {
   std::string source;  // "FILE:LINE: TEXT"
 
   bool Suppresses(const Finding& finding) const;
+  // Whether that could hold for some finding in the kernel of this name.
+  bool MaySuppressInKernel(const std::string& name) const;
   bool Pads(const Stack& allocation_stack) const;
 };
 
@@ -33,7 +35,10 @@ Rule RuleToSuppress(const Finding& finding);
 
 // Rules that would keep the access in `finding` from meeting a guard. They name no line, so that
 // they survive edits.
-std::vector<Rule> RulesToPad(const Finding& finding);
+std::vector<Rule> RulesToPad(const Finding& finding, uint64_t furthest_overrun = 0);
+
+// The padding that is given for an overrun of `bytes`, with room for it to vary.
+uint64_t PadForOverrun(uint64_t bytes);
 
 std::string FormatRule(const Rule& rule);
 

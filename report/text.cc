@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <span>
 
 #include "absl/strings/ascii.h"
@@ -20,6 +21,7 @@ namespace {
 constexpr size_t kLabelWidth = 10;
 constexpr size_t kWidestAlignedFunction = 48;
 constexpr size_t kMostSitesListed = 20;
+constexpr size_t kMostCasesOfAGap = 3;
 
 constexpr char kRed[] = "1;31", kYellow[] = "1;33", kGreen[] = "1;32", kBold[] = "1",
                kCyan[] = "36", kDim[] = "2";
@@ -140,9 +142,7 @@ std::string RenderSummary(const SummaryRecord& summary, SiteList list, absl::str
                           bool color) {
   const CoverageCounts& coverage = summary.coverage;
   std::string text;
-  for (const CoverageReason& reason : coverage.reasons) {
-    if (!reason.minor) text += RenderNote("coverage", DescribeReason(reason));
-  }
+  for (const std::string& gap : DescribeGaps(coverage)) text += RenderNote("coverage", gap);
   for (const std::string& rule : summary.unused_suppressions)
     text += RenderNote("unused suppression", rule);
   text += RenderSites(summary.sites, list);
@@ -219,8 +219,30 @@ std::string DescribeCounts(const SummaryRecord& summary) {
 }
 
 std::string DescribeLaunchCounts(const CoverageCounts& coverage) {
-  return absl::StrFormat("launches: %d exact, %d guarded, %d unchecked", coverage.launches_exact,
+  const uint64_t partial = coverage.launches_partial;
+  return absl::StrFormat("launches: %d exact, %s%d guarded, %d unchecked", coverage.launches_exact,
+                         partial > 0 ? absl::StrCat(partial, " partial, ") : "",
                          coverage.launches_guarded, coverage.launches_unchecked);
+}
+
+std::vector<std::string> DescribeGaps(const CoverageCounts& coverage) {
+  std::map<std::string, std::vector<CoverageReason>> by_id;
+  for (const CoverageReason& reason : coverage.reasons) {
+    if (!reason.minor) by_id[reason.id].push_back(reason);
+  }
+  std::vector<std::string> lines;
+  for (const auto& [id, cases] : by_id) {
+    if (cases.size() <= kMostCasesOfAGap) {
+      for (const CoverageReason& reason : cases) lines.push_back(DescribeReason(reason));
+      continue;
+    }
+    CoverageReason all = *std::ranges::max_element(cases, {}, &CoverageReason::count);
+    absl::StrAppend(&all.text, " (and ", cases.size() - 1, " more like it, listed in the JSON)");
+    all.count = 0;
+    for (const CoverageReason& reason : cases) all.count += reason.count;
+    lines.push_back(DescribeReason(all));
+  }
+  return lines;
 }
 
 std::string DescribeReason(const CoverageReason& reason) {

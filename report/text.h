@@ -44,6 +44,9 @@ std::string DescribeCounts(const SummaryRecord& summary);
 std::string DescribeLaunchCounts(const CoverageCounts& coverage);
 std::string DescribeReason(const CoverageReason& reason);
 
+// The gaps that could hide a bug. One with many cases, such as a kernel each, takes one line.
+std::vector<std::string> DescribeGaps(const CoverageCounts& coverage);
+
 // Such as "scale<<<(4, 1, 1), (256, 1, 1)>>> by cudaLaunchKernel on stream 0x1".
 std::string DescribeLaunch(const LaunchInfo& launch);
 

@@ -13,7 +13,7 @@ namespace cudaguard {
 
 enum class MemoryKind : uint8_t {
   kDevice,         // cudaMalloc and its kin; the only kind that has guards and canaries.
-  kStreamOrdered,  // cudaMallocAsync. Neighbours touch, and a freed range is soon reused.
+  kStreamOrdered,  // cudaMallocAsync. A freed range is soon reused.
   kGraph,          // A graph's memory node. Live ranges of different nodes may coincide.
   kManaged,
   kPinned,

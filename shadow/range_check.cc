@@ -1,5 +1,7 @@
 #include "shadow/range_check.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "base/driver/driver.h"
 #include "base/readable.h"
@@ -24,6 +26,14 @@ RangeVerdict CheckRange(uint64_t address, uint64_t bytes) {
   if (found->Holds(address, bytes)) return {RangeStatus::kInside, *found};
   if (found->kind == MemoryKind::kRegistered) return {};
   return {RangeStatus::kOverrun, *found};
+}
+
+uint64_t OverrunOf(const RangeVerdict& verdict, uint64_t address, uint64_t bytes) {
+  if (verdict.status != RangeStatus::kOverrun) return 0;
+  const Allocation& allocation = verdict.allocation;
+  const uint64_t end = address + std::min(bytes, UINT64_MAX - address);
+  return std::max(allocation.address - std::min(allocation.address, address),
+                  end - std::min(end, allocation.end()));
 }
 
 bool IsUnreachableFromDevice(uint64_t address) {

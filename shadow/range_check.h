@@ -23,6 +23,9 @@ struct RangeVerdict {
 
 RangeVerdict CheckRange(uint64_t address, uint64_t bytes);
 
+// The bytes by which the range reaches past either end; 0 unless the verdict is kOverrun.
+uint64_t OverrunOf(const RangeVerdict& verdict, uint64_t address, uint64_t bytes);
+
 // An address below this is a null pointer with a small offset.
 inline constexpr uint64_t kNullPageBytes = 4096;
 

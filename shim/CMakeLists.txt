@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(cudaguard_core MODULE ${sources} arch/x86_64/cublas_thunks.cc)
+add_library(cudaguard_core MODULE ${sources} arch/x86_64/cublas_thunks.cc
+            arch/x86_64/switch_stack.cc)
 set(versions ${CMAKE_CURRENT_SOURCE_DIR}/core.map)
 set_target_properties(cudaguard_core PROPERTIES
   OUTPUT_NAME cudaguard-core

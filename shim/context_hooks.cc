@@ -9,6 +9,28 @@ CUresult CtxDestroy(const Call& call, CUcontext context) {
   return DestroyContext(context, [&] { return call.Forward(context); });
 }
 
+CUresult CtxAttach(const Call& call, CUcontext* context, unsigned flags) {
+  const CUresult result = call.Forward(context, flags);
+  if (result == CUDA_SUCCESS) NoteAttached(*context);
+  return result;
+}
+
+CUresult CtxDetach(const Call& call, CUcontext context) {
+  return DetachContext(context, [&] { return call.Forward(context); });
+}
+
+CUresult GreenCtxCreate(const Call& call, CUgreenCtx* green, CUdevResourceDesc resources,
+                        CUdevice device, unsigned flags) {
+  const CUresult result =
+      RetainPrimaryContext(device, [&] { return call.Forward(green, resources, device, flags); });
+  if (result == CUDA_SUCCESS) NoteGreenContext(*green, device);
+  return result;
+}
+
+CUresult GreenCtxDestroy(const Call& call, CUgreenCtx green) {
+  return DestroyGreenContext(green, [&] { return call.Forward(green); });
+}
+
 CUresult PrimaryCtxRetain(const Call& call, CUcontext* context, CUdevice device) {
   return RetainPrimaryContext(device, [&] { return call.Forward(context, device); });
 }

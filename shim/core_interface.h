@@ -7,7 +7,8 @@ namespace cudaguard {
 
 enum class Ending {
   kOrderly,  // Exit handlers have run.
-  kAbrupt,   // _exit or exec, perhaps from a signal handler.
+  kAbrupt,   // _exit, perhaps from a signal handler.
+  kExec,
 };
 
 struct CoreInterface {
@@ -21,6 +22,7 @@ struct CoreInterface {
 
 inline constexpr char kCoreEntryPoint[] = "cudaguard_core";
 // `initial_stderr` is what descriptor 2 was before `main`, or null if it was closed.
-using CoreEntryPoint = const CoreInterface* (*)(const struct stat* initial_stderr);
+using CoreEntryPoint = const CoreInterface* (*)(const struct stat* initial_stderr,
+                                                const char* const* hidden_environment);
 
 }  // namespace cudaguard

@@ -9,10 +9,12 @@
 #include "base/coverage.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
+#include "base/survive.h"
 #include "blas/checks/find_library.h"
 #include "blas/checks/workspaces.h"
 #include "calls/cublas_calls.h"
 #include "shim/cublas_thunks.h"
+#include "shim/roomy_stack.h"
 
 namespace cudaguard {
 namespace {
@@ -37,10 +39,14 @@ thread_local bool legacy_call_refused = false;
 
 void CheckAndForward(const Binding& binding, const Arguments& arguments, RawCall& raw) {
   const blas::Signature& signature = binding.signature;
+  bool is_forwarded = false, is_allowed = true;
   const auto forward = [&] {
+    is_forwarded = true;
     raw.Forward(binding.real, arguments.words, signature.ReturnsFloatingPoint());
   };
-  if (CallCublas(binding.library, arguments, forward)) return;
+  Survives([&] { is_allowed = CallCublas(binding.library, arguments, forward); });
+  if (is_allowed && !is_forwarded) forward();
+  if (is_allowed) return;
   const bool legacy = signature.symbol().form == blas::Form::kLegacy;
   legacy_call_refused |= legacy;
   raw.result = legacy ? 0 : CUBLAS_STATUS_INVALID_VALUE;
@@ -52,8 +58,11 @@ void Handle(const void* context, RawCall& raw) {
   Arguments arguments{.signature = &binding.signature, .legacy_alpha = raw.floats.data()};
   const size_t count = binding.signature.words().size();
   for (size_t i = 0; i < count; ++i) arguments.words[i] = raw.Word(i);
-  CheckAndForward(binding, arguments, raw);
-  if (static_cast<int>(raw.result) == CUBLAS_STATUS_SUCCESS) TrackWorkspace(arguments);
+  RunOnRoomyStack([&] {
+    CheckAndForward(binding, arguments, raw);
+    if (static_cast<int>(raw.result) != CUBLAS_STATUS_SUCCESS) return;
+    Survives([&] { TrackWorkspace(arguments); });
+  });
 }
 
 void HandleGetError(const void* context, RawCall& raw) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "base/driver/driver.h"
+#include "base/survive.h"
 #include "calls/synchronization.h"
 #include "cupti/launch_tracer.h"
 #include "shim/context_hooks.h"
@@ -16,6 +17,7 @@
 #include "shim/memory_hooks.h"
 #include "shim/module_hooks.h"
 #include "shim/pointer_hooks.h"
+#include "shim/roomy_stack.h"
 #include "shim/stream_hooks.h"
 
 namespace cudaguard {
@@ -50,6 +52,15 @@ Call CallOf(HookId id) {
   return {hook.real, hook.api, hook.streams == Hook::kPerThread};
 }
 
+// The program expects of a CUDA call neither an exception nor a deep stack.
+CUresult Shielded(const Call& call, absl::FunctionRef<CUresult()> handle) {
+  CUresult result = CUDA_SUCCESS;
+  RunOnRoomyStack([&] {
+    if (!Survives([&] { result = handle(); })) result = call.forwarded;
+  });
+  return result;
+}
+
 template <typename Function>
 struct Wrapper;
 
@@ -60,17 +71,21 @@ struct Wrapper<CUresult (*)(Args...)> {
   template <HookId kId, Handler kHandler>
   static CUresult Checked(Args... args) {
     const Call call = CallOf(kId);
-    if (InsideHook::Active() || !EnsureStarted()) return call.Forward(args...);
-    const InsideHook inside;
-    const CUresult result = kHandler(call, args...);
-    if (result != CUDA_SUCCESS) NoteResult(result, call.api);
-    return result;
+    if (InsideHook::Active()) return call.Forward(args...);
+    return Shielded(call, [&] {
+      if (!EnsureStarted()) return call.Forward(args...);
+      const InsideHook inside;
+      const CUresult result = kHandler(call, args...);
+      if (result != CUDA_SUCCESS) NoteResult(result, call.api);
+      return result;
+    });
   }
 
   // For the calls that come before the driver is initialised.
   template <HookId kId, Handler kHandler>
   static CUresult Entry(Args... args) {
-    return kHandler(CallOf(kId), args...);
+    const Call call = CallOf(kId);
+    return Shielded(call, [&] { return kHandler(call, args...); });
   }
 };
 

@@ -14,11 +14,13 @@ struct Call {
   // The function as the program knows it: cudaMalloc or cuMemAlloc. Static storage.
   const char* api;
   bool per_thread_default_stream;
+  // What the program gets if the handler runs out of memory: the driver's answer, if it was asked.
+  mutable CUresult forwarded = CUDA_ERROR_OUT_OF_MEMORY;
 
   // The arguments must have exactly the driver function's types.
   template <typename... Args>
   CUresult Forward(Args... args) const {
-    return reinterpret_cast<CUresult (*)(Args...)>(real)(args...);
+    return forwarded = reinterpret_cast<CUresult (*)(Args...)>(real)(args...);
   }
 
   // `stream` under a name that means the same to every driver function.

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/driver/driver.h"
 #include "base/options.h"
+#include "base/survive.h"
 #include "blas/checks/static_cublas.h"
 #include "calls/launches.h"
 #include "calls/leaks.h"
@@ -46,8 +47,19 @@ RunFacts Facts() {
 void CheckAtExit() {
   if (!IsChecking()) return;
   const InsideHook inside;
+  Survives(CheckEverything);
+  Survives(FlushKernelTimes);
+}
+
+void FinishAbruptly() {
   CheckEverything();
-  FlushKernelTimes();
+  abrupt_status = FinishRun(abrupt_status);
+}
+
+void FinishAbruptlyWithLeaks() {
+  CheckEverything();
+  ReportLeaks(nullptr);
+  abrupt_status = FinishRun(abrupt_status);
 }
 
 void Start() {
@@ -58,15 +70,10 @@ void Start() {
   pthread_atfork(nullptr, nullptr, [] { state = State::kForked; });
   if (GetOptions().cupti) StartCupti(UnhookedLaunchListener());
   StartPools();
-  StartWatcher();
+  StartWatcher(FinishAbruptly);
   // Registered after the driver's and CUPTI's own handlers, so it runs while they still work.
   std::atexit(CheckAtExit);
   state = State::kChecking;
-}
-
-void FinishAbruptly() {
-  CheckEverything();
-  abrupt_status = FinishRun(abrupt_status);
 }
 
 void SayIfDriverIsMissing() {
@@ -106,13 +113,15 @@ void Checkpoint() {
 int Finish(int status, Ending ending) {
   if (state == State::kWaiting && ending == Ending::kOrderly) SayIfDriverIsMissing();
   if (!IsChecking()) return status;
-  if (ending == Ending::kAbrupt) {
+  if (ending != Ending::kOrderly) {
     abrupt_status = status;
-    RunOnWatcher(FinishAbruptly);
+    RunOnWatcher(ending == Ending::kExec ? FinishAbruptly : FinishAbruptlyWithLeaks);
     return abrupt_status;
   }
-  ReportLeaks(nullptr);
-  blas::CountStaticCublas();
+  Survives([] {
+    ReportLeaks(nullptr);
+    blas::CountStaticCublas();
+  });
   return FinishRun(status);
 }
 

@@ -5,6 +5,7 @@
 #include "allocator/device_traits.h"
 #include "base/align.h"
 #include "base/driver/driver.h"
+#include "base/options.h"
 #include "calls/frees.h"
 #include "calls/graphs.h"
 #include "calls/mapped_memory.h"
@@ -17,10 +18,14 @@
 namespace cudaguard {
 namespace {
 
-// After managed and pinned memory, so that an overrun does not land in a valid neighbour. Large
-// pinned buffers go without, as it would cost them a whole page.
+// After memory that the driver places, so that an overrun does not start in a valid neighbour.
 constexpr uint64_t kRedzone = 256;
-constexpr uint64_t kLargestPinnedWithRedzone = 1 << 20;
+
+// Sets the margin that it could get.
+CUresult AllocateWithMargin(uint64_t& margin, absl::FunctionRef<CUresult()> allocate) {
+  const CUresult result = allocate();
+  return result == CUDA_ERROR_OUT_OF_MEMORY && std::exchange(margin, 0) != 0 ? allocate() : result;
+}
 
 // Whether the driver would allocate at all; if not, it gives the error or the null pointer.
 bool CanAllocate(const void* result, uint64_t size) {
@@ -44,10 +49,10 @@ CUresult AllocateWithRedzone(const Call& call, MemoryKind kind, Pointer* address
                              Flags... flags) {
   if (!CanAllocate(address, size)) return call.Forward(address, size, flags...);
   Allocation allocation = NewAllocation(0, size, kind, call.api);
-  if (kind == MemoryKind::kManaged || size < kLargestPinnedWithRedzone)
-    allocation.margin_after = kRedzone;
-  const CUresult result =
-      ForwardMakingRoom(call, address, size + allocation.margin_after, flags...);
+  allocation.margin_after = kRedzone;
+  const CUresult result = AllocateWithMargin(allocation.margin_after, [&] {
+    return ForwardMakingRoom(call, address, size + allocation.margin_after, flags...);
+  });
   if (result != CUDA_SUCCESS) return result;
   allocation.address = std::bit_cast<uint64_t>(*address);
   Shadow().Insert(allocation);
@@ -57,13 +62,16 @@ CUresult AllocateWithRedzone(const Call& call, MemoryKind kind, Pointer* address
 template <typename... Pool>
 CUresult AllocateInStream(const Call& call, CUdeviceptr* address, size_t size, CUstream stream,
                           Pool... pool) {
-  const CUresult result = ForwardMakingRoom(call, address, size, pool..., stream);
+  const bool is_node = IsCapturing(call.Resolve(stream));
+  uint64_t margin = is_node || !CanAllocate(address, size) ? 0 : kRedzone;
+  const CUresult result = AllocateWithMargin(
+      margin, [&] { return ForwardMakingRoom(call, address, size + margin, pool..., stream); });
   if (result != CUDA_SUCCESS || size == 0) return result;
   stream = call.Resolve(stream);
-  if (IsCapturing(stream)) {
+  if (is_node) {
     AddCapturedNode(stream, {.memory = TrackGraphMemory(*address, size, call.api)});
   } else {
-    TrackStreamOrdered(*address, size, call.api, stream);
+    TrackStreamOrdered(*address, size, margin, call.api, stream);
   }
   return result;
 }
@@ -159,12 +167,13 @@ CUresult MemAddressFree(const Call& call, CUdeviceptr address, size_t size) {
 }
 
 CUresult MemGetInfo(const Call& call, size_t* free, size_t* total) {
-  CompleteAllFrees();
+  if (GetOptions().pools == PoolMode::kSplit) CompleteAllFrees();
+  CompleteFinishedFrees();
   const CUresult result = call.Forward(free, total);
   CUdevice device = 0;
   if (result == CUDA_SUCCESS && free != nullptr &&
       CUDAGUARD_DRIVER(cuCtxGetDevice)(&device) == CUDA_SUCCESS) {
-    *free += QuarantinedBytes(device);
+    *free = FreeBytesForProgram(device, *free);
   }
   return result;
 }

@@ -28,9 +28,9 @@ struct Query {
 
 Query QueryFor(CUdeviceptr address) {
   const std::optional<Allocation> found = Shadow().FindOuter(address);
-  if (!found || found->kind == MemoryKind::kStreamOrdered ||
-      (found->margin_after == 0 && !found->freed()))
-    return {address};
+  if (!found || (found->margin_after == 0 && !found->freed())) return {address};
+  // The driver knows best whether a free in a stream has happened yet.
+  if (found->kind == MemoryKind::kStreamOrdered && found->freed()) return {address};
   if (found->freed() || !found->Holds(address, 1)) return {kUnknownAddress};
   return {address, found};
 }
@@ -70,6 +70,7 @@ void Correct(const Query& query, CUpointer_attribute attribute, void* data) {
       return Answer(data, query.ours->context);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
       return Answer(data, kBufferIdBase + query.ours->allocated_at);
+    case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
       return Answer(data, true);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
@@ -141,6 +142,7 @@ CUresult MemRetainAllocationHandle(const Call& call, CUmemGenericAllocationHandl
 
 CUresult StreamAttachMemAsync(const Call& call, CUstream stream, CUdeviceptr address, size_t length,
                               unsigned flags) {
+  if (!CheckManagedRange(call.api, address, length)) return CUDA_ERROR_INVALID_VALUE;
   // The length must be the whole allocation's, and the driver counts our redzone in.
   const Query query = QueryFor(address);
   if (query.ours && length == query.ours->size) length += query.ours->margin_after;

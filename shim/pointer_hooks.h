@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include "calls/managed_ranges.h"
 #include "shim/hook.h"
 
 namespace cudaguard {
@@ -18,6 +19,14 @@ CUresult MemRetainAllocationHandle(const Call& call, CUmemGenericAllocationHandl
                                    void* address);
 CUresult StreamAttachMemAsync(const Call& call, CUstream stream, CUdeviceptr address, size_t length,
                               unsigned flags);
+
+// Prefetches and advice.
+template <typename... Rest>
+CUresult ManagedRangeCall(const Call& call, CUdeviceptr address, size_t bytes, Rest... rest) {
+  if (!CheckManagedRange(call.api, address, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return call.Forward(address, bytes, rest...);
+}
+
 CUresult IpcGetMemHandle(const Call& call, CUipcMemHandle* handle, CUdeviceptr address);
 CUresult IpcOpenMemHandle(const Call& call, CUdeviceptr* address, CUipcMemHandle handle,
                           unsigned flags);

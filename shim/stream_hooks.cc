@@ -1,5 +1,6 @@
 #include "shim/stream_hooks.h"
 
+#include "base/driver/context_state.h"
 #include "base/driver/driver.h"
 #include "calls/synchronization.h"
 
@@ -37,6 +38,18 @@ CUresult StreamWaitEvent(const Call& call, CUstream stream, CUevent event, unsig
 
 CUresult CtxWaitEvent(const Call& call, CUcontext context, CUevent event) {
   const CUresult result = call.Forward(context, event);
+  if (result == CUDA_SUCCESS) NoteContextWaits(event);
+  return result;
+}
+
+CUresult GreenCtxRecordEvent(const Call& call, CUgreenCtx green, CUevent event) {
+  const CUresult result = call.Forward(green, event);
+  if (result == CUDA_SUCCESS) NoteEvent(event, PendingWork(ContextOf(green)));
+  return result;
+}
+
+CUresult GreenCtxWaitEvent(const Call& call, CUgreenCtx green, CUevent event) {
+  const CUresult result = call.Forward(green, event);
   if (result == CUDA_SUCCESS) NoteContextWaits(event);
   return result;
 }

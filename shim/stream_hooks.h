@@ -16,6 +16,8 @@ CUresult AwaitEvent(const Call& call, CUevent event);
 CUresult CtxRecordEvent(const Call& call, CUcontext context, CUevent event);
 CUresult StreamWaitEvent(const Call& call, CUstream stream, CUevent event, unsigned flags);
 CUresult CtxWaitEvent(const Call& call, CUcontext context, CUevent event);
+CUresult GreenCtxRecordEvent(const Call& call, CUgreenCtx green, CUevent event);
+CUresult GreenCtxWaitEvent(const Call& call, CUgreenCtx green, CUevent event);
 CUresult EventDestroy(const Call& call, CUevent event);
 CUresult StreamDestroy(const Call& call, CUstream stream);
 CUresult SignalExternalSemaphores(const Call& call, const CUexternalSemaphore* semaphores,
@@ -40,6 +42,13 @@ CUresult StreamSignal(const Call& call, CUstream stream, Rest... rest) {
   const CUresult result = call.Forward(stream, rest...);
   if (Enqueued(result, call.Resolve(stream))) IssueSignal(call.Resolve(stream));
   return result;
+}
+
+// For work that may wait for a value in memory, which any other work may write.
+template <typename... Rest>
+CUresult StreamWaitUnseen(const Call& call, CUstream stream, Rest... rest) {
+  NoteUnseenWait();
+  return StreamSignal(call, stream, rest...);
 }
 
 }  // namespace cudaguard

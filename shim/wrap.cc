@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "base/options.h"
+#include "base/process.h"
 #include "cupti/launch_tracer.h"
 #include "report/output.h"
 #include "shim/compiler_hooks.h"
@@ -24,8 +25,10 @@ void* Wrap(const char* name, void* real) {
 
 }  // namespace
 
-extern "C" const CoreInterface* cudaguard_core(const struct stat* initial_stderr) {
+extern "C" const CoreInterface* cudaguard_core(const struct stat* initial_stderr,
+                                               const char* const* hidden_environment) {
   static constexpr CoreInterface kInterface{Wrap, NoteDriverWanted, Finish};
+  SetHiddenEnvironment(hidden_environment);
   SetInitialStderr(initial_stderr);
   GetOptions();  // A bad option stops the process here, before any GPU work.
   return &kInterface;

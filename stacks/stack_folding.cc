@@ -81,7 +81,7 @@ class CudaFrames {
       kernel_.clear();
       return true;
     }
-    if (!IsNvidiaLibrary(frame.module) && !absl::StartsWith(BaseName(frame.module), "libcudart") &&
+    if (!IsNvidiaLibrary(frame.module) && LibraryName(frame.module) != "cudart" &&
         !IsInToolkitSource(frame) && !IsStaticRuntimeCall(frame)) {
       return false;
     }

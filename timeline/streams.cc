@@ -1,13 +1,17 @@
 #include "timeline/streams.h"
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/coverage.h"
 #include "base/immortal.h"
 
 namespace cudaguard {
 namespace {
+
+std::atomic<bool> any_unseen_wait = false;
 
 struct Events {
   Mutex mutex{LockRank::kLeaf};
@@ -96,7 +100,13 @@ void FinishWork(const StreamClock& clock, absl::FunctionRef<void(const Work&)> v
   }
 }
 
+void NoteUnseenWait() {
+  any_unseen_wait = true;
+  ++GapCounter(Gap::kUnseenWait);
+}
+
 bool MayOverlap(StreamPoint earlier, StreamPoint later) {
+  if (any_unseen_wait) return false;
   bool pending = false, follows = true;
   WithOwner(later.stream,
             [&](Timeline& timeline) { follows = timeline.Follows(later.stream, earlier); });

@@ -33,6 +33,8 @@ StreamClock PendingWork(CUcontext context);
 // Visits, under a lock, the launches without checks that this shows to have finished.
 void FinishWork(const StreamClock& clock, absl::FunctionRef<void(const Work&)> visit);
 
+// A stream waits for a value in memory, so from now on any work may be ordered after any other.
+void NoteUnseenWait();
 // Whether `earlier` is certain to be free to run at the same time as `later`, which is the newest
 // work of its stream.
 bool MayOverlap(StreamPoint earlier, StreamPoint later);

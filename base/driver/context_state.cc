@@ -107,6 +107,11 @@ ContextState::~ContextState() {
   for (const Slot& slot : slots_) delete slot.part;
 }
 
+CUcontext ContextOf(CUgreenCtx green) {
+  CUcontext context = nullptr;
+  return CUDAGUARD_DRIVER(cuCtxFromGreenCtx)(&context, green) == CUDA_SUCCESS ? context : nullptr;
+}
+
 CUcontext ContextOf(CUstream stream) {
   CUcontext context = nullptr;
   const bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;

@@ -97,5 +97,7 @@ class ContextState : public std::enable_shared_from_this<ContextState> {
 
 // The context that work in `stream` runs in, which may be a green one. `stream` is not null.
 CUcontext ContextOf(CUstream stream);
+// Null if `green` is not valid.
+CUcontext ContextOf(CUgreenCtx green);
 
 }  // namespace cudaguard

@@ -18,7 +18,8 @@ CUDAGUARD_GAP(kUnsupportedPtx, "unsupported-ptx", kPrinted, CUDAGUARD_UNCHANGED 
 #undef CUDAGUARD_UNCHANGED
 
 CUDAGUARD_GAP(kNoMemoryForChecks, "no-memory-for-checks", kPrinted, "kernels ran without inline checks: no memory for them", "")
-CUDAGUARD_GAP(kTooManyKernelFindings, "too-many-kernel-findings", kPrinted, "kernels failed at more than $0 places, and the rest were stopped but not reported", "")
+CUDAGUARD_GAP(kOtherAllocationMeant, "other-allocation-meant", kJsonOnly, "places in kernels reach one allocation from a pointer into another, as one-based pointers do, and were checked against the first", "")
+CUDAGUARD_GAP(kTooManyKernelFindings, "too-many-kernel-findings", kPrinted, "kernels failed at more than $0 places, and not all of the rest were reported", "")
 CUDAGUARD_GAP(kUncheckedInstructions, "unchecked-instructions", kJsonOnly, "some memory instructions of $0 are of kinds that inline checks do not cover", "")
 CUDAGUARD_GAP(kUnknownMemory, "unknown-memory", kJsonOnly, "kernels accessed memory whose bounds are not known, such as the device heap", "")
 // clang-format on

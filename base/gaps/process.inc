@@ -5,4 +5,6 @@ CUDAGUARD_GAP(kNoCupti, "no-cupti", kJsonOnly, "CUPTI was missing or in other us
 CUDAGUARD_GAP(kPastTheHooks, "past-the-hooks", kPrinted, "launches bypassed the hooks, as from a library opened with RTLD_DEEPBIND; CUPTI traced them, but that library's own allocations have no guards", "")
 CUDAGUARD_GAP(kPythonVersion, "python-version", kPrinted, "stacks have no Python frames under this build of Python $0", "use CPython 3.9 to 3.14 with the GIL")
 CUDAGUARD_GAP(kUnfinishedWork, "unfinished-work", kPrinted, "GPU work could not be awaited at the end, so it was not checked in full", "")
+CUDAGUARD_GAP(kUnseenWait, "unseen-wait", kJsonOnly, "streams waited for values in memory, so the order of later work was not judged", "")
+CUDAGUARD_GAP(kOutOfHostMemory, "out-of-host-memory", kPrinted, "calls were not checked in full, because the host ran out of memory or threads", "")
 // clang-format on

@@ -116,7 +116,8 @@ class Checker {
   void Raise(const Problem& problem, int64_t member = -1, int64_t other_member = -1) {
     Lower(Judgement::kUnverified);
     if (IsUnused(problem.operand) || IsUnused(problem.other)) return;
-    const Site site{KindOf(problem), stack_, reinterpret_cast<uint64_t>(problem.operand.name)};
+    const Site site{KindOf(problem), stack_, reinterpret_cast<uint64_t>(problem.operand.name),
+                    OverrunOf(problem)};
     const Outcome outcome = Report(site, [&] {
       const std::string name = absl::StrCat(problem.operand.name, "[", member, "]");
       const std::string other_name = absl::StrCat(problem.other.name, "[", other_member, "]");

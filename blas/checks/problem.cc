@@ -108,6 +108,12 @@ Kind KindOf(const Problem& problem) {
   return Kind::kInvalidArgument;
 }
 
+uint64_t OverrunOf(const Problem& problem) {
+  const Operand& operand = problem.operand;
+  const Extent extent = ExtentOf(operand);
+  return OverrunOf(problem.verdict, extent.begin, extent.bytes);
+}
+
 Severity SeverityOf(const Problem& problem) {
   const bool doubtful = problem.what == What::kFreedWorkspace || DependsOnDeviceScalar(problem);
   return doubtful ? Severity::kWarning : Severity::kError;

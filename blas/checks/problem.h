@@ -29,6 +29,9 @@ struct Problem {
 
 Kind KindOf(const Problem& problem);
 
+// The bytes by which the operand reaches outside its allocation, if it does.
+uint64_t OverrunOf(const Problem& problem);
+
 // A warning does not stop the call.
 Severity SeverityOf(const Problem& problem);
 

@@ -44,10 +44,8 @@ std::string RenderText(const Conclusion& conclusion, bool color) {
                           Printable(experiment.trial.Label()), experiment.seconds,
                           Printable(experiment.Outcome()));
   }
-  for (const CoverageReason& reason :
-       evidence.experiments.front().report.summary.coverage.reasons) {
-    if (!reason.minor) text += "coverage: " + Printable(DescribeReason(reason)) + "\n";
-  }
+  for (const std::string& gap : DescribeGaps(evidence.experiments.front().report.summary.coverage))
+    text += "coverage: " + Printable(gap) + "\n";
   text += "device: " + Printable(device) + "\n";
   for (const auto* list : {&evidence.health.defects, &evidence.health.facts}) {
     for (const std::string& line : *list) text += "  " + Printable(line) + "\n";
@@ -75,6 +73,7 @@ std::string RenderJsonLines(const Conclusion& conclusion) {
   }
   const CoverageCounts& coverage = evidence.experiments.front().report.summary.coverage;
   record["coverage"] = {{"launches_exact", coverage.launches_exact},
+                        {"launches_partial", coverage.launches_partial},
                         {"launches_guarded", coverage.launches_guarded},
                         {"launches_unchecked", coverage.launches_unchecked}};
   record["device"] = {{"description", device},

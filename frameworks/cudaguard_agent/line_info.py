@@ -74,10 +74,22 @@ def _patch_inductor(autotune_cache: Any) -> None:
     replace(autotune_cache.AutotuneCache, "save", lambda *_, **__: None)
 
 
+def _patch_triton_cache(cache: Any) -> None:
+    """The same goes for what Triton's own autotuner keeps."""
+    put = cache.FileCacheManager.put
+
+    def unless_timings(self: Any, data: Any, filename: str, *args: Any, **keywords: Any) -> Any:
+        is_timings = filename.endswith(".autotune.json")
+        return None if is_timings else put(self, data, filename, *args, **keywords)
+
+    replace(cache.FileCacheManager, "put", unless_timings)
+
+
 PATCHES: dict[str, Patch] = {
     "pycuda.compiler": _patch_pycuda,
     "cupy.cuda.compiler": _patch_cupy,
     "numba.cuda.dispatcher": _patch_numba,
     "numba.cuda.core.caching": _patch_numba_cache,
     "torch._inductor.runtime.autotune_cache": _patch_inductor,
+    "triton.runtime.cache": _patch_triton_cache,
 }

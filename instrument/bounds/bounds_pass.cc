@@ -8,6 +8,7 @@
 #include "instrument/bounds/call_graph.h"
 #include "instrument/bounds/function_rewriter.h"
 #include "instrument/bounds/twins.h"
+#include "instrument/ptx/lock_step.h"
 #include "instrument/ptx/parser.h"
 
 namespace cudaguard::instrument {
@@ -33,7 +34,10 @@ class BoundsPass {
         module_(std::move(module)),
         calls_(module_, options.relocatable),
         result_(result),
-        context_{.module = module_, .sites = result_.sites, .first_site = options.first_site} {}
+        context_{.module = module_,
+                 .sites = result_.sites,
+                 .first_site = options.first_site,
+                 .relies_on_lock_step = MayRelyOnLockStep(module_)} {}
 
   Module Run() && {
     for (const auto& item : module_.items) {

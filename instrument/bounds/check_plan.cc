@@ -32,6 +32,18 @@ Operand PackedParameter(const Function& kernel, uint64_t offset) {
           .elements = {Operand::Named(parameters[index].name)}};
 }
 
+// Atomic, volatile and ordered accesses: those by which threads signal to each other.
+bool Synchronises(const Statement& statement) {
+  return EffectOf(statement) == Effect::kInOrder &&
+         (statement.Is("ld") || statement.Is("st") || statement.Is("atom") || statement.Is("red"));
+}
+
+// Whether a loop may be spinning on the result.
+bool MayPoll(const Statement& statement) {
+  return Synchronises(statement) &&
+         (statement.Is("ld") || statement.Has("cas") || statement.Has("exch"));
+}
+
 class Planner {
  public:
   Planner(Function& function, ModuleContext& context, size_t max_parameter_roots)
@@ -190,6 +202,7 @@ class Planner {
   }
 
   Check Complete(const Statement& statement, Check check) {
+    check.awaited = Synchronises(statement) || (check.access.writes && polls_);
     check.word_around_byte = IsWordAroundByte(check.access);
     if (HasShadow(check.origin) && check.access.base->IsPlainRegister()) {
       check.shadow = ShadowOf(check.access.base->reg);
@@ -338,6 +351,7 @@ class Planner {
   const Symbols symbols_;
   const Values values_;
   Provenance provenance_;
+  const bool polls_ = std::ranges::any_of(function_.body, MayPoll);
   CheckPlan plan_;
   std::vector<Shadow> shadows_;
   std::vector<Reg> shadows_to_keep_;

@@ -38,6 +38,7 @@ struct Check {
   bool known_aligned = false;
   bool aligned_like_root = false;  // The base operand is, by the access's measure.
   bool word_around_byte = false;
+  bool awaited = false;  // See kAwaited.
 };
 
 // What the functions of one module have in common.
@@ -46,6 +47,7 @@ struct ModuleContext {
   NameMap<const Variable*> variables;
   std::vector<AccessSite>& sites;
   uint32_t first_site = 0;
+  bool relies_on_lock_step = false;
 };
 
 struct CheckPlan {

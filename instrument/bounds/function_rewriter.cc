@@ -10,6 +10,7 @@
 #include "instrument/ptx/branches.h"
 #include "instrument/ptx/contraction.h"
 #include "instrument/ptx/effects.h"
+#include "instrument/ptx/lock_step.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -17,6 +18,17 @@ namespace {
 // Each costs the host a little at every launch.
 constexpr size_t kMaxParameterRoots = 64;
 constexpr size_t kMaxLimits = 32;
+
+uint32_t RegistersByLaunchBounds(const Function& kernel) {
+  const auto product = [&](absl::string_view directive) {
+    const auto found = kernel.directives.find(directive);
+    uint64_t result = found != kernel.directives.end();
+    for (size_t i = 0; result != 0 && i < found->second.size(); ++i) result *= found->second[i];
+    return result;
+  };
+  const uint64_t threads = std::max(product(".maxntid"), product(".reqntid"));
+  return RegistersForWarps((threads + 31) / 32 * std::max<uint64_t>(product(".minnctapersm"), 1));
+}
 
 // ptxas uses all the registers that it is allowed, at a cost in occupancy, so it is allowed what
 // checks typically take.
@@ -28,8 +40,9 @@ void LimitRegisters(Function& kernel, const Allowance& allowance, const CheckPla
                             kPerCache * std::min<uint32_t>(plan.cache_owners.size(), kMostCaches);
     limit = std::min(limit, RegisterLimit(wanted, Keep::kOccupancy));
   }
-  // A stated number of blocks is a limit already, which ours would override.
-  if (limit == UINT32_MAX || kernel.directives.contains(".minnctapersm")) return;
+  if (limit == UINT32_MAX) return;
+  // Ours overrides the limit that launch bounds imply, so it must keep within that.
+  limit = std::min(limit, std::max(RegistersByLaunchBounds(kernel), allowance.original_registers));
   std::vector<int64_t>& stated = kernel.directives[".maxnreg"];
   stated = {stated.empty() ? limit : std::min<int64_t>(stated[0], limit)};
 }
@@ -66,7 +79,8 @@ class BodyWriter {
         blocks_(FindBlocks(function)),
         out_(function),
         tests_(function, plan, out_, max_limits),
-        regions_(function, values_, plan, tests_, out_, shares_frame) {}
+        regions_(function, values_, plan, tests_, out_, shares_frame, context.relies_on_lock_step) {
+  }
 
   void Write() {
     for (size_t i = 0; i < blocks_.size(); ++i) {
@@ -149,7 +163,9 @@ class BodyWriter {
     };
     if (!ends.empty()) {
       const auto is_warp_wide = [](const Statement& s) { return EffectOf(s) == Effect::kWarpWide; };
+      const std::string lanes = regions_.LanesInStep();
       tests_.RefreshCaches(ends);
+      regions_.Reconverge(lanes);
       regions_.BranchIfFailed(
           ranges.OrUnsound(tests_.Test(ends)),
           std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_warp_wide),
@@ -198,6 +214,9 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {
   const size_t room = allowance.parameter_bytes;
   const size_t sites_before = context.sites.size();
+  if (HasPartialWarpMask(function, context.variables)) {
+    throw Unsupported("it names part of a warp, which a recompiled kernel may take amiss");
+  }
   DropNeedlessLabels(function);
   PinContractions(function, Symbols(function, context.variables), context.module);
   if (function.is_kernel && !passes_frame) DropUnusedAtomicResults(function, context.module);

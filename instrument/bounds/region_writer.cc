@@ -34,13 +34,15 @@ bool MayStartBeforeItsVariable(const AccessGroup& group) {
 }  // namespace
 
 RegionWriter::RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
-                           BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame)
+                           BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame,
+                           bool keeps_lock_step)
     : function_(function),
       values_(values),
       plan_(plan),
       tests_(tests),
       out_(out),
       launch_is_in_frame_(launch_is_in_frame),
+      keeps_lock_step_(keeps_lock_step),
       table_name_(absl::StrCat("__cudaguard_accesses_", function.name)) {}
 
 std::string RegionWriter::AnyInWarp(const std::string& predicate) {
@@ -49,7 +51,19 @@ std::string RegionWriter::AnyInWarp(const std::string& predicate) {
 
 void RegionWriter::BranchIfFailed(const std::string& failed, bool warp_wide,
                                   const std::string& target) {
+  if (keeps_lock_step_ && !warp_wide) {
+    const std::string any = out_.Compute(1, "vote.sync.any.pred", failed, LanesInStep());
+    return out_.Line("@$0 bra.uni $1", any, target);
+  }
   out_.Line("@$0 bra $1", warp_wide ? AnyInWarp(failed) : failed, target);
+}
+
+std::string RegionWriter::LanesInStep() {
+  return keeps_lock_step_ ? out_.Compute(32, "activemask.b32") : "";
+}
+
+void RegionWriter::Reconverge(const std::string& lanes) {
+  if (keeps_lock_step_) out_.Line("bar.warp.sync $0", lanes);
 }
 
 void RegionWriter::Write(const Region& region, std::span<const size_t> statements) {
@@ -67,7 +81,9 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
 
   out_.WriteTo(CodeWriter::kCold);
   out_.Label(slow);
+  const std::string lanes = LanesInStep();
   if (tests_.RefreshCaches(subjects)) {
+    Reconverge(lanes);
     const std::string ask = out_.NewLabel();
     BranchIfFailed(tests_.Test(subjects), region.warp_wide, ask);
     out_.Line("bra $0", fast);
@@ -77,6 +93,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   for (size_t i = 0; i < subjects.size(); ++i) StoreGroup(subjects[i], i);
   StoreDescriptors(subjects);
   CallSlowPath(region);
+  Reconverge(lanes);
 
   std::map<size_t, uint64_t> bits_of_statement;
   int bit = 0;
@@ -144,7 +161,8 @@ void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
       const int flags =
           (check->access.space == Space::kGeneric ? kGenericAddress : 0) |
           (check->word_around_byte ? kWordAroundByte : 0) | (HasSize(subjects[i]) ? kHasSize : 0) |
-          (launch_is_in_frame_ ? kHasArrays : 0) | (AddressBits(*check) == 32 ? kNarrow : 0);
+          (launch_is_in_frame_ ? kHasArrays : 0) | (AddressBits(*check) == 32 ? kNarrow : 0) |
+          (check->access.writes ? kWrites : 0) | (check->awaited ? kAwaited : 0);
       AccessDescriptor descriptor = {.offset = static_cast<int32_t>(offset),
                                      .size = check->access.size,
                                      .site = check->site,
@@ -156,6 +174,11 @@ void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
         descriptor.root_at = static_cast<int16_t>(check->origin.begin - plan_.header_offset);
         descriptor.bounds_at =
             static_cast<int16_t>(BoundsParameter(plan_, check->origin.begin, 0).value);
+      } else if (check->kind == BoundsKind::kLocal) {
+        const Origin& array = check->origin;
+        descriptor.root_at = static_cast<int16_t>(std::min<uint64_t>(array.begin, INT16_MAX));
+        descriptor.bounds_at =
+            static_cast<int16_t>(std::min<uint64_t>(array.variable->size - array.end, INT16_MAX));
       }
       descriptors_.push_back(descriptor);
     }

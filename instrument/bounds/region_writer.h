@@ -14,7 +14,7 @@ class RegionWriter {
  public:
   // `launch_is_in_frame`: the Frame already holds the launch and the arrays.
   RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
-               BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame);
+               BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame, bool keeps_lock_step);
 
   void Write(const Region& region, std::span<const size_t> statements);
 
@@ -24,6 +24,10 @@ class RegionWriter {
 
   // The declaration of what the cold copies point the slow path to; empty if there are none.
   std::string DescriptorTable() const;
+
+  // Around code in which lanes may part ways. Both write nothing unless lock step is to be kept.
+  std::string LanesInStep();
+  void Reconverge(const std::string& lanes);
 
  private:
   std::string AnyInWarp(const std::string& predicate);
@@ -39,6 +43,7 @@ class RegionWriter {
   BoundsTests& tests_;
   CodeWriter& out_;
   const bool launch_is_in_frame_;
+  const bool keeps_lock_step_;
   const std::string table_name_;
   std::vector<AccessDescriptor> descriptors_;
 };

@@ -20,4 +20,9 @@ constexpr uint32_t RegisterLimit(uint32_t original, Keep keep) {
   return std::min(kMost, kPerLane / warps / kUnit * kUnit);
 }
 
+// The most registers a thread can have with that many warps on a multiprocessor.
+constexpr uint32_t RegistersForWarps(uint64_t warps) {
+  return std::min<uint64_t>(255, 512 / std::clamp<uint64_t>((warps + 3) / 4, 1, 16) / 8 * 8);
+}
+
 }  // namespace cudaguard::instrument

@@ -1,4 +1,4 @@
-// What rewritten kernels and the host agree on. Also compiled for the device.
+// What checked kernels and the host agree on. Also compiled for the device.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,10 @@ struct LaunchHeader {
   uint64_t tag;
 };
 
+// Set in a tag if a suppression or baseline may accept findings of that kernel. Its bad accesses
+// are then carried out wherever they cannot fault, and it is never stopped.
+inline constexpr uint32_t kAcceptableTag = 1u << 31;
+
 // What a replay overrides in a graph node's LaunchHeader. Pool blocks are still judged at the
 // header's sequence, since a captured graph goes on using the blocks that were freed after it.
 struct NodeState {
@@ -36,23 +40,33 @@ struct NodeState {
   uint64_t tag;  // While this is 0, the header's sequence and tag apply.
 };
 
-enum class Verdict : uint32_t {
+// The kind of check that wrote a record.
+enum class Analysis : uint16_t { kBounds, kRaces, kInitialization };
+
+// What Analysis::kBounds makes of an access. IsDenied says whether it is carried out.
+enum class Verdict : uint16_t {
   kFine,
-  // Errors: the access was not carried out.
+  // Certain errors.
   kOutOfBounds,  // Of an allocation, a pool block, or a __device__ or __constant__ variable.
   kUseAfterFree,
   kSharedOutOfBounds,
   kLocalOutOfBounds,
   kMisaligned,
   kWildPointer,
-  // These were carried out.
-  kOtherAllocation,  // A warning: it lies in a live allocation that is not its pointer's.
-  kUnknownMemory,    // No finding: it went unchecked, and may explain a fault that follows.
+  // In a live allocation that is not its root's. The host decides whether that is on purpose.
+  kNeighbour,  // One close by, with no redzone in between.
+  kOtherAllocation,
+  kEdgeOfOtherAllocation,  // Its first or last element.
+  // No finding: it went unchecked, and may explain a fault that follows.
+  kUnknownMemory,
 };
 
-// The first access with one site, tag and verdict.
+inline constexpr uint32_t kNoSite = ~0u;
+
+// The first of the accesses that share an analysis, a verdict, a site, a tag and `denied`.
 struct Record {
   uint32_t ready;  // Written last.
+  Analysis analysis;
   Verdict verdict;
   uint32_t site;
   uint32_t tag;
@@ -62,22 +76,35 @@ struct Record {
   // What it should have stayed in, or the freed range, in the same terms as `address`. Empty if
   // unknown. Shared memory whose array is unknown has the block's whole window.
   RootBounds bounds;
-  uint64_t count;  // A lower bound that survives a fault; Runtime::tallies has the exact one.
-  uint32_t tally;  // Index into Runtime::tallies.
+  RootBounds landed;  // The allocation or pool block that it lies in or beside; empty if none.
   uint32_t size;
+  uint32_t denied;
+  uint32_t tally;  // Index into Runtime::tallies.
+  uint32_t dynamic_shared_bytes;
   uint32_t block[3];
   uint32_t thread[3];
-  uint32_t dynamic_shared_bytes;
-  uint32_t stopped;  // Set later, just before a launch that kept failing here is made to trap.
+  // The other side of a conflict between two threads of the block; kNoSite if there is none.
+  uint32_t other_site;
+  uint32_t other_thread[3];
+  // The device goes on writing the rest once the record is ready.
+  uint64_t count;       // A lower bound that survives a fault; Runtime::tallies has the exact one.
+  uint32_t reach_bits;  // None of the accesses goes more than 2^this bytes outside `bounds`.
+  uint32_t stopped;     // Set just before a launch that kept failing here is made to trap.
 };
 
 inline constexpr uint32_t kMaxRecords = 4096;
+inline constexpr uint32_t kUnknownSlots = 512;
 
-// In zeroed, pinned host memory. Records are filled in order and never reused, so the host polls
-// the `ready` of the first one that it has not read.
+// In zeroed, pinned host memory.
 struct Mailbox {
+  // Filled in order and never reused, so the host polls the `ready` of the first that it has not
+  // read. The last quarter is kept for errors that will fail the run.
   Record records[kMaxRecords];
-  uint32_t overflowed;  // Set when an access found no room for its record.
+  // Recent accesses to unknown memory, by a hash of site and tag. Later launches overwrite them,
+  // so read them only after a fault.
+  Record unknown[kUnknownSlots];
+  uint64_t unknown_accesses;  // A lower bound; Runtime has the exact count.
+  uint32_t overflowed;        // Set when an access found no room in `records`.
 };
 
 struct Tally {
@@ -87,7 +114,7 @@ struct Tally {
   uint64_t failing_since;
   uint64_t last_failure;
   uint32_t record;  // One more than its index; 0 until it is written.
-  uint32_t padding;
+  uint32_t reach_bits;
 };
 
 // One per context, in zeroed device memory. The host sets the fields up to `records_used`.
@@ -101,8 +128,13 @@ struct Runtime {
   uint64_t table_copy;
   uint64_t table_bytes;  // How much of both may be read. Raise it only once that holds.
   uint64_t patience_ns;  // A launch that fails at one site for this long is stopped; 0 for never.
+  uint64_t reserved_shared_bytes;  // The driver's part of each block's shared memory on this GPU.
   uint64_t records_used;
+  uint64_t unknown_accesses;
   Tally tallies[2 * kMaxRecords];
+  uint64_t unknown_keys[kUnknownSlots];  // Of the records in Mailbox::unknown.
+  // Hashes of the overruns by acceptable launches that are already reported and cannot fault.
+  uint64_t reported_overruns[1024];
 };
 
 }  // namespace cudaguard::instrument

@@ -4,14 +4,18 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <new>
 
 #include "absl/hash/hash.h"
+#include "base/process.h"
 
 namespace cudaguard::instrument {
 namespace {
 
+constexpr size_t kMostBytes = size_t{1} << 30;
 constexpr size_t kPageBytes = 4096;
 // Uploading this much unchanged data costs about as much as one more copy call.
 constexpr size_t kMergeDistance = size_t{64} << 10;
@@ -36,14 +40,17 @@ class BoundsTable::Update {
   BoundsTable& table_;
 };
 
-BoundsTable::BoundsTable() : page_versions_(1) {
-  void* memory = mmap(nullptr, kMaxBytes, PROT_READ | PROT_WRITE,
+BoundsTable::BoundsTable()
+    : capacity_bytes_(
+          std::clamp(std::bit_floor(AddressSpaceLimit() / 256), kGrowthBytes, kMostBytes)),
+      page_versions_(1) {
+  void* memory = mmap(nullptr, capacity_bytes_, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   nodes_ = static_cast<TableNode*>(memory);
 }
 
-BoundsTable::~BoundsTable() { munmap(nodes_, kMaxBytes); }
+BoundsTable::~BoundsTable() { munmap(nodes_, capacity_bytes_); }
 
 size_t BoundsTable::bytes() const {
   return (used_nodes_ * sizeof(TableNode) + kGrowthBytes - 1) / kGrowthBytes * kGrowthBytes;
@@ -55,13 +62,16 @@ void BoundsTable::Insert(const Entry& entry) {
   const uint32_t index = NewNode();
   if (index == 0) return;
   TableNode& node = nodes_[index];
-  node = {.region_begin = entry.region_begin,
-          .region_end = entry.region_end,
-          .touches_neighbours = entry.touches_neighbours,
-          .begin = entry.begin,
-          .end = entry.end,
-          .allocated_at = entry.allocated_at,
-          .freed_at = entry.freed_at};
+  node = {
+      .region_begin = entry.region_begin,
+      .region_end = entry.region_end,
+      .mapped_after = static_cast<uint32_t>(std::min<uint64_t>(entry.mapped_after, UINT32_MAX)),
+      .mapped_before = static_cast<uint16_t>(std::min<uint64_t>(entry.mapped_before, UINT16_MAX)),
+      .mapped_when_freed = entry.mapped_when_freed,
+      .begin = entry.begin,
+      .end = entry.end,
+      .allocated_at = entry.allocated_at,
+      .freed_at = entry.freed_at};
   Touch(&node);
 
   const size_t priority = Priority(node);
@@ -89,6 +99,14 @@ void BoundsTable::MarkFreed(Layer layer, uint64_t region_begin, uint64_t freed_a
   Touch(&nodes_[index]);
 }
 
+void BoundsTable::MarkMappedAfter(uint64_t region_begin, uint32_t bytes) {
+  const uint32_t index = *LinkTo(Layer::kAllocations, region_begin);
+  if (index == 0 || nodes_[index].mapped_after >= bytes) return;
+  const Update update(*this);
+  nodes_[index].mapped_after = bytes;
+  Touch(&nodes_[index]);
+}
+
 void BoundsTable::Erase(Layer layer, uint64_t region_begin) {
   uint32_t* link = LinkTo(layer, region_begin);
   const uint32_t index = *link;
@@ -107,6 +125,11 @@ void BoundsTable::Erase(Layer layer, uint64_t region_begin) {
   first_free_ = index;
 }
 
+bool BoundsTable::WasWrittenOutside(uint64_t region_begin) const {
+  const uint32_t index = *LinkTo(Layer::kAllocations, region_begin);
+  return index != 0 && std::atomic_ref(nodes_[index].written_outside).load() != 0;
+}
+
 std::vector<BoundsTable::ByteRange> BoundsTable::ChangesSince(uint64_t version) const {
   std::vector<ByteRange> ranges;
   if (version == this->version()) return ranges;
@@ -121,7 +144,7 @@ std::vector<BoundsTable::ByteRange> BoundsTable::ChangesSince(uint64_t version) 
   return ranges;
 }
 
-uint32_t* BoundsTable::LinkTo(Layer layer, uint64_t region_begin) {
+uint32_t* BoundsTable::LinkTo(Layer layer, uint64_t region_begin) const {
   uint32_t* link = &header().roots[static_cast<int>(layer)];
   while (*link != 0 && nodes_[*link].region_begin != region_begin) {
     link = &nodes_[*link].children[region_begin > nodes_[*link].region_begin];
@@ -134,7 +157,7 @@ uint32_t BoundsTable::NewNode() {
     first_free_ = nodes_[index].children[0];
     return index;
   }
-  if (used_nodes_ == kMaxBytes / sizeof(TableNode)) return 0;
+  if (used_nodes_ == capacity_bytes_ / sizeof(TableNode)) return 0;
   page_versions_.resize(used_nodes_ * sizeof(TableNode) / kPageBytes + 1);
   return used_nodes_++;
 }

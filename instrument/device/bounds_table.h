@@ -22,15 +22,16 @@ class BoundsTable {
     uint64_t region_end = 0;
     uint64_t allocated_at = 0;
     uint64_t freed_at = 0;
-    // Stream-ordered memory: straying into the next allocation is an error, not a warning.
-    bool touches_neighbours = false;
+    // How much of each margin can be touched without a fault, and whether that outlasts a free.
+    uint64_t mapped_before = 0;
+    uint64_t mapped_after = 0;
+    bool mapped_when_freed = false;
   };
   struct ByteRange {
     size_t offset, size;
   };
 
   static constexpr size_t kGrowthBytes = size_t{1} << 20;
-  static constexpr size_t kMaxBytes = size_t{1} << 30;  // Entries past this stay unknown memory.
 
   BoundsTable();
   ~BoundsTable();
@@ -40,6 +41,10 @@ class BoundsTable {
   void Insert(const Entry& entry);
   void MarkFreed(Layer layer, uint64_t region_begin, uint64_t freed_at);
   void Erase(Layer layer, uint64_t region_begin);
+  // Says that at least `bytes` after that allocation can be touched without a fault.
+  void MarkMappedAfter(uint64_t region_begin, uint32_t bytes);
+  // Whether a kernel's write to the margins of that allocation was carried out.
+  bool WasWrittenOutside(uint64_t region_begin) const;
 
   // Page-aligned.
   std::byte* data() const { return reinterpret_cast<std::byte*>(nodes_); }
@@ -56,11 +61,12 @@ class BoundsTable {
   class Update;
 
   TableHeader& header() const { return *reinterpret_cast<TableHeader*>(nodes_); }
-  uint32_t* LinkTo(Layer layer, uint64_t region_begin);
+  uint32_t* LinkTo(Layer layer, uint64_t region_begin) const;
   uint32_t NewNode();
   void SetLink(uint32_t* link, uint32_t node);
   void Touch(const void* field);
 
+  size_t capacity_bytes_;  // Entries past this stay unknown memory.
   TableNode* nodes_;
   uint32_t used_nodes_ = 1;
   uint32_t first_free_ = 0;

@@ -20,10 +20,21 @@ namespace cudaguard::instrument {
 
 // No treap is this deep; a walk that gets there has read a half-written table.
 inline constexpr int kMaxTableDepth = 128;
-// An access this close to its pool block is an overrun, whatever lives there.
+// Where there are no redzones, an access this close to its allocation has run over its edge.
 inline constexpr uint64_t kNeighbourDistance = 4096;
 // How far before its array a one-based pointer may point.
 inline constexpr uint64_t kLargestElement = 16;
+
+CUDAGUARD_DEVICE bool IsCertainError(Verdict verdict) {
+  return verdict != Verdict::kFine && verdict < Verdict::kNeighbour;
+}
+
+// Whether to leave the access out. `awaited`: a loop may be waiting for it. `acceptable`: the user
+// may have accepted it, and then expects the native result.
+CUDAGUARD_DEVICE bool IsDenied(Verdict verdict, Ground ground, bool awaited, bool acceptable) {
+  if (!IsCertainError(verdict) || ground == Ground::kLive) return false;
+  return ground == Ground::kUnmapped || !(awaited || acceptable);
+}
 
 // `Memory::Read(address, coherent)` reads 64 bits of the table.
 template <typename Memory>
@@ -32,8 +43,10 @@ class Judge {
   CUDAGUARD_DEVICE explicit Judge(volatile Inquiry& inquiry) : in_(inquiry) {}
 
   // Leaves in `blamed` the range to report or, if the access is fine, one that is safe to cache.
+  // Also sets `landed`, `mapped` and `ground`.
   CUDAGUARD_DEVICE Verdict Decide() {
     Blame(0, 0);
+    in_.ground = Ground::kUnmapped;
     CUDAGUARD_ROLLED
     for (int i = 0; i < 4; ++i) {
       if (!Find(i & 2 ? in_.root : in_.address, i & 1, in_.found[i >> 1][i & 1]))
@@ -41,6 +54,7 @@ class Judge {
     }
     if (!HasOwn()) LookUpOwn();
     const Verdict verdict = ByAddress();
+    FindGround();
     if (!HasOwn() || (in_.address >= in_.own.begin && in_.end <= in_.own.end)) return verdict;
     return ByRoot(verdict);
   }
@@ -67,7 +81,7 @@ class Judge {
     }
     found.bounds.begin = Read(node, offsetof(TableNode, begin));
     found.bounds.end = Read(node, offsetof(TableNode, end));
-    found.touches_neighbours = Read(node, offsetof(TableNode, touches_neighbours));
+    found.node = node;
     const bool freed = Read(node, offsetof(TableNode, freed_at)) - 1 < in_.sequences[layer];
     const bool newer = Read(node, offsetof(TableNode, allocated_at)) > in_.sequences[layer];
     found.state = newer ? Found::kNewer : freed ? Found::kFreed : Found::kLive;
@@ -110,6 +124,30 @@ class Judge {
     return Verdict::kFine;
   }
 
+  // Call while `blamed` is the allocation or pool block around the address.
+  CUDAGUARD_DEVICE void FindGround() {
+    in_.landed.begin = in_.blamed.begin;
+    in_.landed.end = in_.blamed.end;
+    in_.mapped.begin = 0;
+    in_.mapped.end = 0;
+    const volatile Found& outer = in_.found[kAddress][kOuter];
+    if (outer.state == Found::kNothing) return;
+    const uint64_t fields = Read(outer.node, offsetof(TableNode, mapped_after));
+    const auto field = [&](size_t offset) {
+      return fields >> 8 * (offset - offsetof(TableNode, mapped_after));
+    };
+    if (outer.state == Found::kFreed && (field(offsetof(TableNode, mapped_when_freed)) & 1) == 0)
+      return;
+    in_.mapped.begin = outer.bounds.begin - (field(offsetof(TableNode, mapped_before)) & 0xffff);
+    in_.mapped.end = outer.bounds.end + static_cast<uint32_t>(fields);
+    if (in_.address < in_.mapped.begin || in_.end > in_.mapped.end) return;
+    const bool in_block = in_.found[kAddress][kBlock].state != Found::kNothing;
+    const bool live = outer.state == Found::kLive &&
+                      in_.found[kAddress][in_block].state == Found::kLive &&
+                      in_.address < in_.landed.end && in_.end > in_.landed.begin;
+    in_.ground = live ? Ground::kLive : Ground::kUnused;
+  }
+
   CUDAGUARD_DEVICE bool IsWild() const {
     constexpr uint64_t kNearby = uint64_t{1} << 32;
     if (in_.address < 0x10000 || in_.address >> 57 != 0) return true;
@@ -117,12 +155,13 @@ class Judge {
     return bad_root && in_.address - in_.root + kNearby < 2 * kNearby;
   }
 
-  // Whether the root's allocation lies among others with no gap, and is soon replaced by others.
-  CUDAGUARD_DEVICE bool OwnIsPacked() const {
+  // Whether others may lie right next to the root's allocation: it is a pool block, has no redzone,
+  // or has been replaced in the table since the launch.
+  CUDAGUARD_DEVICE bool OwnLacksRedzones() const {
     const volatile Found& outer = in_.found[kRoot][kOuter];
-    return outer.state <= Found::kNewer || outer.touches_neighbours != 0 ||
-           outer.bounds.begin != in_.own.begin || outer.bounds.end != in_.own.end ||
-           in_.found[kRoot][kBlock].state != Found::kNothing;
+    return outer.state <= Found::kNewer || outer.bounds.begin != in_.own.begin ||
+           outer.bounds.end != in_.own.end || in_.found[kRoot][kBlock].state != Found::kNothing ||
+           Read(outer.node, offsetof(TableNode, region_end)) == outer.bounds.end;
   }
 
   // Whether the root may be the end pointer, or the one-based pointer, of the accessed buffer.
@@ -141,16 +180,21 @@ class Judge {
     // A range around the root's block is its pool, so the access is in no block.
     const bool in_gap = in_.blamed.begin <= in_.own.begin && in_.own.end <= in_.blamed.end;
     const bool target_known = in_.blamed.begin < in_.blamed.end && !in_gap;
-    const bool packed = OwnIsPacked();
+    const bool packed = OwnLacksRedzones();
     if ((target_known || packed) && (!root_inside || RootMayBelongToTarget(target_known))) {
       return by_address;
     }
+    if (in_gap && in_.ground == Ground::kLive) in_.ground = Ground::kUnused;
     if (by_address != Verdict::kFine || in_gap) return BlameOwn(Verdict::kOutOfBounds);
     const uint64_t distance = in_.address < in_.own.begin
                                   ? in_.own.begin - (target_known ? in_.blamed.end : in_.address)
                                   : (target_known ? in_.blamed.begin : in_.end) - in_.own.end;
-    if (packed && distance < kNeighbourDistance) return BlameOwn(Verdict::kOutOfBounds);
-    return target_known ? BlameOwn(Verdict::kOtherAllocation) : Verdict::kFine;
+    if (packed && distance < kNeighbourDistance) {
+      return BlameOwn(in_.ground == Ground::kLive ? Verdict::kNeighbour : Verdict::kOutOfBounds);
+    }
+    if (!target_known) return Verdict::kFine;
+    const bool at_edge = in_.address == in_.landed.begin || in_.end == in_.landed.end;
+    return BlameOwn(at_edge ? Verdict::kEdgeOfOtherAllocation : Verdict::kOtherAllocation);
   }
 
   volatile Inquiry& in_;

@@ -1,56 +1,8 @@
-// The device functions that failed inline checks call. Their PTX is pasted into every rewritten
-// module, however old, so they may use nothing newer than sm_35 offers.
-#include "instrument/device/judge.h"
+// The device functions that failed bounds tests call.
+#include "instrument/device/mailbox_writer.cuh"
 
 namespace cudaguard::instrument {
 namespace {
-
-struct DeviceMemory {
-  static CUDAGUARD_DEVICE uint64_t Read(uint64_t address, bool coherent = false) {
-    uint64_t value;
-    if (coherent) {
-      asm volatile("ld.volatile.global.u64 %0, [%1];" : "=l"(value) : "l"(address));
-    } else {
-      asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(address));
-    }
-    return value;
-  }
-};
-
-CUDAGUARD_DEVICE uint64_t Parameter(uint32_t address) {
-  uint64_t value;
-  asm volatile("ld.param::entry.u64 %0, [%1];" : "=l"(value) : "r"(address));
-  return value;
-}
-
-template <typename T>
-CUDAGUARD_DEVICE volatile T& Global(uint64_t address) {
-  return *static_cast<volatile T*>(__cvta_global_to_generic(address));
-}
-
-template <typename T>
-CUDAGUARD_DEVICE auto* Atomic(volatile T& word) {
-  if constexpr (sizeof(T) == 8) {
-    return reinterpret_cast<unsigned long long*>(const_cast<T*>(&word));
-  } else {
-    return const_cast<T*>(&word);
-  }
-}
-
-#define CUDAGUARD_SPECIAL_REGISTER(function, name)         \
-  CUDAGUARD_DEVICE uint32_t function() {                   \
-    uint32_t value;                                        \
-    asm volatile("mov.u32 %0, %%" name ";" : "=r"(value)); \
-    return value;                                          \
-  }
-CUDAGUARD_SPECIAL_REGISTER(DynamicSharedBytes, "dynamic_smem_size")
-CUDAGUARD_SPECIAL_REGISTER(TotalSharedBytes, "total_smem_size")
-
-CUDAGUARD_DEVICE uint64_t Nanoseconds() {
-  uint64_t value;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(value));
-  return value;
-}
 
 CUDAGUARD_DEVICE const void* Pointer(uint64_t address) {
   return reinterpret_cast<const void*>(address);
@@ -75,13 +27,17 @@ class SlowPath {
 
   CUDAGUARD_DEVICE void Run() {
     frame_.denied = 0;
-    if (Launch(offsetof(LaunchHeader, runtime)) == 0) return;
+    in_.runtime = Launch(offsetof(LaunchHeader, runtime));
+    if (in_.runtime == 0) return;
     ReadLaunch();
     CUDAGUARD_ROLLED
     for (in_.access = 0;; in_.access = in_.access + 1) {
       if (GroupSize() != kInactive && Size() != 0) {
-        in_.verdict = JudgeAccess();
-        if (in_.verdict != Verdict::kFine) Report();
+        ReadAccess();
+        if (!IsReportedOverrun()) {
+          in_.verdict = JudgeAccess();
+          if (in_.verdict != Verdict::kFine) Report();
+        }
       }
       if (descriptor().flags & kLastAccess) return;
       frame_.descriptor = frame_.descriptor + sizeof(AccessDescriptor);
@@ -90,18 +46,16 @@ class SlowPath {
 
  private:
   CUDAGUARD_DEVICE uint64_t Launch(int offset) const { return Parameter(frame_.launch + offset); }
-  CUDAGUARD_DEVICE volatile Runtime& runtime() const {
-    return Global<Runtime>(Launch(offsetof(LaunchHeader, runtime)));
-  }
+  CUDAGUARD_DEVICE volatile Runtime& runtime() const { return Global<Runtime>(in_.runtime); }
   CUDAGUARD_DEVICE uint64_t Setting(size_t offset) const {
-    return DeviceMemory::Read(Launch(offsetof(LaunchHeader, runtime)) + offset);
+    return DeviceMemory::Read(in_.runtime + offset);
   }
   CUDAGUARD_DEVICE const AccessDescriptor& descriptor() const {
     return *static_cast<const AccessDescriptor*>(__cvta_global_to_generic(frame_.descriptor));
   }
   CUDAGUARD_DEVICE volatile Group& group() const { return frame_.groups[descriptor().group]; }
-  CUDAGUARD_DEVICE volatile Mailbox& mailbox() const {
-    return Global<Mailbox>(Setting(offsetof(Runtime, mailbox)));
+  CUDAGUARD_DEVICE MailboxWriter<Analysis::kBounds> mailbox() const {
+    return MailboxWriter<Analysis::kBounds>(in_);
   }
 
   CUDAGUARD_DEVICE void ReadLaunch() {
@@ -130,7 +84,9 @@ class SlowPath {
                                         : static_cast<int64_t>(stored);
   }
 
-  CUDAGUARD_DEVICE Verdict JudgeAccess() {
+  CUDAGUARD_DEVICE void ReadAccess() {
+    in_.site = descriptor().site;
+    in_.size = Size();
     in_.address = Widen(group().address) + descriptor().offset;
     if (descriptor().kind == BoundsKind::kParameter) {
       in_.root = Launch(descriptor().root_at);
@@ -150,11 +106,55 @@ class SlowPath {
       in_.given.end = 0;
     }
     Blame(in_.given.begin, in_.given.end);
+  }
+
+  CUDAGUARD_DEVICE bool IsAligned() const {
+    return ((group().address + descriptor().offset) & (descriptor().alignment - 1)) == 0;
+  }
+  CUDAGUARD_DEVICE bool IsAcceptable() const { return (in_.tag & kAcceptableTag) != 0; }
+
+  // Equal for the overruns of one site and launch stack that leave the given bounds on one side by
+  // about as much.
+  CUDAGUARD_DEVICE uint64_t OverrunHash() const {
+    constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+    const uint32_t reach = ReachBits(in_, in_.given) << 1 | (in_.address < in_.given.begin);
+    uint64_t hash = (uint64_t{in_.tag} << 32 | in_.site << 8 | reach) * kOdd;
+    hash = (hash ^ hash >> 32 ^ in_.given.begin) * kOdd;
+    return (hash ^ hash >> 32 ^ in_.given.end) * kOdd | 1;
+  }
+  CUDAGUARD_DEVICE static size_t OffsetOfOverrun(uint64_t hash) {
+    return offsetof(Runtime, reported_overruns) +
+           (hash >> 40) % sizeof(Runtime::reported_overruns) / 8 * 8;
+  }
+
+  // Lets an overrun that may be accepted pass with no lookup, and uncounted, from the second on.
+  CUDAGUARD_DEVICE bool IsReportedOverrun() const {
+    if (!IsAcceptable() || InBlamed() || !IsAligned()) return false;
+    const uint64_t hash = OverrunHash();
+    return Setting(OffsetOfOverrun(hash)) == hash;
+  }
+
+  CUDAGUARD_DEVICE void RememberOverrun() {
+    if (in_.blamed.begin != in_.given.begin || in_.blamed.end != in_.given.end) return;
+    const uint32_t bits = ReachBits(in_, in_.given);
+    const bool before = in_.address < in_.given.begin;
+    const bool all_mapped = in_.mapped.begin <= in_.given.begin && in_.given.end <= in_.mapped.end;
+    const uint64_t room =
+        before ? in_.given.begin - in_.mapped.begin : in_.mapped.end - in_.given.end;
+    if (!all_mapped || bits >= 32 || room >> bits == 0) return;
+    const uint64_t hash = OverrunHash();
+    DeviceMemory::Write(in_.runtime + OffsetOfOverrun(hash), hash);
+  }
+
+  CUDAGUARD_DEVICE Verdict JudgeAccess() {
+    in_.found[0][0].state = Found::kNothing;
+    in_.landed.begin = 0;
+    in_.landed.end = 0;
     const Verdict verdict = JudgeRange();
-    const bool carried_out = verdict == Verdict::kFine || verdict >= Verdict::kOtherAllocation;
-    if (carried_out &&
-        ((group().address + descriptor().offset) & (descriptor().alignment - 1)) != 0)
-      return Verdict::kMisaligned;
+    if (!IsAligned()) {
+      in_.ground = Ground::kUnmapped;  // It would fault wherever it lies.
+      return IsCertainError(verdict) ? verdict : Verdict::kMisaligned;
+    }
     if (descriptor().kind != BoundsKind::kCached) return verdict;
     if (verdict == Verdict::kUnknownMemory) {
       // Else every access to the device heap would come here.
@@ -173,12 +173,37 @@ class SlowPath {
   }
   CUDAGUARD_DEVICE uint32_t Size() const { return descriptor().size + GroupSize(); }
 
+  // `ground` is what lies from `begin` to `end`; all else may fault.
+  CUDAGUARD_DEVICE void SetGround(uint64_t begin, uint64_t end, Ground ground) {
+    in_.mapped.begin = begin;
+    in_.mapped.end = end;
+    const bool inside = in_.address >= begin && in_.address < in_.end && in_.end <= end;
+    in_.ground = inside ? ground : Ground::kUnmapped;
+  }
+
+  CUDAGUARD_DEVICE Verdict SharedOutOfBounds() {
+    const uint64_t window = in_.blamed.begin & -kWindowBytes;
+    SetGround(window,
+              window + TotalSharedBytes() + Setting(offsetof(Runtime, reserved_shared_bytes)),
+              Ground::kLive);
+    return Verdict::kSharedOutOfBounds;
+  }
+
   CUDAGUARD_DEVICE Verdict JudgeRange() {
     const BoundsKind kind = descriptor().kind;
     if (InBlamed()) return Verdict::kFine;
-    if (kind == BoundsKind::kGlobalVariable) return Verdict::kOutOfBounds;
-    if (kind == BoundsKind::kShared) return Verdict::kSharedOutOfBounds;
-    if (kind == BoundsKind::kLocal) return Verdict::kLocalOutOfBounds;
+    if (kind == BoundsKind::kGlobalVariable) {
+      constexpr uint64_t kSmallestPage = 4096;
+      SetGround(in_.given.begin & -kSmallestPage,
+                (in_.given.end + kSmallestPage - 1) & -kSmallestPage, Ground::kUnused);
+      return Verdict::kOutOfBounds;
+    }
+    if (kind == BoundsKind::kShared) return SharedOutOfBounds();
+    if (kind == BoundsKind::kLocal) {
+      SetGround(in_.given.begin - descriptor().root_at, in_.given.end + descriptor().bounds_at,
+                Ground::kLive);
+      return Verdict::kLocalOutOfBounds;
+    }
     if (descriptor().flags & kGenericAddress && !IsGlobal(in_.address)) return JudgeOnChip();
     return JudgeGlobal();
   }
@@ -193,18 +218,29 @@ class SlowPath {
       Blame(frame_.arrays[i].begin, frame_.arrays[i].end);
       if (in_.root != in_.blamed.begin || in_.address < in_.root) continue;
       if (InBlamed()) return Verdict::kFine;
-      return shared ? Verdict::kSharedOutOfBounds : Verdict::kLocalOutOfBounds;
+      if (shared) return SharedOutOfBounds();
+      SetGround(0, 0, Ground::kUnmapped);
+      if (FindArrayAroundAddress()) in_.ground = Ground::kLive;
+      Blame(frame_.arrays[i].begin, frame_.arrays[i].end);
+      return Verdict::kLocalOutOfBounds;
     }
     const uint64_t window = in_.address & -kWindowBytes;
     Blame(window, window + (shared ? TotalSharedBytes() + kReservedSharedBytes : kWindowBytes));
-    if (!InBlamed() && shared) return Verdict::kSharedOutOfBounds;
+    if (!InBlamed() && shared) return SharedOutOfBounds();
     // Caching the whole window would blind later accesses through a pointer to an array.
+    FindArrayAroundAddress();
+    return Verdict::kFine;
+  }
+
+  // Leaves it in `blamed`, if there is one.
+  CUDAGUARD_DEVICE bool FindArrayAroundAddress() {
     CUDAGUARD_ROLLED
     for (uint32_t i = 0; i < frame_.array_count; ++i) {
       if (in_.address < frame_.arrays[i].begin || in_.end > frame_.arrays[i].end) continue;
       Blame(frame_.arrays[i].begin, frame_.arrays[i].end);
+      return true;
     }
-    return Verdict::kFine;
+    return false;
   }
 
   // Cached reads suffice to let an access pass. The first accusation of its kind needs a consistent
@@ -221,7 +257,9 @@ class SlowPath {
       in_.own.end = from_host ? in_.given.end : 0;
       in_.verdict = Judge<DeviceMemory>(in_).Decide();
       if (in_.coherent == 0) {
-        if (in_.verdict == Verdict::kFine || FindTally(false) != nullptr) return in_.verdict;
+        if (in_.verdict == Verdict::kFine) return in_.verdict;
+        DecideDenial();
+        if (mailbox().IsRepeat()) return in_.verdict;
         in_.table = runtime().table;
         in_.table_nodes = runtime().table_bytes / sizeof(TableNode);
       }
@@ -235,87 +273,29 @@ class SlowPath {
     return Verdict::kUnknownMemory;
   }
 
-  // Null if there is none, or no room for one.
-  CUDAGUARD_DEVICE volatile Tally* FindTally(bool create) const {
-    constexpr uint32_t kSlots = sizeof(Runtime::tallies) / sizeof(Tally), kProbes = 64;
-    const uint32_t low = descriptor().site << 8 | static_cast<uint32_t>(in_.verdict);
-    const uint64_t key = uint64_t{in_.tag} << 32 | low;
-    const uint32_t first = (low * 0x9E3779B1u + in_.tag * 0x85EBCA6Bu) >> 16;
-    CUDAGUARD_ROLLED
-    for (uint32_t slot = first; slot != first + kProbes; ++slot) {
-      volatile Tally& tally = runtime().tallies[slot % kSlots];
-      uint64_t present = tally.key;
-      if (present == 0 && !create) return nullptr;
-      if (present == 0) present = atomicCAS(Atomic(tally.key), 0, key);
-      if (present == 0 || present == key) return &tally;
-    }
-    return nullptr;
+  CUDAGUARD_DEVICE void DecideDenial() {
+    in_.denied = IsDenied(in_.verdict, in_.ground, descriptor().flags & kAwaited, IsAcceptable());
   }
 
   CUDAGUARD_DEVICE void Report() {
-    if (in_.verdict < Verdict::kOtherAllocation)
+    DecideDenial();
+    if (in_.denied) {
       frame_.denied = frame_.denied | uint64_t{1} << in_.access;
-    volatile Tally* tally = FindTally(true);
-    if (tally == nullptr) {
-      mailbox().overflowed = 1;
-      return;
+    } else if (in_.verdict <= Verdict::kNeighbour) {
+      if (descriptor().flags & kWrites) MarkWrittenOutside();
+      if (IsAcceptable() && in_.verdict != Verdict::kUseAfterFree) RememberOverrun();
     }
-    const uint64_t count = atomicAdd(Atomic(tally->count), 1) + 1;
-    if (count == 1) return WriteRecord(*tally);
-    if (tally->record == 0) return;
-    if ((count & (count - 1)) == 0) mailbox().records[tally->record - 1].count = count;
-    if (count % 1024 == 0 && in_.verdict < Verdict::kOtherAllocation) StopIfEndless(*tally);
+    mailbox().Post();
   }
 
-  CUDAGUARD_DEVICE void WriteRecord(volatile Tally& tally) {
-    const uint32_t index = atomicAdd(Atomic(runtime().records_used), 1);
-    if (index >= kMaxRecords) {
-      mailbox().overflowed = 1;
-      return;
-    }
-    volatile Record& record = mailbox().records[index];
-    record.verdict = in_.verdict;
-    record.tally = &tally - runtime().tallies;
-    record.site = descriptor().site;
-    record.tag = in_.tag;
-    record.sequence = in_.sequences[0];
-    record.address = in_.address;
-    record.root = in_.root;
-    record.bounds.begin = in_.blamed.begin;
-    record.bounds.end = in_.blamed.end;
-    record.count = 1;
-    record.size = Size();
-    record.block[0] = blockIdx.x;
-    record.block[1] = blockIdx.y;
-    record.block[2] = blockIdx.z;
-    record.thread[0] = threadIdx.x;
-    record.thread[1] = threadIdx.y;
-    record.thread[2] = threadIdx.z;
-    record.dynamic_shared_bytes = DynamicSharedBytes();
-    __threadfence_system();
-    record.ready = 1;
-    tally.record = index + 1;
-    __threadfence_system();
-  }
-
-  CUDAGUARD_DEVICE void StopIfEndless(volatile Tally& tally) {
-    // Replays of a graph may share a sequence, so a pause in the failures starts the clock anew.
-    constexpr uint64_t kPause = 250'000'000;
-    const uint64_t now = Nanoseconds();
-    const bool paused =
-        static_cast<int64_t>(now - tally.last_failure) > static_cast<int64_t>(kPause);
-    if (paused || tally.failing_launch != in_.sequences[0]) {
-      tally.failing_since = now;
-      __threadfence();
-      tally.failing_launch = in_.sequences[0];
-    }
-    tally.last_failure = now;
-    __threadfence();
-    const int64_t patience = runtime().patience_ns;
-    if (patience == 0 || static_cast<int64_t>(now - tally.failing_since) < patience) return;
-    mailbox().records[tally.record - 1].stopped = 1;
-    __threadfence_system();
-    __trap();
+  // So that the host does not report the damaged canaries as a second bug.
+  CUDAGUARD_DEVICE void MarkWrittenOutside() {
+    const volatile Found& outer = in_.found[0][0];
+    if (outer.state == Found::kNothing) return;
+    if (in_.address >= outer.bounds.begin && in_.end <= outer.bounds.end) return;
+    const uint64_t node =
+        Setting(offsetof(Runtime, table)) + uint64_t{outer.node} * sizeof(TableNode);
+    Global<TableNode>(node).written_outside = 1;
   }
 
   volatile Frame& frame_;

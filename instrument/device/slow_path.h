@@ -42,7 +42,9 @@ struct AccessDescriptor {
   int32_t offset;  // From its group's address.
   uint32_t size;
   uint32_t site;
-  int16_t root_at;  // For kParameter: where the root and its bounds are, from the LaunchHeader.
+  // For kParameter: where the root and its bounds are, from the LaunchHeader. For kLocal: how much
+  // of the function's stack frame lies before and after the array.
+  int16_t root_at;
   int16_t bounds_at;
   uint8_t group;
   uint8_t alignment;
@@ -57,6 +59,8 @@ enum AccessFlags : uint8_t {
   kHasArrays = 8,  // Frame::arrays is filled in.
   kLastAccess = 16,
   kNarrow = 32,  // Only the low halves of the group's address and bounds are stored.
+  kWrites = 64,
+  kAwaited = 128,  // Some thread may be looping until this access has an effect.
 };
 
 // What the table says of an address, as of the launch.
@@ -69,7 +73,14 @@ struct Found {
   };
   RootBounds bounds;
   State state;
-  uint32_t touches_neighbours;
+  uint32_t node;
+};
+
+// What a bad access would touch.
+enum class Ground : uint32_t {
+  kUnmapped,  // Or not known to be mapped.
+  kUnused,    // Slack, a redzone, a pool's gap or freed memory.
+  kLive,
 };
 
 // What the slow path is working on. It is kept in memory because each register that the slow path
@@ -81,6 +92,9 @@ struct Inquiry {
   RootBounds given;  // By the group.
   RootBounds own;    // Of the root's allocation, if known.
   RootBounds blamed;
+  RootBounds landed;  // As in Record.
+  RootBounds mapped;  // What can be touched around the address without a fault.
+  uint64_t runtime;
   uint64_t table;
   uint64_t sequences[2];  // By Layer.
   uint64_t version;
@@ -88,8 +102,12 @@ struct Inquiry {
   uint32_t coherent;  // Read the table past all caches.
   Found found[2][2];  // Around the address and around the root, by Layer.
   uint32_t access;
+  uint32_t site;
+  uint32_t size;
   uint32_t tag;
   uint32_t stale;
+  Ground ground;
+  uint16_t denied;
   Verdict verdict;
 };
 

@@ -9,8 +9,11 @@ struct alignas(64) TableNode {
   uint64_t region_begin;  // With the margins, in which nothing else can live.
   uint64_t region_end;
   uint32_t children[2];  // Lower and higher addresses; 0 for none.
-  uint32_t touches_neighbours;
-  uint32_t padding;
+  // How many bytes next to the allocation can be touched without a fault.
+  uint32_t mapped_after;
+  uint16_t mapped_before;
+  uint8_t mapped_when_freed;
+  uint8_t written_outside;  // Set by a kernel whose write to the margins is carried out.
   uint64_t begin;
   uint64_t end;
   uint64_t allocated_at;

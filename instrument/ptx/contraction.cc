@@ -109,10 +109,40 @@ class Pinner {
     return value.kind == Operand::kSymbol && absl::ascii_isdigit(value.text[0]);
   }
 
+  // The product, if any, that the add at the chain's end could fuse instead.
+  const Statement* RivalIn(const Chain& chain) const {
+    const std::vector<Operand>& terms = body_[chain.back()].operands;
+    const Reg own = body_[chain[chain.size() - 2]].operands[0].reg;
+    const Statement* source = values_.OnlyDefinition(terms[terms[1].reg == own ? 2 : 1]);
+    for (int step = 0; step < kMaxCopies && source != nullptr; ++step) {
+      if (!source->Is("mov") && !source->Is("neg")) break;
+      source = values_.OnlyDefinition(source->operands.back());
+    }
+    const bool is_product = source != nullptr && source->Is("mul") && IsContractible(*source);
+    return is_product && source != &body_[chain.front()] ? source : nullptr;
+  }
+
+  // An add fuses one product only. A shared one loses to those with a single use; which of two
+  // shared ones wins is not known.
+  void PinContested(Statement& product, const std::vector<Chain>& chains) {
+    for (const Chain& chain : chains) {
+      const Statement* rival = RivalIn(chain);
+      if (rival == nullptr || readers_[rival->operands[0].reg].size() != 1) {
+        throw Unsupported("a recompiled kernel might round its shared products otherwise");
+      }
+    }
+    product.opcode = module_.Keep(absl::StrCat("mul.rn", product.opcode.substr(3)));
+  }
+
   void Pin(size_t index) {
     Statement& product = body_[index];
     std::vector<Chain> chains;
     if (!FindChains({index}, chains)) return;
+    if (chains.size() > 1 && std::ranges::any_of(chains, [&](const Chain& chain) {
+          return RivalIn(chain) != nullptr;
+        })) {
+      return PinContested(product, chains);
+    }
     const auto all_share = [&](int Place::*count) {
       return std::ranges::all_of(chains, [&](const Chain& chain) {
         return places_[chain.back()].*count == places_[index].*count;

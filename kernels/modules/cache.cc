@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/input.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -25,6 +25,13 @@ constexpr absl::string_view kExtension = ".cudaguard-module";
 // The first line of an entry: the format's version and a checksum.
 std::string HeaderFor(const std::string& key, absl::string_view contents) {
   return absl::StrCat("cudaguard cache 1 ", Digest({key, contents}), "\n");
+}
+
+// Entries are code that will run, so nobody but this user or root may have written one. Who can
+// write to the folder does not matter: an entry's checksum covers its name.
+bool IsTrusted(const struct stat& entry) {
+  return S_ISREG(entry.st_mode) && (entry.st_uid == geteuid() || entry.st_uid == 0) &&
+         (entry.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 bool WriteAndClose(int descriptor, absl::string_view header, absl::string_view contents) {
@@ -51,18 +58,23 @@ std::string Cache::PathOf(const std::string& key) const {
 }
 
 std::optional<std::string> Cache::Load(const std::string& key) const {
-  std::string entry;
-  try {
-    entry = ReadFile(PathOf(key), most_bytes_);
-  } catch (const InputError&) {
+  const int file = open(PathOf(key).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (file < 0) return std::nullopt;
+  const absl::Cleanup closer = [file] { close(file); };
+  struct stat status {};
+  if (fstat(file, &status) != 0 || !IsTrusted(status) ||
+      static_cast<uint64_t>(status.st_size) > most_bytes_) {
     return std::nullopt;
   }
+  std::string entry(status.st_size, '\0');
+  if (TEMP_FAILURE_RETRY(read(file, entry.data(), entry.size())) != status.st_size)
+    return std::nullopt;
   const size_t header_size = entry.find('\n') + 1;
   const absl::string_view whole = entry;
   if (whole.substr(0, header_size) != HeaderFor(key, whole.substr(header_size))) {
     return std::nullopt;
   }
-  utimensat(AT_FDCWD, PathOf(key).c_str(), nullptr, 0);
+  futimens(file, nullptr);
   entry.erase(0, header_size);
   return entry;
 }
@@ -71,7 +83,6 @@ bool Cache::Store(const std::string& key, absl::string_view contents) const {
   const std::string header = HeaderFor(key, contents);
   if (header.size() + contents.size() > most_bytes_) return true;
   std::error_code ignored;
-  // Entries are code that will run, so a folder we make is the user's alone.
   if (fs::create_directories(folder_, ignored)) chmod(folder_.c_str(), S_IRWXU);
 
   // Readers see an entry whole or not at all.

@@ -20,7 +20,8 @@ class Cache {
   Cache(std::string folder, uint64_t most_bytes)
       : folder_(std::move(folder)), most_bytes_(most_bytes) {}
 
-  // Keys come from Digest. A damaged entry is a miss.
+  // Keys come from Digest. An entry that is damaged, or that another user could have written, is
+  // a miss.
   std::optional<std::string> Load(const std::string& key) const;
 
   // Evicts the entries unused for longest. False if the folder cannot be written.

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "base/driver/driver.h"
 #include "base/loader.h"
 #include "instrument/binary/image.h"
@@ -71,27 +72,46 @@ CUjitInputType TypeOf(const std::string& input) {
   return instrument::ReadAlternatives(input) ? CU_JIT_INPUT_CUBIN : CU_JIT_INPUT_OBJECT;
 }
 
-}  // namespace
-
-bool HasDriverAssembler() { return Api().create != nullptr; }
-
-Compiled Assemble(const std::string& ptx, const std::vector<std::string>& options,
-                  const std::atomic<bool>& cancelled) {
+Compiled AssembleAsItIs(const std::string& ptx, const std::vector<std::string>& options,
+                        const std::atomic<bool>& cancelled) {
   const PtxCompilerApi& api = Api();
   PtxCompilerApi::Handle handle = nullptr;
   if (api.create(&handle, ptx.size(), ptx.c_str()) != 0) return {.error = "ptxas did not start"};
   const absl::Cleanup destroy = [&] { api.destroy(&handle); };
-  std::vector<const char*> arguments;
+  std::vector<const char*> arguments = {"--disable-warnings"};
   // Every compiler that can be cancelled can also give each kernel a thread.
   if (api.set_flow_callback != nullptr) {
     api.set_flow_callback(handle, IsCancelled, const_cast<std::atomic<bool>*>(&cancelled));
-    if (ptx.size() > kBytesWorthThreads) arguments.push_back("--split-compile=0");
+    // Those threads print their remarks, as on wgmma, straight to the program's stderr.
+    if (ptx.size() > kBytesWorthThreads && !absl::StrContains(ptx, "wgmma"))
+      arguments.push_back("--split-compile=0");
   }
   for (const std::string& option : options) arguments.push_back(option.c_str());
   if (api.compile(handle, static_cast<int>(arguments.size()), arguments.data()) != 0) {
     return {.error = FirstLine(Fetch(handle, api.log_size, api.log), "ptxas failed")};
   }
   return {.cubin = Fetch(handle, api.cubin_size, api.cubin)};
+}
+
+}  // namespace
+
+bool HasDriverAssembler() { return Api().create != nullptr; }
+
+Compiled Assemble(const std::string& ptx, const std::vector<std::string>& options,
+                  const std::atomic<bool>& cancelled) {
+  Compiled compiled = AssembleAsItIs(ptx, options, cancelled);
+  // A toolkit newer than the driver stamps its own version on PTX that seldom needs it.
+  constexpr absl::string_view kNewest = "current version is '", kStamp = "\n.version ";
+  const size_t newest = compiled.error.find(kNewest);
+  if (newest == std::string::npos) return compiled;
+  const std::string rest = compiled.error.substr(newest + kNewest.size());
+  std::string lowered = "\n" + ptx;
+  const size_t stamp = lowered.find(kStamp);
+  if (stamp == std::string::npos) return compiled;
+  const size_t version = stamp + kStamp.size();
+  lowered.replace(version, lowered.find_first_not_of("0123456789.", version) - version,
+                  rest.substr(0, rest.find('\'')));
+  return AssembleAsItIs(lowered, options, cancelled);
 }
 
 Compiled Link(std::vector<std::string> inputs) {

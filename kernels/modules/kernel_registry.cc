@@ -84,7 +84,14 @@ std::optional<Handle> Find(void* handle) {
   return found != registry.handles.end() ? std::optional(found->second) : std::nullopt;
 }
 
+bool IsRecursive(const Handle& kernel) {
+  const CheckedModule* module = kernel.module != nullptr ? kernel.module->checked : nullptr;
+  return module != nullptr && module->checked.contains(kernel.name) &&
+         module->checked.at(kernel.name).recursive;
+}
+
 void Add(void* handle, Handle meaning) {
+  if (IsRecursive(meaning)) any_recursive_kernel = true;
   auto& registry = Immortal<Registry>();
   const std::lock_guard lock(registry.mutex);
   const auto [entry, is_new] = registry.handles.try_emplace(handle);

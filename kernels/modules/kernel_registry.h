@@ -59,6 +59,9 @@ const Kernel& FindKernel(void* handle);
 // Registers all variables of that kernel's module, once for each context.
 void RegisterVariablesBeside(void* kernel);
 
+// Set once the program has asked for a checked kernel whose stack has no static bound.
+inline std::atomic<bool> any_recursive_kernel{false};
+
 // Changes whenever a handle may have come to mean something else.
 inline std::atomic<uint64_t> registry_version{1};
 

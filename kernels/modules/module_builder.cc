@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/align.h"
 #include "base/options.h"
 #include "instrument/binary/cubin.h"
 #include "instrument/bounds/register_limit.h"
@@ -28,6 +29,8 @@ using instrument::Sources;
 constexpr absl::string_view kRegisterOption = "--maxrregcount=";
 // The driver's own part of shared memory, which a cubin may count in even for a kernel without any.
 constexpr uint64_t kReservedShared = 1024;
+// A block gets shared memory in these units, so padding up to one costs nothing.
+constexpr uint64_t kSharedUnit = 128;
 constexpr int kMostSplits = 12;
 
 BuiltModule Unchanged(Gap reason, std::string detail = "") {
@@ -241,7 +244,7 @@ class Builder {
       if (found == kernels.end()) return Lacks(name);
       if (found->second.registers > limit.registers ||
           found->second.static_shared_bytes >
-              std::max(limit.static_shared_bytes, kReservedShared)) {
+              std::max(RoundUp(limit.static_shared_bytes, kSharedUnit), kReservedShared)) {
         left_out_.try_emplace(name, refusal = {Gap::kLaunchLimits});
       }
     }

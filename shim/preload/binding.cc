@@ -2,8 +2,10 @@
 #include <dlfcn.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <cstring>
 
+#include "shim/preload/deep_binding.h"
 #include "shim/preload/loader.h"
 #include "shim/preload/stubs.h"
 
@@ -46,6 +48,7 @@ extern "C" void* cudaguard_bind(Stub& stub, void* /*first*/, void* /*second*/) {
 }
 
 extern "C" void* cudaguard_before_dlsym(Stub& /*stub*/, void* handle, void* name) {
+  RebindDeeplyBoundLibraries();
   const auto* symbol = static_cast<const char*>(name);
   // RTLD_NEXT is another interposer, which sits behind us. RTLD_DEFAULT also searches the caller's
   // local scope, which only the real dlsym can tell.
@@ -54,8 +57,9 @@ extern "C" void* cudaguard_before_dlsym(Stub& /*stub*/, void* handle, void* name
   return reinterpret_cast<void*>(ours ? &WrappingDlsym : NextDlsym());
 }
 
-extern "C" void* cudaguard_before_dlopen(Stub& stub, void* path, void* /*flags*/) {
+extern "C" void* cudaguard_before_dlopen(Stub& stub, void* path, void* flags) {
   const KeepErrno keep;
+  if ((reinterpret_cast<uintptr_t>(flags) & RTLD_DEEPBIND) != 0) ExpectDeeplyBoundLibrary();
   if (path != nullptr && IsDriver(static_cast<const char*>(path))) Core().driver_wanted();
   return NextDlsym()(RTLD_NEXT, stub.name);
 }

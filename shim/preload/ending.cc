@@ -1,10 +1,13 @@
 // Gives the core the last word on every way out of the process.
+#include "shim/preload/ending.h"
+
 #include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
+#include "shim/preload/inheritance.h"
 #include "shim/preload/loader.h"
 #include "shim/preload/stubs.h"
 
@@ -13,7 +16,8 @@ namespace {
 
 int Finish(int status, Ending ending) {
   const CoreInterface* core = CoreIfLoaded();
-  return core != nullptr ? core->finish(status, ending) : status;
+  if (core != nullptr) status = core->finish(status, ending);
+  return (status & 0xff) == 0 && InheritedFailure() != 0 ? InheritedFailure() : status;
 }
 
 void FinishAtExit(int status, void* /*unused*/) {
@@ -30,26 +34,9 @@ void FinishAtExit(int status, void* /*unused*/) {
   for (;;) syscall(SYS_exit_group, final_status);
 }
 
-// Looked up early: exec often follows vfork, where the loader's lock is not ours to take.
-constexpr const char* kExecNames[] = {"execl",  "execle", "execlp",  "execv",
-                                      "execve", "execvp", "execvpe", "fexecve"};
-void* next_exec[sizeof kExecNames / sizeof *kExecNames];
-
-[[gnu::constructor]] void FindNextExec() {
-  void** next = next_exec;
-  for (const char* name : kExecNames) *next++ = NextDlsym()(RTLD_NEXT, name);
-}
-
 }  // namespace
 
-extern "C" void* cudaguard_before_exec(Stub& stub, void* /*first*/, void* /*second*/) {
-  Finish(0, Ending::kAbrupt);
-  if (next_exec[0] == nullptr) FindNextExec();
-  void** next = next_exec;
-  for (const char* const* name = kExecNames; __builtin_strcmp(*name, stub.name) != 0; ++name)
-    ++next;
-  return *next;
-}
+int FinishBeforeExec() { return Finish(0, Ending::kExec); }
 
 extern "C" [[gnu::visibility("default")]] void _exit(int status) { ExitNow(status); }
 extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept { ExitNow(status); }

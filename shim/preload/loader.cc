@@ -11,7 +11,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/loader.h"
+#include "base/dlsym_version.h"
+#include "shim/preload/inheritance.h"
 
 namespace cudaguard::preload {
 namespace {
@@ -91,7 +92,8 @@ const CoreInterface& Core() {
     void* library = Open(path, RTLD_NOW | RTLD_LOCAL);
     void* entry = library == nullptr ? nullptr : NextDlsym()(library, kCoreEntryPoint);
     if (entry == nullptr) Die("cannot start", dlerror());
-    core = reinterpret_cast<CoreEntryPoint>(entry)(has_stderr ? &initial_stderr : nullptr);
+    core = reinterpret_cast<CoreEntryPoint>(entry)(has_stderr ? &initial_stderr : nullptr,
+                                                   HiddenEnvironment());
   }
   return *core;
 }

@@ -9,10 +9,13 @@ struct Stub {
   const char* name;
   const char* version;
   void* (*resolve)(Stub& stub, void* first_argument, void* second_argument);
+  void* entry;  // The exported code.
 };
 
 // Whether `name` is in shim/exports.inc.
 bool IsExported(const char* name);
+// Our dlsym, or our stub of the driver's function `name`; else null.
+void* UnversionedStub(const char* name);
 
 }  // namespace cudaguard::preload
 
@@ -21,5 +24,4 @@ extern "C" {
 void* cudaguard_bind(cudaguard::preload::Stub& stub, void* first, void* second);
 void* cudaguard_before_dlsym(cudaguard::preload::Stub& stub, void* handle, void* name);
 void* cudaguard_before_dlopen(cudaguard::preload::Stub& stub, void* path, void* flags);
-void* cudaguard_before_exec(cudaguard::preload::Stub& stub, void* first, void* second);
 }

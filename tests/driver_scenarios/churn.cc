@@ -27,7 +27,7 @@ void ExpectAllMemoryFree() {
   size_t free = 0;
   size_t total = 0;
   CHECK(cuMemGetInfo(&free, &total));
-  EXPECT(free == total);
+  EXPECT(IsAllFree(free, total));
 }
 
 }  // namespace

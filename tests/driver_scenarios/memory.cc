@@ -120,7 +120,7 @@ SCENARIO(AllOfMemoryCanBeHad) {
   size_t total = 0;
   for (int round = 0; round < 3000; ++round) CHECK(cuMemFree(Allocate(1000)));
   CHECK(cuMemGetInfo(&free, &total));
-  EXPECT(free == total);
+  EXPECT(IsAllFree(free, total));
   CHECK(cuMemFree(Allocate(total)));
   CUdeviceptr address = 0;
   EXPECT(cuMemAlloc(&address, total + 1) == CUDA_ERROR_OUT_OF_MEMORY);
@@ -142,7 +142,7 @@ SCENARIO(ResetGivesMemoryBack) {
     CHECK(cuDevicePrimaryCtxReset(0));
     UseDevice(0);
     CHECK(cuMemGetInfo(&free, &total));
-    EXPECT(free == total);
+    EXPECT(IsAllFree(free, total));
   }
 }
 

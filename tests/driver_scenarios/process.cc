@@ -14,6 +14,8 @@ static int StatusOf(pid_t child) {
   return WEXITSTATUS(status);
 }
 
+SCENARIO(OneCleanLaunch) { CHECK(Store(Allocate(100), 0)); }
+
 SCENARIO(UnderscoreExit) {
   Overrun();
   _exit(0);

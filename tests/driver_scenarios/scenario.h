@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -30,6 +31,10 @@ void UseDevice(int device);
 void InThreads(int count, void (*body)());
 CUdeviceptr Allocate(size_t bytes);
 CUstream NewStream();
+// But for the guard budget, which the program is never offered.
+inline bool IsAllFree(size_t free, size_t total) {
+  return free == total || free == total - std::min<size_t>(256 << 20, total / 50);
+}
 // Launch kernels that touch one byte.
 CUresult Store(CUdeviceptr base, int64_t offset, CUstream stream = nullptr);
 CUresult Load(CUdeviceptr base, int64_t offset, CUstream stream = nullptr);

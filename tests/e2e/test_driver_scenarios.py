@@ -188,7 +188,7 @@ def test_ipc_shares_the_buffer_and_its_bounds(tier):
         ("ExitFromAThread", EXIT_ON_ERROR, ""),
         ("ForkedChildKeepsItsStatus", EXIT_ON_ERROR, ""),
         ("OwnFailure", 3, "buffered output"),
-        ("Exec", 0, "replaced\n"),
+        ("Exec", 86, "replaced\n"),
     ],
 )
 def test_every_ending_reports_and_writes_one_summary(name, status, output):

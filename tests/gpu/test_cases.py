@@ -36,9 +36,19 @@ def run(case, *arguments, options=""):
     return harness.run([sys.executable, case, *arguments], options)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+def marked(case):
+    alone = re.search(r"^\W+alone:", case.read_text(), re.MULTILINE)
+    return pytest.param(case, id=case.stem, marks=[pytest.mark.exclusive] if alone else [])
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
 def test_correct_run_is_silent(case):
-    result = run(case, "fixed")
+    result = run(case, "fixed", options="exitcode=0" if "may report:" in case.read_text() else "")
+    assert "ptxas" not in result.stderr
+    if allowed := re.search(r"may report: (.*)", case.read_text()):
+        assert result.status == 0, result.stdout
+        assert {f["kind"] for f in result.findings} <= set(allowed[1].split())
+        return
     result.assert_clean()
     if re.search(r"__global__|@triton\.jit", case.read_text()):
         assert any(s["coverage"]["launches_exact"] for s in result.of("summary")), result.stderr

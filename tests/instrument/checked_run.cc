@@ -1,5 +1,6 @@
 #include "tests/instrument/checked_run.h"
 
+#include <map>
 #include <ostream>
 #include <stdexcept>
 
@@ -48,6 +49,7 @@ CheckedRun::CheckedRun(const std::string& ptx) : module(MustRewrite(ptx)), machi
   runtime->mailbox = reinterpret_cast<uint64_t>(mailbox.get());
   runtime->table = runtime->table_copy = reinterpret_cast<uint64_t>(table.data());
   runtime->table_bytes = table.bytes();
+  runtime->reserved_shared_bytes = Interpreter::kSharedBase;
 }
 
 uint64_t CheckedRun::Allocate(uint64_t size) {
@@ -78,17 +80,24 @@ std::set<CheckedRun::Report> CheckedRun::Launch(const Words& words) {
   const KernelLayout& layout = module.kernels.back();
   std::vector<uint8_t> parameters = Pack(words);
   Append(parameters, LaunchHeader{reinterpret_cast<uint64_t>(runtime.get()),
-                                  reinterpret_cast<uint64_t>(node), kLaunch, 1});
+                                  reinterpret_cast<uint64_t>(node), kLaunch, tag});
   for (const uint32_t offset : layout.root_offsets) Append(parameters, BoundsOf(words[offset / 8]));
   for (const Limit& limit : layout.limits) {
     const uint64_t root = words[layout.root_offsets[limit.root] / 8];
     Append(parameters, Resolve(limit, root, BoundsOf(root)));
   }
   machine.Run(parameters);
-  std::set<Report> reports;
+  std::map<std::pair<int, Verdict>, uint64_t> counts;
   for (const Record* record = mailbox->records; record->ready != 0; ++record) {
-    reports.insert({module.sites.at(record->site).locations[0].line, record->verdict,
-                    runtime->tallies[record->tally].count});
+    counts[{module.sites.at(record->site).locations[0].line, record->verdict}] +=
+        runtime->tallies[record->tally].count;
+  }
+  std::set<Report> reports;
+  for (const auto& [key, count] : counts) reports.insert({key.first, key.second, count});
+  for (const Record& record : mailbox->unknown) {
+    if (record.ready == 0) continue;
+    reports.insert({module.sites.at(record.site).locations[0].line, record.verdict,
+                    runtime->unknown_accesses});
   }
   return reports;
 }

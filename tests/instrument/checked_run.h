@@ -48,6 +48,7 @@ class CheckedRun {
   Interpreter machine;
   BoundsTable table;
   NodeState* node = nullptr;
+  uint32_t tag = 1;
   const std::unique_ptr<Mailbox> mailbox = std::make_unique<Mailbox>();
   const std::unique_ptr<Runtime> runtime = std::make_unique<Runtime>();
 

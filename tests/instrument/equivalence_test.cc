@@ -212,7 +212,9 @@ TEST(Equivalence, OnlyBadAccessesAreLeftOutAndAllAreReported) {
       ++counts[{line, inside   ? Verdict::kMisaligned
                       : shared ? Verdict::kSharedOutOfBounds
                                : Verdict::kOutOfBounds}];
-      return false;
+      // Elsewhere in the block's shared memory there may be live data.
+      return shared && address % size == 0 &&
+             address + size <= Interpreter::kSharedBase + kSharedBytes;
     };
     plain.Run(Pack(words));
     std::set<CheckedRun::Report> expected;

@@ -49,6 +49,7 @@ bool CheckAccess(const CheckParameter& parameter, uint32_t site, uint64_t root, 
                   .table_nodes = static_cast<uint32_t>(runtime.table_bytes / sizeof(TableNode))};
   const Verdict verdict = Judge<HostMemory>(inquiry).Decide();
   if (verdict == Verdict::kFine) return true;
+  inquiry.denied = IsDenied(verdict, inquiry.ground, false, node.tag & kAcceptableTag);
   Post(runtime, {.verdict = verdict,
                  .site = site,
                  .tag = static_cast<uint32_t>(node.tag),
@@ -56,8 +57,11 @@ bool CheckAccess(const CheckParameter& parameter, uint32_t site, uint64_t root, 
                  .address = address,
                  .root = root,
                  .bounds = inquiry.blamed,
-                 .size = 1});
-  return verdict >= Verdict::kOtherAllocation;
+                 .landed = inquiry.landed,
+                 .size = 1,
+                 .denied = inquiry.denied,
+                 .other_site = kNoSite});
+  return !inquiry.denied;
 }
 
 }  // namespace stand_in

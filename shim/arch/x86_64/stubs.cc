@@ -1,5 +1,7 @@
 #include "shim/preload/stubs.h"
 
+#include <dlfcn.h>
+
 #include <cstring>
 
 // clang-format off
@@ -11,13 +13,14 @@ asm(R"(
     .popsection
     .pushsection \section, "aw"
     .balign 8
-    .Lstub\@: .quad cudaguard_trampoline, .Lname\@, .Lversion\@, \resolve
+    .Lstub\@: .quad cudaguard_trampoline, .Lname\@, .Lversion\@, \resolve, .Lentry\@
     .popsection
     .pushsection .text
     .globl \symbol
     .type \symbol, @function
     .balign 16
     \symbol:
+    .Lentry\@:
       endbr64
       leaq .Lstub\@(%rip), %r11
       jmp *(%r11)
@@ -71,9 +74,6 @@ asm(R"(
 
   intercept dlsym, cudaguard_before_dlsym
   intercept dlopen, cudaguard_before_dlopen
-  .irp name, execl, execle, execlp, execv, execve, execvp, execvpe, fexecve
-    intercept \name, cudaguard_before_exec
-  .endr
 )"
 #define CUDAGUARD_EXPORT(name, version) "export " #name ", " version "\n"
 #include "shim/exports.inc"
@@ -84,6 +84,15 @@ namespace cudaguard::preload {
 
 extern const Stub kFirstExport[] asm("__start_cudaguard_exports");
 extern const Stub kEndOfExports[] asm("__stop_cudaguard_exports");
+
+void* UnversionedStub(const char* name) {
+  if (std::strcmp(name, "dlsym") == 0) return reinterpret_cast<void*>(&dlsym);
+  for (const Stub* stub = kFirstExport; stub != kEndOfExports; ++stub) {
+    if (std::strcmp(stub->name, name) == 0 && std::strcmp(stub->version, "CUDAGUARD") == 0)
+      return stub->entry;
+  }
+  return nullptr;
+}
 
 bool IsExported(const char* name) {
   for (const Stub* stub = kFirstExport; stub != kEndOfExports; ++stub) {

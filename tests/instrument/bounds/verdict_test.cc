@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_cat.h"
+#include "instrument/device/judge.h"
 #include "tests/instrument/checked_run.h"
 
 namespace cudaguard::instrument {
@@ -31,8 +32,8 @@ void Populate(CheckedRun& run) {
   add(kFreed, 1024, 0x1000, {.freed_at = kBefore});
   add(kFreedLater, 1024, 0x1000, {.freed_at = kAfter});
   add(kNewer, 1024, 0x1000, {.allocated_at = kAfter});
-  add(kOrdered, 1024, 0, {.touches_neighbours = true});
-  add(kOrdered + 1024, 1024, 0, {.touches_neighbours = true});
+  add(kOrdered, 1024, 0, {});
+  add(kOrdered + 1024, 1024, 0, {});
   add(kPool, 0x100000, 0, {});
   const Layer block = Layer::kPoolBlocks;
   add(kPool, 512, 0, {.layer = block});
@@ -65,21 +66,23 @@ TEST(Verdict, FollowsFromRootAndAddress) {
       {"end pointer", kOther + 1024, kOther + 1020, Verdict::kFine},
       {"rebased far away", kNowhere, kOther, Verdict::kFine},
       {"rebased into another's margin", kGuarded - 64, kOther, Verdict::kFine},
-      {"in a stranger", kGuarded, kOther, Verdict::kOtherAllocation},
+      {"in a stranger", kGuarded, kOther + 4, Verdict::kOtherAllocation},
+      {"a stranger's first word", kGuarded, kOther, Verdict::kEdgeOfOtherAllocation},
+      {"a stranger's last word", kGuarded, kOther + 1020, Verdict::kEdgeOfOtherAllocation},
       {"freed", kFreed, kFreed + 4, Verdict::kUseAfterFree},
       {"freed after the launch was issued", kFreedLater, kFreedLater, Verdict::kFine},
       {"reused since, so its margin says nothing", kNewer - 8, kNewer - 8, Verdict::kFine},
       {"unknown memory", kNowhere, kNowhere + 4, Verdict::kUnknownMemory},
-      {"into the next stream-ordered one", kOrdered, kOrdered + 1024, Verdict::kOutOfBounds},
+      {"into the next, with no redzone", kOrdered, kOrdered + 1024, Verdict::kNeighbour},
       {"end pointer at the next one's start", kOrdered + 1024, kOrdered + 1020, Verdict::kFine},
       {"one-based, in the last word of the one before", kOrdered + 1020, kOrdered + 1500,
        Verdict::kFine},
-      {"into the next block", kPool, kPool + 512, Verdict::kOutOfBounds},
+      {"into the next block", kPool, kPool + 512, Verdict::kNeighbour},
       {"into the pool's gap", kPool + 512, kPool + 612, Verdict::kOutOfBounds},
       {"before a block, in a gap", kPool + 0x8010, kPool + 0x7ff0, Verdict::kOutOfBounds},
       {"into a neighbour that is newer than the launch", kPool + 1024, kPool + 1536,
        Verdict::kOutOfBounds},
-      {"into a distant block", kPool, kPool + 0x8000, Verdict::kOtherAllocation},
+      {"into a distant block", kPool, kPool + 0x8004, Verdict::kOtherAllocation},
       {"end pointer of a block", kPool + 512, kPool, Verdict::kFine},
       {"pool memory in no block", kPool + 0x20000, kPool + 0x20004, Verdict::kFine},
       {"freed block", kPool + 0x9000, kPool + 0x9000, Verdict::kUseAfterFree},
@@ -96,8 +99,7 @@ TEST(Verdict, FollowsFromRootAndAddress) {
       std::set<Report> want;
       if (c.want != Verdict::kFine) want.insert({2, c.want, 1});
       EXPECT_EQ(run.Launch({root, 0, holder, static_cast<uint64_t>(c.address - c.root)}), want);
-      EXPECT_EQ(run.machine.device_memory.contains(kBase + c.address),
-                c.want == Verdict::kFine || c.want >= Verdict::kOtherAllocation);
+      EXPECT_EQ(run.machine.device_memory.contains(kBase + c.address), !IsCertainError(c.want));
     }
   }
 }
@@ -151,7 +153,7 @@ TEST(Verdict, AClampedDistanceIsALengthInOneBuffer) {
         KernelWith(absl::StrCat("cvta.to.global.u64 %d0, %a; sub.s64 %d1, %b, %a;", clamp,
                                 "add.s64 %d2, %d0, %d3;", "st.global.u32 [%d2], 1;")));
     EXPECT_THAT(run.Launch({run.Allocate(4), run.Allocate(4), 0, ~uint64_t{0}}),
-                ElementsAre(::testing::Field(&Report::verdict, Verdict::kOtherAllocation)))
+                ElementsAre(::testing::Field(&Report::verdict, Verdict::kEdgeOfOtherAllocation)))
         << clamp;
   }
 }

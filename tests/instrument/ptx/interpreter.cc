@@ -65,6 +65,8 @@ class Interpreter::Activation {
         Access(statement);
       } else if (statement.Is("cp")) {
         Copy(statement);
+      } else if (statement.Is("activemask")) {
+        Set(statement.operands[0], 1);
       } else if (!statement.Is("membar") && !statement.Is("bar")) {
         Set(statement.operands[0], Compute(statement));
       }
@@ -145,6 +147,7 @@ class Interpreter::Activation {
         old |= uint64_t{Byte(statement, base, address + i)} << 8 * i;
       uint64_t value = stores ? Get(lane) : 0;
       if (statement.Has("add")) value = old + Get(statement.operands[2]);
+      if (statement.Has("max")) value = std::max(old, Get(statement.operands[2]));
       if (statement.Has("cas"))
         value = old == Get(statement.operands[2]) ? Get(statement.operands[3]) : old;
       for (uint32_t i = 0; allowed && !statement.Is("ld") && i < size; ++i)
@@ -181,12 +184,14 @@ class Interpreter::Activation {
       return statement.Has("to") ? a - WindowOf(statement) : a + WindowOf(statement);
     if (name == "not") return ~a;
     if (name == "neg") return -a;
+    if (name == "clz") return std::countl_zero(a) - (64 - TypeBits(type));
     const uint64_t b = Extend(raw(2), type);
     if (type == "f32") return ComputeFloat(name, a, b);
     const bool less = type[0] == 's' ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
     if (name == "add") return a + b;
     if (name == "sub") return a - b;
     if (name == "and") return a & b;
+    if (name == "vote") return raw(1);  // The warp has one lane.
     if (name == "or") return a | b;
     if (name == "xor") return a ^ b;
     if (name == "min" || name == "max") return less == (name == "min") ? a : b;

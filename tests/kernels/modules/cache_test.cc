@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -80,6 +81,18 @@ TEST_F(CacheTest, ReadersNeverSeeHalfAnEntry) {
       }
     });
   }
+}
+
+TEST_F(CacheTest, LoadsNothingThatAnotherUserCouldHaveWritten) {
+  const Cache cache(Folder(), 1 << 20);
+  for (const mode_t mode : {0620, 0602}) {
+    ASSERT_TRUE(cache.Store("a", "code") && cache.Load("a"));
+    ASSERT_EQ(chmod(PathOf("a").c_str(), mode), 0);
+    EXPECT_EQ(cache.Load("a"), std::nullopt);
+  }
+  ASSERT_TRUE(cache.Store("a", "code"));
+  if (chown(PathOf("a").c_str(), geteuid() + 1, -1) != 0) GTEST_SKIP() << "the rest needs root";
+  EXPECT_EQ(cache.Load("a"), std::nullopt);
 }
 
 TEST_F(CacheTest, SaysWhenItCannotWrite) {

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <sstream>
 #include <string>
 
 namespace {
@@ -43,6 +44,14 @@ void Start() {
   cuMemcpyHtoD(buffer, host, kSize + 1); cuMemcpyHtoD(buffer, host, kSize + 2); cuMemcpyHtoD(buffer, host, kSize + 3);
   // clang-format on
   cuMemFree(buffer);
+}
+
+// `sizes` lists how far each copy reaches past the end, as in "4,3000".
+[[gnu::noinline]] void Overrun(const std::string& sizes) {
+  const CUdeviceptr buffer = Allocate();
+  std::istringstream list(sizes);
+  for (std::string size; std::getline(list, size, ',');)
+    std::printf("overrun gave %d\n", cuMemcpyHtoD(buffer, host, kSize + std::stoi(size)));
 }
 
 void ForkAndWait() {
@@ -91,5 +100,8 @@ int main(int argc, char** argv) {
       {"fail", [] { std::exit(3); }},
       {"_exit", [] { _exit(0); }},
   };
-  for (int i = 1; i < argc; ++i) steps.at(argv[i])();
+  for (int i = 1; i < argc; ++i) {
+    const std::string step = argv[i];
+    step.starts_with("overrun=") ? Overrun(step.substr(step.find('=') + 1)) : steps.at(step)();
+  }
 }
