@@ -58,7 +58,8 @@ Outcome ReportRange(const char* api, const CopyOperand& operand, const RangeVerd
 void ExplainRefusal(const char* api, std::span<const CopyOperand> operands) {
   for (const CopyOperand& operand : operands) {
     const uint64_t bytes = ExtentBytes(operand);
-    if (!operand.must_be_device ||
+    const bool is_null = operand.address < kNullPageBytes && bytes != 0;
+    if ((!operand.must_be_device && !is_null) ||
         CheckRange(operand.address, bytes).status != RangeStatus::kUnknown ||
         !IsUnreachableFromDevice(operand.address))
       continue;
@@ -66,8 +67,9 @@ void ExplainRefusal(const char* api, std::span<const CopyOperand> operands) {
     Report({Kind::kWildPointer, stack, static_cast<uint64_t>(operand.direction)}, [&] {
       const std::string name = Symbolize(stack).ApiOr(api);
       return Finding{.kind = Kind::kWildPointer,
-                     .message = absl::StrFormat("%s was given %s = %#x, which is not device memory",
-                                                name, operand.name(), operand.address),
+                     .message = absl::StrFormat("%s was given %s = %#x, which is %s", name,
+                                                operand.name(), operand.address,
+                                                is_null ? "a null pointer" : "not device memory"),
                      .stack = Symbolize(stack).stack,
                      .thread = ThreadId(),
                      .api = name,

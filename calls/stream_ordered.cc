@@ -20,6 +20,7 @@ namespace cudaguard {
 namespace {
 
 std::atomic<uint64_t> live_count;
+std::atomic<uint64_t> peak_count;
 
 struct LastUse {
   StreamPoint point;
@@ -96,7 +97,21 @@ void TrackStreamOrdered(uint64_t address, uint64_t size, uint64_t redzone, const
   allocation.margin_after = RoundUp(size + redzone, kPromisedAlignment) - size;
   Shadow().Insert(allocation);
   IssueWork(stream);
-  ++live_count;
+  peak_count = std::max<uint64_t>(peak_count, ++live_count);
+}
+
+uint64_t RedzoneBytesIn(CUmemoryPool pool, bool at_peak) {
+  if (at_peak) return peak_count * kStreamOrderedRedzone;
+  const std::vector<Allocation> live = Shadow().Select([](const Allocation& allocation) {
+    return allocation.kind == MemoryKind::kStreamOrdered && !allocation.freed() &&
+           allocation.margin_after >= kStreamOrderedRedzone;
+  });
+  return kStreamOrderedRedzone * std::ranges::count_if(live, [&](const Allocation& allocation) {
+           CUmemoryPool owner = nullptr;
+           CUDAGUARD_DRIVER(cuPointerGetAttribute)
+           (&owner, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, allocation.address);
+           return owner == pool;
+         });
 }
 
 CUresult FreeStreamOrdered(const FreeCall& call, StackId stack,

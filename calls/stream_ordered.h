@@ -12,6 +12,12 @@
 
 namespace cudaguard {
 
+// A multiple of the driver's rounding, so that it adds just this to a pool's figures.
+inline constexpr uint64_t kStreamOrderedRedzone = 512;
+
+// What redzones add to the bytes in use of `pool`, now or when the most were live.
+uint64_t RedzoneBytesIn(CUmemoryPool pool, bool at_peak);
+
 void TrackStreamOrdered(uint64_t address, uint64_t size, uint64_t redzone, const char* api,
                         CUstream stream);
 

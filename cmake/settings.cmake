@@ -22,3 +22,6 @@ endif()
 
 # The build tree has the install tree's layout, so either can be preloaded.
 set(CUDAGUARD_PRIVATE_DIR lib/cudaguard)
+
+# Reports name a stripped module by its build id, and ours is part of the cache's keys.
+add_link_options(LINKER:--build-id)

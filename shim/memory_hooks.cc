@@ -19,7 +19,7 @@ namespace cudaguard {
 namespace {
 
 // After memory that the driver places, so that an overrun does not start in a valid neighbour.
-constexpr uint64_t kRedzone = 256;
+constexpr uint64_t kRedzone = kStreamOrderedRedzone;
 
 // Sets the margin that it could get.
 CUresult AllocateWithMargin(uint64_t& margin, absl::FunctionRef<CUresult()> allocate) {
@@ -164,6 +164,17 @@ CUresult MemUnmap(const Call& call, CUdeviceptr address, size_t size) {
 CUresult MemAddressFree(const Call& call, CUdeviceptr address, size_t size) {
   TrackAddressFree(address, size);
   return call.Forward(address, size);
+}
+
+CUresult MemPoolGetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
+                             void* value) {
+  const CUresult result = call.Forward(pool, attribute, value);
+  const bool at_peak = attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH;
+  if (result == CUDA_SUCCESS && (at_peak || attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT)) {
+    uint64_t& used = *static_cast<uint64_t*>(value);
+    if (const uint64_t ours = RedzoneBytesIn(pool, at_peak); ours < used) used -= ours;
+  }
+  return result;
 }
 
 CUresult MemGetInfo(const Call& call, size_t* free, size_t* total) {

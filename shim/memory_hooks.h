@@ -28,6 +28,8 @@ CUresult MemMap(const Call& call, CUdeviceptr address, size_t size, size_t offse
                 CUmemGenericAllocationHandle handle, unsigned long long flags);
 CUresult MemUnmap(const Call& call, CUdeviceptr address, size_t size);
 CUresult MemAddressFree(const Call& call, CUdeviceptr address, size_t size);
+CUresult MemPoolGetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
+                             void* value);
 CUresult MemGetInfo(const Call& call, size_t* free, size_t* total);
 
 // For a call that takes device memory: our quarantine must not be why it fails.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/coverage.h"
 #include "base/driver/driver.h"
+#include "base/readable.h"
 #include "blas/checks/pointer_arrays.h"
 #include "blas/checks/problem.h"
 #include "blas/extent.h"
@@ -29,7 +30,11 @@ bool IsUnused(const Operand& operand) {
 
 bool IsDeviceOnly(const Allocation& allocation) {
   const std::optional<Allocation> outer = Shadow().FindOuter(allocation.address);
-  return outer && (outer->kind == MemoryKind::kDevice || outer->kind == MemoryKind::kStreamOrdered);
+  if (!outer || outer->kind != MemoryKind::kStreamOrdered) {
+    return outer && outer->kind == MemoryKind::kDevice;
+  }
+  // A pool may hand out host or managed memory.
+  return !IsReadable(reinterpret_cast<void*>(allocation.address), 1).value_or(true);
 }
 
 // A stride may be the distance between separate allocations, one for each member.

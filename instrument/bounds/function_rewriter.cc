@@ -214,9 +214,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {
   const size_t room = allowance.parameter_bytes;
   const size_t sites_before = context.sites.size();
-  if (HasPartialWarpMask(function, context.variables)) {
-    throw Unsupported("it names part of a warp, which a recompiled kernel may take amiss");
-  }
+  RequireStableWarps(function, Symbols(function, context.variables));
   DropNeedlessLabels(function);
   PinContractions(function, Symbols(function, context.variables), context.module);
   if (function.is_kernel && !passes_frame) DropUnusedAtomicResults(function, context.module);

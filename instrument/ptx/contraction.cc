@@ -14,6 +14,8 @@ namespace cudaguard::instrument {
 namespace {
 
 constexpr int kMaxCopies = 8;
+constexpr char kMightRoundOtherwise[] =
+    "a recompiled kernel might round its shared products otherwise";
 
 bool IsContractible(const Statement& statement) {
   const absl::string_view type = statement.type();
@@ -128,16 +130,38 @@ class Pinner {
     for (const Chain& chain : chains) {
       const Statement* rival = RivalIn(chain);
       if (rival == nullptr || readers_[rival->operands[0].reg].size() != 1) {
-        throw Unsupported("a recompiled kernel might round its shared products otherwise");
+        throw Unsupported(kMightRoundOtherwise);
       }
     }
     product.opcode = module_.Keep(absl::StrCat("mul.rn", product.opcode.substr(3)));
   }
 
+  // Whether what the statement computes is only needed, in the end, in a later block.
+  bool MaySink(size_t index, int depth = 0) const {
+    const Operand& result = body_[index].operands[0];
+    if (EffectOf(body_[index]) != Effect::kPure || !result.IsPlainRegister()) return false;
+    return depth == kMaxCopies || std::ranges::all_of(readers_[result.reg], [&](size_t reader) {
+             return reader > index && (places_[reader].stretch != places_[index].stretch ||
+                                       MaySink(reader, depth + 1));
+           });
+  }
+
+  // A product with other uses than adds stays rounded, unless ptxas moves an add into a later
+  // block and computes the product again for it.
+  void RequireUnmoved(size_t index) const {
+    if (!body_[index].operands[0].IsPlainRegister()) return;
+    for (const size_t reader : readers_[body_[index].operands[0].reg]) {
+      const Statement& sum = body_[reader];
+      if ((sum.Is("add") || sum.Is("sub")) && IsContractible(sum) && MaySink(reader)) {
+        throw Unsupported(kMightRoundOtherwise);
+      }
+    }
+  }
+
   void Pin(size_t index) {
     Statement& product = body_[index];
     std::vector<Chain> chains;
-    if (!FindChains({index}, chains)) return;
+    if (!FindChains({index}, chains)) return RequireUnmoved(index);
     if (chains.size() > 1 && std::ranges::any_of(chains, [&](const Chain& chain) {
           return RivalIn(chain) != nullptr;
         })) {

@@ -14,6 +14,43 @@ bool TakesWarpMask(const Statement& statement) {
           statement.Is("redux") || (statement.Is("bar") && statement.Has("warp")));
 }
 
+// If the lanes that a constant mask leaves out run the instruction too, that does no harm until
+// ptxas can no longer prove the warp converged, and traps from then on.
+bool HasPartialWarpMask(const Function& function, const Values& values) {
+  return std::ranges::any_of(function.body, [&](const Statement& statement) {
+    if (!TakesWarpMask(statement)) return false;
+    const std::optional<int64_t> mask = values.ConstantOf(statement.operands.back());
+    return mask && static_cast<uint32_t>(*mask) != UINT32_MAX;
+  });
+}
+
+bool MayTalkInBlock(const Statement& statement) {
+  return statement.Has("volatile") && !statement.Has("global") && !statement.Has("local");
+}
+
+// Whether a volatile store and then a load follow a point where lanes meet again, with no barrier.
+// They do meet there while the branch is short, but need not once it holds a check.
+bool TalksAfterRejoining(const Function& function, const Values& values) {
+  NameMap<bool> is_join, is_behind;
+  bool may_be_apart = false, has_stored = false;
+  for (const Statement& statement : function.body) {
+    if (statement.kind == Statement::kLabel) {
+      is_behind[statement.label] = true;
+      may_be_apart |= is_join.contains(statement.label);
+    } else if (statement.Is("bra") && statement.guard != kNoReg && !statement.Has("uni") &&
+               !values.IsUniform(statement.guard)) {
+      is_join[statement.operands[0].text] = true;
+      may_be_apart |= is_behind.contains(statement.operands[0].text);
+    } else if (statement.Is("bar") || statement.Is("barrier") || TakesWarpMask(statement)) {
+      may_be_apart = has_stored = false;
+    } else if (may_be_apart && MayTalkInBlock(statement)) {
+      if (has_stored && statement.Is("ld")) return true;
+      has_stored |= statement.Is("st");
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 bool MayRelyOnLockStep(const Module& module) {
@@ -24,15 +61,16 @@ bool MayRelyOnLockStep(const Module& module) {
   });
 }
 
-bool HasPartialWarpMask(const Function& function, const NameMap<const Variable*>& variables) {
-  if (std::ranges::none_of(function.body, TakesWarpMask)) return false;
-  const Symbols symbols(function, variables);
+void RequireStableWarps(const Function& function, const Symbols& symbols) {
+  const auto matters = [](const Statement& s) { return TakesWarpMask(s) || MayTalkInBlock(s); };
+  if (std::ranges::none_of(function.body, matters)) return;
   const Values values(function, symbols);
-  return std::ranges::any_of(function.body, [&](const Statement& statement) {
-    if (!TakesWarpMask(statement)) return false;
-    const std::optional<int64_t> mask = values.ConstantOf(statement.operands.back());
-    return mask && static_cast<uint32_t>(*mask) != UINT32_MAX;
-  });
+  if (HasPartialWarpMask(function, values)) {
+    throw Unsupported("it names part of a warp, which a recompiled kernel may take amiss");
+  }
+  if (TalksAfterRejoining(function, values)) {
+    throw Unsupported("its lanes rely on being in step after a branch");
+  }
 }
 
 }  // namespace cudaguard::instrument

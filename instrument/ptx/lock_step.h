@@ -2,14 +2,14 @@
 #pragma once
 
 #include "instrument/ptx/ptx.h"
+#include "instrument/ptx/values.h"
 
 namespace cudaguard::instrument {
 
 // Lanes talk through volatile memory, or ask which of them are there.
 bool MayRelyOnLockStep(const Module& module);
 
-// A warp-wide instruction has a constant mask that leaves lanes out. If those run it too, that does
-// no harm until ptxas can no longer prove the warp converged, and traps from then on.
-bool HasPartialWarpMask(const Function& function, const NameMap<const Variable*>& variables);
+// Throws Unsupported if the function could behave otherwise once ptxas compiles it with checks.
+void RequireStableWarps(const Function& function, const Symbols& symbols);
 
 }  // namespace cudaguard::instrument

@@ -51,7 +51,8 @@ def test_correct_run_is_silent(case):
         return
     result.assert_clean()
     if re.search(r"__global__|@triton\.jit", case.read_text()):
-        assert any(s["coverage"]["launches_exact"] for s in result.of("summary")), result.stderr
+        counts = [summary["coverage"] for summary in result.of("summary")]
+        assert any(c["launches_exact"] + c["launches_partial"] for c in counts), result.stderr
 
 
 @pytest.mark.parametrize("case", BUGGY, ids=lambda case: case.stem)

@@ -54,10 +54,10 @@ def test_kernel_without_ptx_is_guarded_and_the_summary_says_why():
     assert "no-ptx" in str(result.coverage["reasons"])
 
 
-def test_launch_past_the_hooks_is_traced_and_counted():
-    result = SCENARIOS["FaultInALaunchPastTheHooks"].run()
-    assert result.only("device-fault")["kernel"]["name"].startswith("DeepPoke")
-    assert "past-the-hooks" in result.reasons
+def test_deeply_bound_library_is_checked_like_any_other():
+    result = SCENARIOS["OverrunInADeeplyBoundLibrary"].run()
+    assert result.only("out-of-bounds-write")["kernel"]["name"].startswith("DeepPoke")
+    assert "past-the-hooks" not in result.reasons
 
 
 def test_kernel_finding_names_thread_offset_and_parameter():

@@ -9,8 +9,8 @@ int main(int argc, char** argv) {
   float* data;
   cudaMallocManaged(&data, 1000);
   if (!fixed) cudaFree(data);
-  const cudaError_t status =
-      cudaMemPrefetchAsync(data, 1000, {cudaMemLocationTypeDevice, 0}, 0);  // BUG
+  const cudaMemLocation device = {cudaMemLocationTypeDevice, 0};
+  const cudaError_t status = cudaMemPrefetchAsync(data, 1000, device, 0);  // BUG
   printf("%s\n", cudaGetErrorName(status));
   return cudaDeviceSynchronize() != cudaSuccess;
 }

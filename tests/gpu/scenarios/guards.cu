@@ -145,23 +145,18 @@ BUGGY(FaultWhileTheProgramHoldsCupti, "device-fault", "inline=0") {
   CHECK(cuptiUnsubscribe(subscriber));
 }
 
-void PokePastTheHooks(int* data, long index) {
+void PokeFromDeeplyBoundLibrary(int* data, long index) {
   void* library = dlopen("$ORIGIN/libdeep_bound.so", RTLD_NOW | RTLD_DEEPBIND);
   REQUIRE(library != nullptr);
   reinterpret_cast<void (*)(int*, long)>(dlsym(library, "PokeFromLibrary"))(data, index);
 }
 
-BUGGY(FaultInALaunchPastTheHooks, "device-fault", ALONE) {
+BUGGY(OverrunInADeeplyBoundLibrary, "out-of-bounds-write", ALONE) {
   int* data = Zeroed<int>(1024);
   Fill<<<1, 1>>>(data, 0);
-  PokePastTheHooks(data, 1023 + bug);  // BUG
+  PokeFromDeeplyBoundLibrary(data, 1023 + bug);  // BUG
   Fill<<<1, 1>>>(data, 0);
   EXPECT(ValueAt(data + 1023) == 1);
-}
-
-BUGGY(CanaryOfALaunchPastTheHooks, "out-of-bounds-write", ALONE) {
-  PokePastTheHooks(Zeroed<int>(100), 99 + bug);  // BUG
-  REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
 }
 
 __global__ void SlowPoke(int* data, long index) {

@@ -180,7 +180,7 @@ __global__ void ThreeSharedArrays(int i, int* out) {
 BUGGY(FromOneSharedArrayIntoTheNext, "shared-out-of-bounds") {
   int* out = Zeroed<int>(32);
   ThreeSharedArrays<<<1, 32, 32 * sizeof(int)>>>(31 + bug, out);  // BUG
-  REQUIRE(ValueAt(out) == (bug ? 0 : 33) && ValueAt(out + 31) == !bug);
+  EXPECT(ValueAt(out) == 33 && ValueAt(out + 31) == 1);
 }
 
 __device__ __noinline__ void Clear(int* to, int count) {
