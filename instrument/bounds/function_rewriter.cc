@@ -214,7 +214,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {
   const size_t room = allowance.parameter_bytes;
   const size_t sites_before = context.sites.size();
-  RequireStableWarps(function, Symbols(function, context.variables));
+  RequireStableWarps(function, Symbols(function, context.variables), context.module);
   DropNeedlessLabels(function);
   PinContractions(function, Symbols(function, context.variables), context.module);
   if (function.is_kernel && !passes_frame) DropUnusedAtomicResults(function, context.module);

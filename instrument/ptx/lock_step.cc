@@ -61,14 +61,15 @@ bool MayRelyOnLockStep(const Module& module) {
   });
 }
 
-void RequireStableWarps(const Function& function, const Symbols& symbols) {
+void RequireStableWarps(const Function& function, const Symbols& symbols, const Module& module) {
   const auto matters = [](const Statement& s) { return TakesWarpMask(s) || MayTalkInBlock(s); };
   if (std::ranges::none_of(function.body, matters)) return;
   const Values values(function, symbols);
   if (HasPartialWarpMask(function, values)) {
     throw Unsupported("it names part of a warp, which a recompiled kernel may take amiss");
   }
-  if (TalksAfterRejoining(function, values)) {
+  // The original of a debug build has every branch already, and its volatile locals look shared.
+  if (!module.debug && TalksAfterRejoining(function, values)) {
     throw Unsupported("its lanes rely on being in step after a branch");
   }
 }

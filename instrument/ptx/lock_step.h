@@ -10,6 +10,6 @@ namespace cudaguard::instrument {
 bool MayRelyOnLockStep(const Module& module);
 
 // Throws Unsupported if the function could behave otherwise once ptxas compiles it with checks.
-void RequireStableWarps(const Function& function, const Symbols& symbols);
+void RequireStableWarps(const Function& function, const Symbols& symbols, const Module& module);
 
 }  // namespace cudaguard::instrument

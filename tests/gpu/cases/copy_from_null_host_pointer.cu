@@ -13,8 +13,8 @@ int main(int argc, char** argv) {
   float* onDevice;
   cudaMalloc(&onDevice, n * sizeof(float));
 
-  cudaMemcpy(onDevice, fixed ? strains.data() : early, n * sizeof(float),
-             cudaMemcpyHostToDevice);  // BUG
+  const float* source = fixed ? strains.data() : early;
+  cudaMemcpy(onDevice, source, n * sizeof(float), cudaMemcpyHostToDevice);  // BUG
 
   cudaFree(onDevice);
   return fixed && cudaGetLastError() != cudaSuccess;
