@@ -14,7 +14,9 @@ target_include_directories(cudaguard_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(cudaguard_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
 target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_VERSION="${PROJECT_VERSION}")
 if(CUDAGUARD_SANITIZE)
-  set(sanitize -fsanitize=${CUDAGUARD_SANITIZE} -fno-sanitize-recover=all)
+  # With its null checks on, GCC cannot compare abseil's function pointers at compile time.
+  set(sanitize -fsanitize=${CUDAGUARD_SANITIZE} -fno-sanitize-recover=all
+               -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
   target_compile_options(cudaguard_settings INTERFACE ${sanitize} -O0)
   target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_CHECK_LOCK_RANKS)
   target_link_options(cudaguard_settings INTERFACE ${sanitize})

@@ -49,7 +49,7 @@ def test_the_tarball_works_anywhere(prefix):
     for name in (
         "man/man1/cudaguard.1.gz",
         "bash-completion/completions/cudaguard",
-        "doc/cudaguard/third-party/libdw1.copyright",
+        "doc/cudaguard/third-party/abseil.copyright",
     ):
         assert (prefix / "share" / name).stat().st_size > 0
     assert not list(prefix.rglob("libcuda.so*"))

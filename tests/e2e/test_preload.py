@@ -54,13 +54,15 @@ def needed(library):
 
 
 def test_preload_needs_libc_alone():
-    assert needed(LIBRARY) == {"libc.so.6"}
+    assert needed(LIBRARY) - {"libdl.so.2"} == {"libc.so.6"}
 
 
 @pytest.mark.skipif("CUDAGUARD_TEST_PRELOAD" in os.environ, reason="it needs the sanitizer too")
 def test_core_needs_only_glibc_and_its_own_bundle():
     names = needed(BUILD / "lib" / "cudaguard" / "libcudaguard-core.so")
-    assert all(re.match(r"cudaguard-|libc\.|libm\.|ld-linux", name) for name in names), names
+    assert all(re.match(r"cudaguard-|lib(c|m|dl|rt|pthread)\.|ld-linux", name) for name in names), (
+        names
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ __device__ int runningTotal(volatile int* buffer, int mine) {
   buffer[lane] = 0;
   buffer[32 + lane] = mine;
 #pragma unroll
-  for (int reach = 1; reach < 32; reach *= 2) buffer[32 + lane] += buffer[32 + lane - reach];
+  for (int reach = 1; reach < 32; reach *= 2)
+    buffer[32 + lane] = buffer[32 + lane] + buffer[32 + lane - reach];
   return buffer[32 + lane];
 }
 
