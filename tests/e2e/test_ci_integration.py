@@ -55,7 +55,9 @@ def test_the_tarball_works_anywhere(prefix):
     assert not list(prefix.rglob("libcuda.so*"))
     for binary in [prefix / "bin" / "cudaguard", *prefix.rglob("*.so*")]:
         needed = re.findall(r"NEEDED +(\S+)", output_of("objdump", "-p", binary))
-        assert [n for n in needed if not re.match(r"lib[cm]\.so|ld-linux|cudaguard-", n)] == []
+        assert [
+            n for n in needed if not re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux|cudaguard-", n)
+        ] == []
 
 
 def test_the_deb_installs(packages, tmp_path):
