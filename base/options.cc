@@ -33,6 +33,7 @@ Names Choices(bool) { return {"0", "1"}; }
 Names Choices(Color) { return {"auto", "always", "never"}; }
 Names Choices(FailOn) { return {"error", "warning"}; }
 Names Choices(AllocatorMode) { return {"guarded", "native"}; }
+Names Choices(MachineCode) { return {"auto", "all", "off"}; }
 Names Choices(GuardSide) { return {"end", "start"}; }
 Names Choices(PoolMode) { return {"auto", "track", "split", "off"}; }
 

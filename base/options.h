@@ -32,6 +32,7 @@ struct Path {
 enum class Color { kAuto, kAlways, kNever };
 enum class FailOn { kError, kWarning };
 enum class AllocatorMode { kGuarded, kNative };
+enum class MachineCode { kAuto, kAll, kOff };
 enum class GuardSide { kEnd, kStart };
 enum class PoolMode { kAuto, kTrack, kSplit, kOff };
 

@@ -21,6 +21,7 @@ CUDAGUARD_OPTION(ByteSize, quarantine, "quarantine", "256M", "Freed device memor
 CUDAGUARD_OPTION(bool, cupti, "cupti", "1", "Trace launches that bypass the hooks with CUPTI, while nothing else wants it.")
 CUDAGUARD_OPTION(bool, sync_launches, "sync_launches", "0", "Wait for each launch, so that a fault or a damaged canary has one candidate.")
 CUDAGUARD_OPTION(bool, inline_checks, "inline", "1", "Check every access inside kernels whose PTX is available.")
+CUDAGUARD_OPTION(MachineCode, machine_code, "machine_code", "auto", "Patch the machine code of kernels that get no PTX checks: all but cuBLAS's, all, or none.")
 CUDAGUARD_OPTION(std::string, kernels, "kernels", "", "Give inline checks only to kernels that match this glob; separate several with |.")
 CUDAGUARD_OPTION(std::string, skip_kernels, "skip_kernels", "", "Give no inline checks to kernels that match this glob; separate several with |.")
 CUDAGUARD_OPTION(Path, cache_dir, "cache_dir", "", "Folder for compiled kernels; by default cudaguard in the user's cache folder.")

@@ -20,7 +20,16 @@ from pathlib import Path
 from limited_run import run_limited
 from table import CUDAGUARD, NATIVE, SANITIZER, SPLIT, Measurement, format_suite
 
-SUITES = ("kernels", "launches", "cublas", "allocation", "python", "startup")
+SUITES = (
+    "kernels",
+    "machine_code",
+    "operators",
+    "launches",
+    "cublas",
+    "allocation",
+    "python",
+    "startup",
+)
 
 
 @dataclass
@@ -36,8 +45,8 @@ class BenchmarkError(Exception):
 
 
 def command_of(suite: str, build: Path) -> list[str]:
-    if suite == "python":
-        return [sys.executable, str(Path(__file__).parent / "python" / "workloads.py")]
+    if script := {"python": "workloads.py", "operators": "operators.py"}.get(suite):
+        return [sys.executable, str(Path(__file__).parent / "python" / script)]
     return [str(build / "programs" / f"bench_{suite}")]
 
 
@@ -106,7 +115,10 @@ def run_suite(suite: str, tools: list[Tool], options: argparse.Namespace) -> Non
     finally:
         # A suite takes minutes, which an interrupt or a failed run must not cost.
         if rows or overdue:
-            print(format_suite(suite, rows, overdue, suite in ("kernels", "python")), flush=True)
+            print(
+                format_suite(suite, rows, overdue, suite in ("kernels", "machine_code", "python")),
+                flush=True,
+            )
     if late := [name for name in overdue if name != SANITIZER]:
         raise BenchmarkError(f"the {' and '.join(late)} run took over {options.limit:g} s")
 

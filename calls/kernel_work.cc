@@ -46,13 +46,19 @@ KernelWork::KernelWork(const LaunchCall& call, ContextState& context, bool hooke
   if (hooked && kernel.layout != nullptr && arguments.IsWellFormed()) {
     work_.sequence = NextSequence();
     if (checked_.emplace(kernel, arguments, work_, context).is_armed()) {
-      coverage_ = {work_.coverage = kernel.layout->coverage(), why};
+      if (why == nullptr && checked_->has_unknown_root()) why = &GapCounter(Gap::kUnknownMemory);
+      if (why == nullptr && kernel.layout->patches && call.stream == nullptr)
+        why = &GapCounter(Gap::kPatchedNode);
+      coverage_ = {work_.coverage = why != nullptr ? Coverage::kPartial : Coverage::kExact, why};
       return;
     }
     work_.sequence = 0;
     why = &GapCounter(Gap::kNoMemoryForChecks);
   }
   coverage_ = CoverageByGuards(work_.uses, hooked, why);
+  // The call's operands stand for its kernels' accesses.
+  if (work_.library_call != nullptr && work_.library_call->operands_valid)
+    coverage_.uses_unguarded_memory = false;
   work_.coverage = coverage_.level;
 }
 

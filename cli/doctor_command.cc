@@ -11,6 +11,7 @@
 #include "cli/device_code.h"
 #include "cli/program_file.h"
 #include "cupti/search_path.h"
+#include "instrument/patcher.h"
 #include "report/known_findings.h"
 #include "report/text.h"
 
@@ -129,6 +130,8 @@ void CheckDeviceCode(Checklist& list, const ProgramFile& program, int sm) {
       absl::StrCat("PTX", gpu, " in ", code.with_ptx, " of ", Counted(code.modules, "module"));
   if (code.with_ptx == code.modules) {
     list.Ok("PTX", fact + ", so every access in their kernels can be checked");
+  } else if (instrument::CanPatch(sm)) {
+    list.Ok("PTX", fact + "; the other kernels have their machine code patched");
   } else {
     list.Gap("PTX", fact + "; the other kernels get guards and canaries only",
              absl::StrCat("build with nvcc -lineinfo -arch=sm_",

@@ -1,13 +1,17 @@
 #include "kernels/checked_launch.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
+#include <span>
 #include <tuple>
 
 #include "allocator/mappings.h"
 #include "base/per_thread.h"
 #include "kernels/context_runtime.h"
 #include "kernels/launch_tags.h"
+#include "kernels/patch_parameter.h"
 #include "kernels/table_mirror.h"
 #include "shadow/range_check.h"
 #include "shadow/shadow_table.h"
@@ -68,6 +72,51 @@ Place PlaceAt(const Uses& uses, uint32_t offset) {
 
 }  // namespace
 
+template <typename Words>
+void CheckedLaunch::Append(const Words& words) {
+  for (const uint64_t word : std::bit_cast<std::array<uint64_t, sizeof(Words) / kWord>>(words))
+    storage_.push_back(word);
+}
+
+void CheckedLaunch::AppendBounds(const KernelLayout& layout, const KernelArguments& arguments,
+                                 const Work& work) {
+  absl::InlinedVector<std::pair<uint64_t, RootBounds>, 16> roots;
+  for (const uint32_t offset : layout.root_offsets) {
+    const uint64_t root = arguments.WordAt(offset);
+    const RootBounds bounds = BoundsOf(root, PlaceAt(work.uses, offset), node_checks_.get());
+    Append(bounds);
+    if (!layout.limits.empty()) roots.emplace_back(root, bounds);
+  }
+  for (const instrument::Limit& limit : layout.limits) {
+    Append(Resolve(limit, roots[limit.root].first, roots[limit.root].second));
+  }
+}
+
+void CheckedLaunch::AppendFacts(const KernelLayout& layout, const KernelArguments& arguments,
+                                const Work& work) {
+  Append(uint64_t{layout.patches->shared_bytes} + work.shape.shared_bytes);
+  absl::InlinedVector<RootAtLaunch, 16> roots;
+  for (const uint32_t offset : layout.root_offsets) {
+    const uint64_t root = arguments.WordAt(offset);
+    const Place place = PlaceAt(work.uses, offset);
+    // A word that is no pointer would make a graph's node look stale.
+    const RootBounds bounds = BoundsOf(root, place, place.tracked() ? node_checks_.get() : nullptr);
+    // The device may reach past a registered range, and a library past what it has made itself.
+    const bool has_bounds =
+        bounds.begin < bounds.end && place.kind != MemoryKind::kRegistered && !place.of_library;
+    roots.push_back(
+        {{has_bounds ? bounds.begin : 0, has_bounds ? bounds.end : 0, root,
+          place.in_block || place.kind == MemoryKind::kGraph, !place.tracked() && bounds.end != 0},
+         place.tracked() ? bounds.end == 0 : bounds.end != 0});
+    Append(roots.back().facts);
+  }
+  for (const instrument::Patches::Window& window : layout.patches->windows) {
+    const auto own = std::span(roots).subspan(window.first_root, window.root_count);
+    has_unknown_root_ |= !CanCheck(own);
+    for (const instrument::Interval interval : IntervalsOf(window, own)) Append(interval);
+  }
+}
+
 CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& arguments,
                              const Work& work, ContextState& context) {
   const KernelLayout& layout = *kernel.layout;
@@ -86,31 +135,18 @@ CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& argume
     runtime.MakeRoomForRecursion();
   }
 
-  const size_t own_bytes = arguments.is_packed() ? layout.header_offset : 0;
-  storage_.resize((own_bytes + sizeof(LaunchHeader) +
-                   layout.root_offsets.size() * sizeof(RootBounds) +
-                   layout.limits.size() * sizeof(instrument::LimitValues)) /
-                  kWord);
-  char* const start = reinterpret_cast<char*>(storage_.data());
-  std::ranges::copy(arguments.packed(), start);
-  char* next = start + own_bytes;
-  const auto append = [&](const auto& value) {
-    std::memcpy(next, &value, sizeof(value));
-    next += sizeof(value);
-  };
-  append(LaunchHeader{.runtime = runtime.address(),
+  if (arguments.is_packed()) {
+    storage_.resize(layout.header_offset / kWord);
+    std::ranges::copy(arguments.packed(), reinterpret_cast<char*>(storage_.data()));
+  }
+  Append(LaunchHeader{.runtime = runtime.address(),
                       .node = node_checks_ != nullptr ? node_checks_->address() : 0,
                       .sequence = work.sequence,
                       .tag = tag});
-  absl::InlinedVector<std::pair<uint64_t, RootBounds>, 16> roots;
-  for (const uint32_t offset : layout.root_offsets) {
-    const uint64_t root = arguments.WordAt(offset);
-    const RootBounds bounds = BoundsOf(root, PlaceAt(work.uses, offset), node_checks_.get());
-    append(bounds);
-    if (!layout.limits.empty()) roots.emplace_back(root, bounds);
-  }
-  for (const instrument::Limit& limit : layout.limits) {
-    append(Resolve(limit, roots[limit.root].first, roots[limit.root].second));
+  if (layout.patches) {
+    AppendFacts(layout, arguments, work);
+  } else {
+    AppendBounds(layout, arguments, work);
   }
 
   if (arguments.is_packed()) {

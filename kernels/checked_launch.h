@@ -26,11 +26,21 @@ class CheckedLaunch {
   void** extra() { return packed_size_ != 0 ? pointers_.data() : nullptr; }
   // False if there was no memory for the checks, which then let every access pass.
   bool is_armed() const { return is_armed_; }
+  // Whether some pointer leads to memory whose bounds are not known, and so goes unchecked.
+  bool has_unknown_root() const { return has_unknown_root_; }
   // Set for a node.
   const std::shared_ptr<NodeChecks>& node_checks() const { return node_checks_; }
 
  private:
+  template <typename Words>
+  void Append(const Words& words);
+  void AppendBounds(const instrument::KernelLayout& layout, const KernelArguments& arguments,
+                    const Work& work);
+  void AppendFacts(const instrument::KernelLayout& layout, const KernelArguments& arguments,
+                   const Work& work);
+
   bool is_armed_ = false;
+  bool has_unknown_root_ = false;
   std::shared_ptr<NodeChecks> node_checks_;
   size_t packed_size_ = 0;
   absl::InlinedVector<void*, 32> pointers_;

@@ -81,6 +81,24 @@ std::string ArrayName(const AccessSite& site) {
   return scope == std::string::npos ? name : name.substr(scope + 3);
 }
 
+AccessSite PatchedSite(const instrument::Record& record, const LaunchSite& launch) {
+  const instrument::Patches& patches = *launch.kernel->patches;
+  const instrument::Patches::Site& patched = patches.sites.at(record.site);
+  AccessSite site{.space = patched.space,
+                  .writes = patched.writes,
+                  .dynamic_shared = record.dynamic_shared_bytes != 0};
+  if (record.tally != instrument::kNoSite)
+    site.root_offset = launch.kernel->root_offsets.at(record.tally);
+  const instrument::LineTable& lines = launch.module->machine_lines;
+  const uint64_t start = uint64_t{patches.section} << 32;
+  const auto after = lines.upper_bound(start + patched.offset);
+  if (after != lines.begin() && std::prev(after)->first >= start)
+    site.locations = std::prev(after)->second;
+  if (site.locations.empty()) site.locations.emplace_back();
+  site.locations.back().function = launch.kernel->name;
+  return site;
+}
+
 class Description {
  public:
   explicit Description(const FailedAccess& access)
@@ -102,7 +120,13 @@ class Description {
     if (HasBounds()) AddAllocation();
     finding_.message = absl::StrCat(NameWithoutSignature(access_.launch.kernel->name),
                                     site_.writes ? " writes " : " reads ", Explain());
-    if (finding_.kernel->line == 0) Hint("Build with -lineinfo to see the line in the kernel.");
+    const std::optional<instrument::Patches>& patches = access_.launch.kernel->patches;
+    if (finding_.kernel->line == 0 && patches) {
+      AddDetail("code", absl::StrFormat("the instruction at offset %#x of the kernel",
+                                        patches->sites[record_.site].offset));
+    } else if (finding_.kernel->line == 0) {
+      Hint("Build with -lineinfo to see the line in the kernel.");
+    }
     return std::move(finding_);
   }
 
@@ -244,6 +268,8 @@ class Description {
 std::optional<FailedAccess> Interpret(const instrument::Record& record, ContextState& context) {
   const std::optional<LaunchSite> launch = LaunchSiteOf(record.tag);
   if (!launch) return std::nullopt;
+  if (launch->kernel->patches)
+    return FailedAccess{record, *launch, PatchedSite(record, *launch), context};
   const std::vector<AccessSite>& sites = SitesOf(*launch->module);
   if (record.site >= sites.size()) return std::nullopt;
   return FailedAccess{record, *launch, sites[record.site], context};
@@ -270,7 +296,7 @@ bool IsRecursive(CUfunction function) {
 
 std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset) {
   const Kernel& kernel = FindKernel(function);
-  if (kernel.layout == nullptr) return std::nullopt;
+  if (kernel.layout == nullptr || kernel.layout->patches) return std::nullopt;
   const std::vector<AccessSite>& sites = SitesOf(*kernel.module);
   for (const uint32_t site : kernel.layout->sites) {
     if (sites[site].root_offset == offset) return KernelAt(*kernel.layout, sites[site]);

@@ -15,7 +15,7 @@ namespace cudaguard {
 struct FailedAccess {
   instrument::Record record;
   LaunchSite launch;
-  const instrument::AccessSite& site;
+  instrument::AccessSite site;
   ContextState& context;
 };
 

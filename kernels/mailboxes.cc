@@ -20,6 +20,8 @@
 #include "base/mutex.h"
 #include "base/readable.h"
 #include "kernels/kernel_finding.h"
+#include "kernels/sightings.h"
+#include "kernels/table_mirror.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 #include "timeline/streams.h"
@@ -61,12 +63,47 @@ bool IsMeant(const Record& doubt, std::span<const Record> all) {
   bool at_edge = false;
   for (const Record& other : all) {
     if (other.tag != doubt.tag) continue;
-    if (other.site == doubt.site && other.verdict <= Verdict::kNeighbour) return false;
+    if (other.site == doubt.site && other.verdict != Verdict::kFine &&
+        other.verdict <= Verdict::kNeighbour)
+      return false;
     // A stencil reads the edge at one of its sites only.
     at_edge |= other.verdict == Verdict::kEdgeOfOtherAllocation &&
                (other.site == doubt.site || other.landed.begin == doubt.landed.begin);
   }
   return at_edge;
+}
+
+// NVIDIA's libraries load whole vectors where only their first elements are needed.
+bool IsWithinLastVector(const Record& record) {
+  constexpr uint64_t kVectorBytes = 16;
+  return record.verdict == Verdict::kOutOfBounds &&
+         record.address >= record.bounds.begin / kVectorBytes * kVectorBytes &&
+         record.address < record.bounds.end && record.size > 1 && record.denied == 0;
+}
+
+// The device reads a copy of the table that the host may be changing.
+bool IsConfirmed(const Record& record) {
+  const std::optional<Allocation> landed =
+      Mirror().Recall(record.landed.begin, record.landed.end, record.sequence);
+  if (!landed || record.address < landed->region_begin() || record.address >= landed->region_end())
+    return false;
+  return record.verdict == Verdict::kUseAfterFree
+             ? landed->freed() && landed->freed_at <= record.sequence
+             : !landed->Holds(record.address, record.size);
+}
+
+Record RecordOf(const instrument::Sighting& sighting) {
+  const std::optional<LaunchSite> launch = LaunchSiteOf(sighting.tag);
+  if (!launch || !launch->kernel->patches) return {};
+  const instrument::Patches::Site* site = FindSite(*launch->kernel->patches, sighting);
+  if (site == nullptr) return {};
+  const Record record = JudgeSighting(sighting, *launch->kernel->patches, *site);
+  const bool rests_on_table =
+      record.tally == instrument::kNoSite && record.denied == 0 &&
+      (record.verdict == Verdict::kOutOfBounds || record.verdict == Verdict::kUseAfterFree);
+  if (rests_on_table && !IsConfirmed(record)) return {};
+  return launch->module->of_library && !site->writes && IsWithinLastVector(record) ? Record()
+                                                                                   : record;
 }
 
 // All memory that CUDA hands out has a place in the process's address space.
@@ -93,7 +130,9 @@ MailboxReader::~MailboxReader() {
 
 std::unique_lock<Mutex> MailboxReader::LockAndCollect() {
   if (mailbox_ == nullptr) return {};
-  if (Load(mailbox_->records[0].ready) == 0 && Load(mailbox_->unknown_accesses) == 0) return {};
+  if (Load(mailbox_->records[0].ready) == 0 && Load(mailbox_->unknown_accesses) == 0 &&
+      Load(mailbox_->sightings[0].ready) == 0)
+    return {};
   std::unique_lock lock(mutex_, kLongestLockWait);
   if (!lock) return lock;
   while (counted_.size() < instrument::kMaxRecords &&
@@ -107,9 +146,10 @@ std::unique_lock<Mutex> MailboxReader::LockAndCollect() {
   for (size_t index = 0; index < counted_.size(); ++index) {
     RaiseCount(index, std::max<uint64_t>(1, Load(mailbox_->records[index].count)));
   }
+  CollectSightings();
   CountUnknown(Load(mailbox_->unknown_accesses));
-  if (Load(mailbox_->overflowed) != 0) {
-    GapCounter(Gap::kTooManyKernelFindings, absl::StrCat(instrument::kMaxRecords / 4 * 3)) = 1;
+  if (Load(mailbox_->overflowed) != 0 || sighted_.size() == instrument::kMaxSightings) {
+    GapCounter(Gap::kTooManyKernelFindings, absl::StrCat(instrument::kMaxSightings)) = 1;
   }
   return lock;
 }
@@ -130,7 +170,31 @@ void MailboxReader::SettleDoubts() {
       RaiseCount(index, std::max<uint64_t>(1, Load(all[index].count)));
     }
   }
+  for (; sighted_settled_ < sighted_.size(); ++sighted_settled_) {
+    const instrument::Record& record = sighted_[sighted_settled_];
+    if (!MayBeMeant(record.verdict)) continue;
+    if (IsMeant(record, sighted_)) {
+      ++GapCounter(Gap::kOtherAllocationMeant);
+    } else {
+      ReportRecord(record, 1);
+    }
+  }
   has_doubts_ = false;
+}
+
+void MailboxReader::CollectSightings() {
+  while (sighted_.size() < instrument::kMaxSightings &&
+         Load(mailbox_->sightings[sighted_.size()].ready) != 0) {
+    const instrument::Record& record =
+        sighted_.emplace_back(RecordOf(mailbox_->sightings[sighted_.size()]));
+    if (MayBeMeant(record.verdict)) {
+      has_doubts_ = true;
+    } else if (record.verdict == Verdict::kUnknownMemory) {
+      ++GapCounter(Gap::kUnknownMemory);
+    } else if (record.verdict != Verdict::kFine) {
+      ReportRecord(record, 1);
+    }
+  }
 }
 
 void MailboxReader::CountUnknown(uint64_t accesses) {
@@ -164,8 +228,11 @@ bool MailboxReader::ExplainFault() {
     if (!fault_explained_) Notice(DescribeStop(*access));
     explained = true;
   }
-  for (instrument::Record record : mailbox_->unknown) {
-    if (record.ready == 0 || !MustHaveFaulted(record.address)) continue;
+  std::vector<instrument::Record> unchecked = sighted_;
+  unchecked.insert(unchecked.end(), std::begin(mailbox_->unknown), std::end(mailbox_->unknown));
+  for (instrument::Record record : unchecked) {
+    explained |= record.verdict == Verdict::kSharedOutOfBounds && record.denied == 0;
+    if (record.verdict != Verdict::kUnknownMemory || !MustHaveFaulted(record.address)) continue;
     record.verdict = Verdict::kWildPointer;
     record.stopped = 1;
     if (!fault_explained_) ReportRecord(record, 1);
@@ -184,6 +251,11 @@ void MailboxReader::ReportRecord(const instrument::Record& record, uint64_t coun
   if (!access) return;
   const auto describe = [&] { return Describe(*access); };
   if (Report(SiteOf(*access), describe, count) == Outcome::kReported) any_failure = true;
+  // Patched code carries out a write that does not fault.
+  if (access->launch.kernel->patches && access->site.writes) {
+    if (const auto beside = Shadow().FindOuter(record.address))
+      Mirror().NoteWrittenOutside(*beside);
+  }
 }
 
 bool MailboxReader::MustHaveFaulted(uint64_t address) const {

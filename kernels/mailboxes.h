@@ -38,6 +38,7 @@ class MailboxReader : public ContextPart {
   std::unique_lock<Mutex> LockAndCollect();
   void RaiseCount(size_t index, uint64_t count);
   void ReportRecord(const instrument::Record& record, uint64_t count);
+  void CollectSightings();
   void SettleDoubts();
   void CountUnknown(uint64_t accesses);
   bool MustHaveFaulted(uint64_t address) const;
@@ -53,6 +54,8 @@ class MailboxReader : public ContextPart {
   std::atomic<bool> has_doubts_ = false;
   std::vector<size_t> doubts_;  // The records that wait for Settle.
   uint64_t unknown_counted_ = 0;
+  std::vector<instrument::Record> sighted_;  // A verdict on each sighting so far.
+  size_t sighted_settled_ = 0;
   std::vector<uint64_t> counted_;  // How many accesses of each record have been reported.
 };
 

@@ -79,7 +79,13 @@ void TableMirror::NoteMappedAfter(const Allocation& allocation, uint32_t bytes) 
 
 bool TableMirror::WasWrittenOutside(const Allocation& allocation) const {
   const std::lock_guard lock(mutex_);
-  return table_.WasWrittenOutside(allocation.region_begin());
+  return written_outside_.contains(allocation.allocated_at) ||
+         table_.WasWrittenOutside(allocation.region_begin());
+}
+
+void TableMirror::NoteWrittenOutside(const Allocation& allocation) {
+  const std::lock_guard lock(mutex_);
+  written_outside_.insert(allocation.allocated_at);
 }
 
 void TableMirror::Publish(const Allocation& allocation) {

@@ -8,6 +8,7 @@
 #include <deque>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/mutex.h"
@@ -41,6 +42,7 @@ class TableMirror : public ShadowObserver {
   void NoteMappedAfter(const Allocation& allocation, uint32_t bytes);
   // Whether a checked kernel, which has its own report, wrote beside the allocation.
   bool WasWrittenOutside(const Allocation& allocation) const;
+  void NoteWrittenOutside(const Allocation& allocation);
 
   // In a forked child the table's pages may be missing, as they are pinned for the device.
   void Stop() { stopped_ = true; }
@@ -54,6 +56,7 @@ class TableMirror : public ShadowObserver {
   bool stopped_ = false;
   mutable Mutex mutex_{LockRank::kTableMirror};
   instrument::BoundsTable table_;
+  std::set<Sequence> written_outside_;
   std::deque<Allocation> erased_;  // The latest last.
 };
 

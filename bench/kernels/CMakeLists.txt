@@ -1,1 +1,6 @@
-cudaguard_program(bench_kernels main.cc dense.cu irregular.cu library.cu streaming.cu)
+foreach(name bench_kernels bench_machine_code)
+  cudaguard_program(${name} main.cc dense.cu irregular.cu library.cu streaming.cu)
+endforeach()
+if(TARGET bench_machine_code)
+  cudaguard_omit_ptx(bench_machine_code)
+endif()

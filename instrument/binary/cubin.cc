@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "instrument/binary/attributes.h"
 #include "instrument/binary/raw_bytes.h"
 
 namespace cudaguard::instrument {
@@ -12,45 +13,32 @@ namespace {
 constexpr int kFirstAbiWithNotes = 8;
 constexpr unsigned char kKernelFlag = 0x10;  // In a symbol's st_other.
 
-// A record of .nv.info. Only the sized format has data after it.
-struct Attribute {
-  uint8_t format;
-  uint8_t id;
-  uint16_t size;
-};
-constexpr uint8_t kSizedFormat = 4;
-enum AttributeId : uint8_t {
-  kParameterBankId = 0x0a,  // The value has the base in its low half, and the size above.
-  kFrameSizeId = 0x11,
-  kStackSizeId = 0x12,
-  kRegisterCountId = 0x2f
-};
-constexpr uint32_t kUnboundedStack = UINT32_MAX;
-
-struct SymbolValue {
-  uint32_t symbol;
-  uint32_t value;
-};
-
 // A note of .note.nv.tkinfo. The offsets lead into the text that follows it.
 struct ToolNote {
   uint32_t version, object_name, tool_name, tool_version, tool_branch, tool_options;
 };
 
-std::map<uint32_t, uint32_t> ValuesBySymbol(absl::string_view info, AttributeId id) {
+std::map<uint32_t, uint32_t> ValuesBySymbol(absl::string_view info, Attribute::Id id) {
   std::map<uint32_t, uint32_t> values;
-  uint64_t offset = 0;
-  while (const auto attribute = ReadAt<Attribute>(info, offset)) {
-    offset += sizeof(Attribute);
-    if (attribute->format != kSizedFormat) continue;
-    const auto entry = ReadAt<SymbolValue>(info, offset);
-    if (entry && attribute->id == id) values[entry->symbol] = entry->value;
-    offset += attribute->size;
+  for (const Attribute& attribute : ReadAttributes(info).value_or(std::vector<Attribute>())) {
+    if (attribute.id == id && attribute.words.size() >= 2)
+      values[attribute.words[0]] = attribute.words[1];
   }
   return values;
 }
 
 }  // namespace
+
+bool LaunchesFromDevice(const Cubin::Symbol& symbol) {
+  return absl::StartsWith(symbol.name, "cudaLaunchDevice") ||
+         absl::StartsWith(symbol.name, "__cudaCDP2LaunchDevice");
+}
+
+bool IsKernel(const Cubin::Symbol& symbol) {
+  const GElf_Sym& entry = symbol.entry;
+  return GELF_ST_TYPE(entry.st_info) == STT_FUNC && (entry.st_other & kKernelFlag) != 0 &&
+         entry.st_shndx != SHN_UNDEF;
+}
 
 Cubin::Cubin(std::string bytes) : ElfFile(std::move(bytes)), symbols_(ReadSymbols()) {}
 
@@ -81,14 +69,12 @@ std::string Cubin::AssemblerOptions() const {
 
 std::map<std::string, KernelResources> Cubin::Kernels() const {
   const absl::string_view info = ContentsOf(".nv.info");
-  auto registers = ValuesBySymbol(info, kRegisterCountId);
-  auto frames = ValuesBySymbol(info, kFrameSizeId);
-  auto stacks = ValuesBySymbol(info, kStackSizeId);
+  auto registers = ValuesBySymbol(info, Attribute::kRegisterCount);
+  auto frames = ValuesBySymbol(info, Attribute::kFrameSize);
+  auto stacks = ValuesBySymbol(info, Attribute::kStackSize);
   std::map<std::string, KernelResources> kernels;
   for (uint32_t index = 0; index < symbols_.size(); ++index) {
-    const GElf_Sym& entry = symbols_[index].entry;
-    if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && (entry.st_other & kKernelFlag) != 0 &&
-        entry.st_shndx != SHN_UNDEF) {
+    if (IsKernel(symbols_[index])) {
       kernels[std::string(symbols_[index].name)] = {
           registers[index], stacks[index] != kUnboundedStack ? stacks[index] : frames[index]};
     }
@@ -101,7 +87,8 @@ std::map<std::string, KernelResources> Cubin::Kernels() const {
     if (kernel == kernels.end()) continue;
     if (is_shared) {
       kernel->second.static_shared_bytes = section.header.sh_size;
-    } else if (const auto banks = ValuesBySymbol(section.bytes, kParameterBankId); !banks.empty()) {
+    } else if (const auto banks = ValuesBySymbol(section.bytes, Attribute::kParameterBank);
+               !banks.empty()) {
       kernel->second.parameter_base = banks.begin()->second & 0xffff;
     }
   }

@@ -40,4 +40,9 @@ class Cubin : public ElfFile {
   std::vector<Symbol> symbols_;
 };
 
+// Whether it is a kernel that the cubin defines.
+bool IsKernel(const Cubin::Symbol& symbol);
+// Such launches would lack the parameter that checks add.
+bool LaunchesFromDevice(const Cubin::Symbol& symbol);
+
 }  // namespace cudaguard::instrument

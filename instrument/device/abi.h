@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "instrument/device/sighting.h"
+
 namespace cudaguard::instrument {
 
 // The bytes that accesses through one pointer parameter may touch without a lookup.
@@ -103,8 +105,9 @@ struct Mailbox {
   // Recent accesses to unknown memory, by a hash of site and tag. Later launches overwrite them,
   // so read them only after a fault.
   Record unknown[kUnknownSlots];
-  uint64_t unknown_accesses;  // A lower bound; Runtime has the exact count.
-  uint32_t overflowed;        // Set when an access found no room in `records`.
+  uint64_t unknown_accesses;              // A lower bound; Runtime has the exact count.
+  Sighting sightings[kMaxSightings + 1];  // Filled in order too.
+  uint32_t overflowed;                    // Set when an access found no room in `records`.
 };
 
 struct Tally {
@@ -135,6 +138,8 @@ struct Runtime {
   uint64_t unknown_keys[kUnknownSlots];  // Of the records in Mailbox::unknown.
   // Hashes of the overruns by acceptable launches that are already reported and cannot fault.
   uint64_t reported_overruns[1024];
+  uint64_t sightings_used;
+  SightingTally sighting_tallies[2 * kMaxSightings];
 };
 
 }  // namespace cudaguard::instrument

@@ -2,13 +2,37 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/coverage.h"
+#include "instrument/device/access_site.h"
 #include "instrument/device/limit.h"
 
 namespace cudaguard::instrument {
+
+// What only a kernel with patched machine code has. See sighting.h for its parameter.
+struct Patches {
+  // Says where an address register must lie for the bytes from `low` to `high` past it to be within
+  // one of `root_count` roots, in as many Intervals.
+  struct Window {
+    uint8_t first_root, root_count;
+    int32_t low, high;
+  };
+  struct Site {
+    uint32_t offset;  // Of the instruction, in bytes from the kernel's start.
+    uint16_t id;      // As in a Sighting. They ascend.
+    uint8_t first_root, root_count;
+    uint8_t size;
+    Space space;
+    bool writes;
+  };
+  std::vector<Window> windows;
+  std::vector<Site> sites;
+  uint32_t section = 0;       // Of its code, by which the line table knows it.
+  uint32_t shared_bytes = 0;  // Before the dynamic part.
+};
 
 struct KernelLayout {
   std::string name;             // Mangled.
@@ -28,6 +52,7 @@ struct KernelLayout {
   bool uses_table = false;
   // Its stack has no static bound, and checks make each frame up to three times as large.
   bool recursive = false;
+  std::optional<Patches> patches;  // If set, there are no `limits` and `sites`.
 
   Coverage coverage() const {
     return unchecked_instructions == 0 ? Coverage::kExact : Coverage::kPartial;

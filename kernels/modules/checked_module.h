@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "instrument/binary/cubin.h"
+#include "instrument/binary/cubin_lines.h"
 #include "instrument/device/access_site.h"
 #include "instrument/device/kernel_layout.h"
 #include "kernels/modules/refusal.h"
@@ -24,6 +25,10 @@ struct CheckedModule {
   std::vector<std::string> globals;
   // Needed only for a finding, and megabytes unless compressed. KernelLayout::sites index it.
   std::vector<uint8_t> packed_sites;
+
+  // For patched kernels, which are never cached.
+  instrument::LineTable machine_lines;
+  bool of_library = false;
 };
 
 struct BuiltModule {

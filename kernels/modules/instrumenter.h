@@ -13,7 +13,8 @@ namespace cudaguard {
 struct ModuleRequest {
   const instrument::Image& image;
   instrument::Gpu gpu;
-  std::string origin;  // The binary or file that holds the image, if any.
+  std::string origin;       // The binary or file that holds the image, if any.
+  bool of_library = false;  // One of NVIDIA's.
 };
 
 // Thread-safe.
@@ -23,6 +24,9 @@ class Instrumenter {
 
   // A quick test on headers alone. If false, AddChecks would check no kernel.
   virtual bool MayApply(const ModuleRequest& request) const = 0;
+
+  // Whether to keep its results on disk. Those that are come first.
+  virtual bool IsSlow() const = 0;
 
   // `built` is what those before it made of the module; without a cubin, that is nothing. For each
   // kernel that it takes, it says what is covered and how the kernel gets its bounds. For the

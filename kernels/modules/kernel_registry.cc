@@ -241,6 +241,7 @@ void RegisterAlias(void* handle, void* original) {
 void RegisterVariable(void* owner, uint64_t address, uint64_t size, const char* api) {
   const std::shared_ptr<const LoadedModule> module = FindModule(owner);
   if (module == nullptr || module->refusal.reason == Gap::kNvidiaLibrary || size == 0) return;
+  if (module->checked != nullptr && module->checked->of_library) return;
   const std::optional<Allocation> known = Shadow().FindOuter(address);
   if (known && !known->freed() && known->address == address && known->size == size) return;
   Allocation variable = NewAllocation(address, size, MemoryKind::kModuleGlobal, api);

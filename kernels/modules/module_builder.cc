@@ -67,11 +67,6 @@ bool Mentions(const Sources& sources, absl::string_view word) {
   });
 }
 
-bool LaunchesFromDevice(const Cubin::Symbol& symbol) {
-  return absl::StartsWith(symbol.name, "cudaLaunchDevice") ||
-         absl::StartsWith(symbol.name, "__cudaCDP2LaunchDevice");
-}
-
 class Builder {
  public:
   Builder(const Sources& sources, const Cubin& original, const std::atomic<bool>& cancelled)
@@ -91,7 +86,7 @@ class Builder {
 
   BuiltModule Build() {
     // The rewriter cannot see it in an object without PTX, and such a launch lacks our parameter.
-    if (std::ranges::any_of(original_.symbols(), LaunchesFromDevice)) {
+    if (std::ranges::any_of(original_.symbols(), instrument::LaunchesFromDevice)) {
       return Unchanged(Gap::kUnsupportedPtx, "it launches kernels from the device");
     }
     for (const auto& [name, limit] : limits_) {

@@ -66,10 +66,14 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
   module.origin = request.path != nullptr ? request.path : ModulePathOf(request.image);
   // Code outside any binary may be what a library has just unpacked or generated.
   const bool in_binary = request.path == nullptr && !module.origin.empty();
-  if (in_binary ? IsNvidiaLibrary(module.origin) || IsCublas(module.origin)
-                : PassesThroughNvidiaLibrary(CaptureStack())) {
-    return {Gap::kNvidiaLibrary};
-  }
+  const StackId stack = in_binary ? kNoStack : CaptureStack();
+  const bool is_cublas = in_binary
+                             ? LibraryName(module.origin) == "cublasLt" || IsCublas(module.origin)
+                             : PassesThrough(stack, "libcublas");
+  const bool of_library =
+      is_cublas || (in_binary ? IsNvidiaLibrary(module.origin) : PassesThroughNvidiaLibrary(stack));
+  // Its operands are checked at the call, and its kernels are where the time goes.
+  if (is_cublas && GetOptions().machine_code != MachineCode::kAll) return {Gap::kNvidiaLibrary};
 
   std::optional<Image> image;
   const std::optional<std::string> file = ReadCodeFile(request.path);
@@ -78,14 +82,15 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
   } else if (auto program = file ? instrument::ReadAlternatives(*file) : std::nullopt) {
     image = {.program = std::move(*program)};
   }
-  if (!image) return {Gap::kUnreadableImage};
+  if (!image) return {of_library ? Gap::kNvidiaLibrary : Gap::kUnreadableImage};
   const std::shared_ptr<const LinkInputs> link_inputs = AddLinkInputs(*image);
 
   instrument::Gpu gpu;
   if (Refusal refusal = ChooseGpu(request, gpu)) return refusal;
-  const ModuleRequest wanted{*image, gpu, module.origin};
+  const ModuleRequest wanted{*image, gpu, module.origin, of_library};
   const auto may_apply = [&](const Instrumenter* one) { return one->MayApply(wanted); };
-  if (std::ranges::none_of(Instrumenters(), may_apply)) return {Gap::kNoPtx};
+  if (std::ranges::none_of(Instrumenters(), may_apply))
+    return {of_library ? Gap::kNvidiaLibrary : Gap::kNoPtx};
 
   // The program's options count only where the driver would compile.
   std::string options;

@@ -74,7 +74,19 @@ std::string KeyOf(const ModuleRequest& request) {
   return instrument::Digest(inputs);
 }
 
+void AddChecks(const ModuleRequest& request, bool slow, BuiltModule& built) {
+  for (const Instrumenter* instrumenter : Instrumenters()) {
+    if (instrumenter->IsSlow() == slow && instrumenter->MayApply(request))
+      instrumenter->AddChecks(request, built);
+  }
+}
+
 BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
+  const auto is_slow = [&](const Instrumenter* one) {
+    return one->IsSlow() && one->MayApply(request);
+  };
+  if (std::ranges::none_of(Instrumenters(), is_slow))
+    return {.module = {.refusal = {request.of_library ? Gap::kNvidiaLibrary : Gap::kNoPtx}}};
   const instrument::Cache& cache = Immortal<Setting>().cache;
   // A module that was too slow is not tried again until the limit changes.
   const std::string slow_key =
@@ -84,9 +96,7 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
   }
 
   BuiltModule built{.module = {.refusal = {Gap::kNoPtx}}};
-  for (const Instrumenter* instrumenter : Instrumenters()) {
-    if (instrumenter->MayApply(request)) instrumenter->AddChecks(request, built);
-  }
+  AddChecks(request, /*slow=*/true, built);
   const std::optional<Gap> reason = built.module.refusal.reason;
   // The compiler may have been missing, or failed for a passing reason such as a lack of memory.
   if (reason == Gap::kCompileFailed || reason == Gap::kUnsupportedDriver) return built;
@@ -104,6 +114,7 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
 StoredModule GetCheckedModule(const ModuleRequest& request) {
   const std::string key = KeyOf(request);
   BuiltModule built = LoadOrBuild(request, key);
+  AddChecks(request, /*slow=*/false, built);
 
   // One description serves every load of a module, so that reloading it takes no more memory.
   struct Descriptions {

@@ -61,7 +61,7 @@ bool IsNvidias(const instrument::Sources& sources) {
 }  // namespace
 
 bool PtxInstrumenter::MayApply(const ModuleRequest& request) const {
-  return MayHaveSources(request.image, request.gpu);
+  return !request.of_library && MayHaveSources(request.image, request.gpu);
 }
 
 void PtxInstrumenter::AddChecks(const ModuleRequest& request, BuiltModule& built) const {

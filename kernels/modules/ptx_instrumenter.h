@@ -9,6 +9,7 @@ namespace cudaguard {
 class PtxInstrumenter : public Instrumenter {
  public:
   bool MayApply(const ModuleRequest& request) const override;
+  bool IsSlow() const override { return true; }
   void AddChecks(const ModuleRequest& request, BuiltModule& built) const override;
 };
 

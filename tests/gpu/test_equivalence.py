@@ -12,7 +12,7 @@ KERNELS = 150
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("flags", [["-lineinfo"]], ids=["ptx"])
+@pytest.mark.parametrize("flags", [["-lineinfo"], []], ids=["ptx", "machine_code"])
 def test_generated_kernels_give_native_results(seed, flags, tmp_path):
     if shutil.which("nvcc") is None:
         pytest.skip("no nvcc")

@@ -48,7 +48,7 @@ def test_canary_names_the_launches_since_the_last_clean_check():
 
 def test_kernel_without_ptx_is_guarded_and_the_summary_says_why():
     scenario = SCENARIOS["FaultAmongInnocentLaunches"]
-    result = scenario.run(build="no_ptx", options="inline=1")
+    result = scenario.run(build="no_ptx", options="inline=1:machine_code=off")
     assert is_blamed(result.only("device-fault"), scenario)
     assert result.coverage["launches_exact"] == 0 < result.coverage["launches_guarded"]
     assert "no-ptx" in str(result.coverage["reasons"])

@@ -146,9 +146,13 @@ def test_copy_to_a_symbol_is_range_checked(build, cache):
     assert harness.passes_through(finding["stack"], SOURCES / "scale_main.cu", "SYMBOL")
 
 
-def test_machine_code_alone_runs_unchanged_and_says_why(build, cache):
+def test_machine_code_alone_is_patched_or_else_runs_unchanged_and_says_why(build, cache):
     flags = "-gencode arch=compute_{sm},code=sm_{sm} -gencode arch=compute_75,code=compute_75"
-    result = harness.run(loading("module-data", "packed", build("a.fatbin", flags))(100), cache)
+    command = loading("module-data", "packed", build("a.fatbin", flags))(100)
+    patched = harness.run(command, cache)
+    patched.assert_clean()
+    assert patched.coverage["launches_exact"] + patched.coverage["launches_partial"] > 0
+    result = harness.run(command, f"{cache}:machine_code=off")
     result.assert_clean()
     assert result.coverage["launches_exact"] == 0
     assert "Scale" in result.reasons["no-ptx"]

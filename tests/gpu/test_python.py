@@ -46,7 +46,7 @@ def test_torch_allocator_setting(setting):
 
 def test_split_lets_a_guard_catch_torchs_own_kernel():
     source = HERE / "python" / "torch_overstated_view.py"
-    result = run("torch", source, options="pools=split")
+    result = run("torch", source, options="pools=split:machine_code=off")
     finding = result.findings[0]
     assert "elementwise_kernel" in finding["kernel"]["name"], result.stderr
     assert harness.passes_through(finding["stack"], source, "BUG")

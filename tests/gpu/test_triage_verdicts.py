@@ -46,7 +46,10 @@ def test_an_overreading_library_is_blamed_and_reproduced(tmp_path):
 @pytest.mark.parametrize(("offset", "side", "reach"), [(4111, "end", 16), (-300, "start", 300)])
 def test_a_read_by_a_kernel_without_ptx_is_located(offset, side, reach, tmp_path):
     command = [program("triage_subject_without_ptx"), "read", str(offset)]
-    overrun = verdict_of(triage(tmp_path, command), "program")["overrun"]
+    (tmp_path / "patched").mkdir()
+    verdict_of(triage(tmp_path / "patched", command), "program")
+    unpatched = triage(tmp_path, command, env={"CUDAGUARD_OPTIONS": "machine_code=off"})
+    overrun = verdict_of(unpatched, "program")["overrun"]
     assert overrun["side"] == side
     assert overrun["more_than"] < reach <= overrun["at_most"] <= 2 * reach
     (allocation,) = overrun["allocations"]

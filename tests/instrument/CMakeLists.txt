@@ -11,6 +11,8 @@ image(zstd.fatbin binary/kernels.cu -fatbin -maxrregcount=40 -gencode arch=compu
 image(lz4.fatbin binary/kernels.cu -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-compress-all)
 image(plain.fatbin binary/kernels.cu -fatbin -arch=sm_90 --no-compress)
 
-add_executable(rewrite_ptx assembly/rewrite_ptx.cc)
-target_link_libraries(rewrite_ptx PRIVATE cudaguard_instrument)
-set_target_properties(rewrite_ptx PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+foreach(tool rewrite_ptx patch_cubin)
+  add_executable(${tool} assembly/${tool}.cc)
+  target_link_libraries(${tool} PRIVATE cudaguard_instrument nlohmann_json::nlohmann_json)
+  set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+endforeach()

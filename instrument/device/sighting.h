@@ -1,0 +1,59 @@
+// What patched machine code and the host agree on. Such code only notes what it saw, and the host
+// makes a verdict of that.
+#pragma once
+
+#include <cstdint>
+
+namespace cudaguard::instrument {
+
+// A patched kernel's last parameter is a LaunchHeader, the bytes of shared memory that its block
+// has as 64 bits, a RootFacts for each root, and then the Intervals of its layout's windows.
+struct RootFacts {
+  uint64_t begin;  // Both 0 unless it points into or beside something live.
+  uint64_t end;
+  uint64_t root;
+  uint32_t lacks_redzones;
+  uint32_t is_unreachable;  // It points to host memory that the device cannot reach.
+};
+
+// Of values that an address register may have, both ends included.
+struct Interval {
+  uint64_t lowest, highest;
+};
+
+inline constexpr int kMostRootsOfSite = 3;
+
+// What the table said of an address.
+enum class Scene : uint32_t {
+  kNothing,
+  kNewer,   // Allocated after the launch was issued.
+  kBeside,  // Partly or wholly in the margins of `landed`.
+  kFreed,
+  kLive,
+  kEdge,  // Live, and the first or last element.
+};
+
+// The first access with one tag, site and scene that was not within its roots' bounds.
+struct Sighting {
+  uint32_t ready;  // Written last.
+  uint32_t denied;
+  uint32_t site_and_scene;  // The site is the upper half.
+  uint32_t tag;
+  uint64_t sequence;
+  uint64_t address;
+  uint64_t landed_begin, landed_end;
+  uint64_t shared_bytes;
+  RootFacts roots[kMostRootsOfSite];  // Those that the site does not have are 0.
+  uint32_t block[3];
+  uint32_t thread[3];
+};
+
+inline constexpr uint32_t kMaxSightings = 2048;
+
+struct SightingTally {
+  uint64_t key;  // 0 while the slot is free.
+  uint32_t count;
+  uint32_t is_told;  // The host has the sighting.
+};
+
+}  // namespace cudaguard::instrument

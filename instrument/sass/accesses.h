@@ -1,0 +1,33 @@
+// Decodes which bytes an instruction touches.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "instrument/device/access_site.h"
+#include "instrument/sass/instruction.h"
+
+namespace cudaguard::instrument::sass {
+
+// `size` bytes at `base` + `uniform_base` + `offset`.
+struct Access {
+  Space space = Space::kGlobal;
+  int base = kZero;  // A pair, except for shared memory.
+  int uniform_base = kUniformZero;
+  int32_t offset = 0;
+  int size = 0;
+  int condition = kTrue;  // A predicate that must hold besides the guard.
+  bool writes = false;
+  bool is_atomic = false;
+};
+
+// Nullopt for a form that we do not know, too.
+std::optional<Access> AccessOf(Instruction instruction);
+
+// Whether it touches memory that the program indexes, besides what AccessOf says.
+bool HasUncheckedAccess(Instruction instruction);
+
+// How many registers a load or store moves.
+int RegistersMoved(Instruction instruction);
+
+}  // namespace cudaguard::instrument::sass

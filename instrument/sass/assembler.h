@@ -1,0 +1,112 @@
+// Encodes the few instructions that checks are made of.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "instrument/sass/instruction.h"
+
+namespace cudaguard::instrument::sass {
+
+// The second source of an arithmetic instruction.
+struct Source {
+  enum Form : uint8_t { kRegister = 1, kNumber = 4, kConstant = 5, kUniformRegister = 6 };
+  Form form;
+  int64_t value;
+};
+constexpr Source Register(int64_t number) { return {Source::kRegister, number}; }
+constexpr Source Number(int64_t value) { return {Source::kNumber, value}; }
+constexpr Source Constant(int64_t offset) { return {Source::kConstant, offset}; }
+constexpr Source UniformRegister(int64_t number) { return {Source::kUniformRegister, number}; }
+
+enum class Compare : uint8_t {
+  kLess = 1,
+  kEqual,
+  kLessOrEqual,
+  kGreater,
+  kUnequal,
+  kGreaterOrEqual
+};
+// What a comparison's result is combined with.
+struct Combine {
+  bool is_or = false;
+  int predicate = kTrue;
+};
+constexpr Combine And(int predicate) { return {false, predicate}; }
+constexpr Combine Or(int predicate) { return {true, predicate}; }
+
+enum class Width : uint8_t { k32 = 4, k64 = 5 };
+enum class Special : uint8_t { kThreadX = 0x21, kBlockX = 0x25 };
+
+// Appends to `code`. Each instruction is followed by enough of a stall, or a wait, for the next to
+// use its result: with too short a stall all results stay right, but bugs go unseen.
+class Assembler {
+ public:
+  // `scoreboard` is one that the kernel does not count on.
+  Assembler(std::vector<Instruction>& code, int scoreboard)
+      : code_(code), scoreboard_(scoreboard) {}
+
+  size_t position() const { return code_.size(); }
+  // These two apply to the next instruction.
+  Assembler& If(int predicate);
+  Assembler& WaitFor(int64_t scoreboards);
+  // For when the next instruction does not need the last one's result.
+  void Overlap();
+
+  void Copy(Instruction instruction);
+  void Pause();
+  void Move(int result, Source source);
+  void Add(int result, int a, Source b, int carry = kTrue);
+  void AddWithCarry(int result, int a, Source b, int carry);
+  void Subtract(int result, int a, Source b, int no_borrow);
+  // `result` and `a` are pairs, as they are for all that follows with "Pair" in its name.
+  void AddToPair(int result, int a, int64_t number, int carry);
+  void MultiplyAdd(int result, int a, int64_t factor, int addend);
+  void MultiplyAddToPair(int result, int a, int64_t factor, int addend);
+  void BitAnd(int result, int a, Source b);
+  void BitOr(int result, int a, Source b);
+  void BitXor(int result, int a, Source b);
+  void ShiftLeft(int result, int a, Source bits);
+  void ShiftRight(int result, int a, Source bits, bool is_signed = false);
+  // Unsigned.
+  void Test(int result, int a, Compare how, Source b, Combine combine = {});
+  // As doubles, which order addresses as integers do, and need no register for a carry. Whatever
+  // has its top bit set is less than any address, or fails every test.
+  void TestPair(int result, int a, Compare how, Source b, Combine combine = {});
+  // To whether both hold.
+  void SetPredicate(int result, int a, int b = kTrue);
+  void SavePredicates(int result, int mask);
+  void RestorePredicates(int source, int mask);
+  void ReadSpecial(int result, Special first, int index);
+
+  void LoadConstant(int result, int index, int offset, Width width);
+  void LoadLocal(int result, int address, int offset, Width width);
+  void StoreLocal(int address, int offset, int value, Width width);
+  void LoadGlobal(int result, int address, int offset, Width width);
+  void StoreGlobal(int address, int offset, int value, Width width);
+  void AtomicAdd(int result, int address, int offset, int value);
+  // `expected` starts four aligned registers: the old pair, then the new one.
+  void CompareAndSwapPair(int result, int address, int offset, int expected);
+  void FenceSystem();
+
+  // These return the branch's position, for Land.
+  size_t Branch(size_t target = 0);
+  // Taken only if both hold in all active lanes, so the warp never splits.
+  size_t BranchIfAll(int predicate, int second = kTrue);
+  void Land(size_t branch) { Aim(branch, position()); }
+  void Aim(size_t branch, size_t target);
+  // To the byte offset, from the kernel's start, in that pair.
+  void Return(int offset);
+
+ private:
+  void Emit(Instruction instruction, int stall);
+  void EmitAndAwait(Instruction instruction, Field board);
+  void Logic(int result, int a, Source b, int table);
+
+  std::vector<Instruction>& code_;
+  const int scoreboard_;
+  int guard_ = kTrue;
+  int64_t wait_mask_ = 0;
+};
+
+}  // namespace cudaguard::instrument::sass

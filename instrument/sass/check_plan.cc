@@ -1,0 +1,365 @@
+#include "instrument/sass/check_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <bitset>
+#include <set>
+#include <tuple>
+
+#include "base/align.h"
+#include "instrument/bounds/register_limit.h"
+#include "instrument/device/abi.h"
+#include "instrument/sass/roots.h"
+
+namespace cudaguard::instrument::sass {
+namespace {
+
+constexpr int kReservedRegisters = 2;
+// What every warp of a kernel that divides its registers is left with.
+constexpr int kLeastDividedRegisters = 24;
+// Each costs the host a little at every launch.
+constexpr size_t kMostIntervals = 48;
+// So that every stub has an id.
+constexpr size_t kMostChecks = Query::kMostIds / 14;
+
+bool MayWrite(Instruction instruction, int reg) {
+  const int64_t first = instruction[kResult];
+  const int opcode = instruction.opcode();
+  if (opcode == kSts || opcode == kStg || opcode == kSt) return false;
+  const bool is_one_word = opcode == kImad || opcode == kIadd3 || opcode == kMov ||
+                           opcode == kLea || (opcode >= 0x020 && opcode <= 0x023) ||
+                           (opcode == kLds && RegistersMoved(instruction) == 1);
+  return reg >= first && reg < first + (is_one_word                          ? 1
+                                        : instruction.is_warpgroup_product() ? kZero
+                                                                             : 4);
+}
+
+bool FindsGridBarrier(Instruction instruction) {
+  constexpr int kGridWorkspace = 0x44;
+  return (instruction.opcode() == kUldc || instruction.opcode() == kLdc ||
+          instruction[kForm] == 5) &&
+         instruction[kConstantBank] == 0 && instruction[kConstantOffset] == kGridWorkspace;
+}
+
+class Planner {
+ public:
+  explicit Planner(const KernelCode& kernel) : kernel_(kernel), code_(kernel.instructions) {}
+
+  std::optional<CheckPlan> Plan() && {
+    FindChecks();
+    if (!ChooseJudgeRegisters()) return std::nullopt;
+    if (!plan_.checks.empty()) {
+      const std::vector<Block> blocks = FindBlocks(code_, kernel_.indirect_targets);
+      ChooseScoreboard();
+      ChooseScratch();
+      AssignRoots(blocks);
+      MergeSharedChecks(blocks);
+      ChoosePredicates(blocks);
+      DropChecks([&](const Check& check) { return &check >= plan_.checks.data() + kMostChecks; });
+    }
+    AssignWindows();
+    return std::move(plan_);
+  }
+
+ private:
+  bool Has(int opcode) const { return opcodes_[opcode]; }
+
+  template <typename Predicate>
+  void DropChecks(Predicate is_dropped) {
+    plan_.unchecked_instructions += std::erase_if(plan_.checks, is_dropped);
+  }
+
+  void FindChecks() {
+    for (const Instruction instruction : code_) opcodes_.set(instruction.opcode());
+    for (uint32_t i = 0; i < code_.size(); ++i) {
+      plan_.unchecked_instructions += HasUncheckedAccess(code_[i]);
+      std::optional<Access> access = AccessOf(code_[i]);
+      if (!access) continue;
+      // An atomic on a byte or half is a loop of loads and atomics on the word around it.
+      const bool in_loop = Has(kAtomCas) || Has(kAtomgCas) || Has(kAtomsCas);
+      if (access->size == 4 && (access->is_atomic || (in_loop && !access->writes)))
+        access->size = 1;
+      if (const auto used = kernel_.used_bytes.find(i); used != kernel_.used_bytes.end()) {
+        access->offset += static_cast<int32_t>(used->second) - 1;
+        access->size = 1;
+      }
+      plan_.checks.push_back(
+          {i, i, {.access = *access, .guard = static_cast<int>(code_[i][kGuard])}});
+    }
+    DropChecks([&](const Check& check) {
+      return kernel_.pinned[check.at] ||
+             (check.query.access.space == Space::kShared && !kernel_.checks_shared);
+    });
+  }
+
+  // The first of `count` new registers, or kZero if some launch might no longer fit.
+  int AddRegisters(int count) {
+    const int first = static_cast<int>(RoundUp(plan_.registers - kReservedRegisters, count));
+    const uint32_t total = first + count + kReservedRegisters;
+    if (Has(kSetMaxRegisters) || total > register_limit_) return kZero;
+    plan_.registers = total;
+    return first;
+  }
+
+  bool ChooseJudgeRegisters() {
+    plan_.registers = kernel_.registers;
+    if (plan_.checks.empty()) return true;
+    // ptxas leaves out a load's scoreboard if a later load's will do, so no wait of ours covers it.
+    std::bitset<kZero + 1> taken = 0b11;
+    for (const Instruction instruction : code_) {
+      const int opcode = instruction.opcode();
+      const bool is_late = (opcode >= 0x100 && !instruction.is_control() && opcode != kNop &&
+                            opcode != kStl && opcode != kLdgsts && opcode != kS2UR) ||
+                           opcode == kLdsm;
+      if (!is_late ||
+          (instruction[kWriteBoard] != kNoScoreboard && !instruction.is_warpgroup_product()))
+        continue;
+      const int first = static_cast<int>(instruction[kResult]);
+      const bool is_load = opcode >= kLd && opcode <= kLds;
+      const int count = instruction.is_warpgroup_product() ? kZero
+                        : is_load                          ? RegistersMoved(instruction)
+                                                           : 4;
+      // Instructions without a result have 0 there.
+      for (int reg = first; first != 0 && reg < std::min(first + count, kZero); ++reg)
+        taken.set(reg);
+    }
+    const int usable =
+        (Has(kSetMaxRegisters) ? kLeastDividedRegisters : static_cast<int>(kernel_.registers)) -
+        kReservedRegisters;
+    const auto take = [&](int& result, int count) {
+      for (result = 0; result + count <= usable; result += count) {
+        const std::bitset<kZero + 1> wanted = std::bitset<kZero + 1>((1 << count) - 1) << result;
+        if ((taken & wanted).any()) continue;
+        taken |= wanted;
+        return true;
+      }
+      return (result = AddRegisters(count)) != kZero;
+    };
+    RoutineSetting& routine = plan_.routine;
+    return take(routine.quad, 4) && take(routine.query, 2) &&
+           std::ranges::all_of(routine.pairs, [&](int& pair) { return take(pair, 2); });
+  }
+
+  // Sharing one costs only time, unless the kernel counts its entries.
+  void ChooseScoreboard() {
+    std::array<int64_t, 8> costs{};
+    for (const Instruction instruction : code_) {
+      ++costs[instruction[kReadBoard]];
+      costs[instruction[kWriteBoard]] += instruction.opcode() == kLdg ? 100 : 1;
+      if (instruction.opcode() == kDepbar) costs[instruction[{44, 3}]] = INT32_MAX;
+    }
+    plan_.scoreboard =
+        static_cast<int>(std::min_element(costs.begin(), costs.begin() + 6) - costs.begin());
+  }
+
+  void ChooseScratch() {
+    const auto names_stack_pointer = [](Instruction i) {
+      return i[kResult] == kStackPointer && i.opcode() < kUniform && i.opcode() != kMov;
+    };
+    if (kernel_.stack_bytes != 0 || Has(kLdl) || Has(kStl) ||
+        std::ranges::any_of(code_, names_stack_pointer))
+      return;
+    plan_.scratch = kStackPointer;
+    plan_.must_restore_stack_pointer = Has(kCallAbsolute);
+  }
+
+  bool HasScratch() {
+    if (plan_.scratch == kZero) plan_.scratch = AddRegisters(1);
+    return plan_.scratch != kZero;
+  }
+
+  bool GiveRoots(Check& check, const Roots& roots) {
+    const size_t count = roots.parameters.size();
+    if (count == 0 || count > kMostRootsOfSite ||
+        roots.parameters.back() + 8 > kernel_.header_offset)
+      return false;
+    std::vector<uint32_t>& all = plan_.root_offsets;
+    size_t first = std::ranges::search(all, roots.parameters).begin() - all.begin();
+    // Each set of roots needs at least one window.
+    const bool is_new = !root_sets_.contains({first, count});
+    const size_t roots_then = std::max(all.size(), first + count),
+                 intervals_then = least_intervals_ + (is_new ? count : 0);
+    if (roots_then > Query::kMostSlots ||
+        ParameterBytes(roots_then, intervals_then) > kernel_.parameter_room)
+      return false;
+    if (first == all.size())
+      all.insert(all.end(), roots.parameters.begin(), roots.parameters.end());
+    root_sets_.insert({first, count});
+    least_intervals_ = intervals_then;
+    check.query.first_root = static_cast<int>(first);
+    check.query.root_count = static_cast<int>(count);
+    return true;
+  }
+
+  bool GiveCache(Check& check, const Roots& roots) {
+    constexpr size_t kMostCaches = 16;
+    const Access& access = check.query.access;
+    if (!HasBound()) return false;
+    if (access.offset != 0 && plan_.address == kZero) plan_.address = AddRegisters(2);
+    if (access.offset != 0 && plan_.address == kZero) return false;
+    // A cache is for one size. Past the limit, sources share the first that has theirs.
+    const uint32_t source = roots.parameters.empty() ? roots.source : roots.parameters[0] << 16;
+    auto slot = caches_.lower_bound({access.size, caches_.size() < kMostCaches ? source : 0});
+    if (slot == caches_.end() || slot->first.first != access.size ||
+        (slot->first.second != source && caches_.size() < kMostCaches)) {
+      slot = caches_.insert({{access.size, source}, plan_.cache_count++}).first;
+    }
+    check.query.first_root = slot->second;
+    return true;
+  }
+
+  void AssignRoots(std::span<const Block> blocks) {
+    std::vector<uint32_t> sites;
+    for (const Check& check : plan_.checks) {
+      if (check.query.access.space != Space::kShared) sites.push_back(check.at);
+    }
+    const std::vector<Roots> roots =
+        TraceRoots(code_, blocks, sites, kernel_.relocated, static_cast<int>(kernel_.registers));
+    auto next = roots.begin();
+    for (Check& check : plan_.checks) {
+      if (check.query.access.space == Space::kShared) continue;
+      if (!GiveRoots(check, *next) && !GiveCache(check, *next)) check.query.first_root = -1;
+      ++next;
+    }
+    DropChecks([&](const Check& check) {
+      return check.query.access.space == Space::kShared ? !HasScratch()
+                                                        : check.query.first_root < 0;
+    });
+  }
+
+  // Shared memory has only an upper bound, so of a block's accesses through one register the
+  // furthest stands for all.
+  void MergeSharedChecks(std::span<const Block> blocks) {
+    std::vector<Check> merged;
+    std::vector<size_t> open;
+    auto check = plan_.checks.begin();
+    for (const Block& block : blocks) {
+      open.clear();
+      for (uint32_t i = block.begin; i < block.end; ++i) {
+        if (check != plan_.checks.end() && check->at == i) AddOrMerge(*check++, merged, open);
+        const int opcode = code_[i].opcode();
+        const bool may_write_uniform =
+            (opcode >= kUniform && opcode <= kR2UR) || opcode == kS2UR || opcode == 0x1c4;
+        std::erase_if(open, [&](size_t index) {
+          const Access& access = merged[index].query.access;
+          return opcode == kCallAbsolute ||
+                 (access.base != kZero && MayWrite(code_[i], access.base)) ||
+                 (access.uniform_base != kUniformZero && may_write_uniform);
+        });
+      }
+    }
+    plan_.checks = std::move(merged);
+  }
+
+  static void AddOrMerge(const Check& check, std::vector<Check>& merged,
+                         std::vector<size_t>& open) {
+    const Access& access = check.query.access;
+    if (access.space == Space::kShared && check.query.guard == kTrue) {
+      for (const size_t index : open) {
+        Access& furthest = merged[index].query.access;
+        if (furthest.base != access.base || furthest.uniform_base != access.uniform_base) continue;
+        merged[index].stands_for_others = true;
+        if (access.offset + access.size > furthest.offset + furthest.size) {
+          furthest = access;
+          merged[index].subject = check.at;
+        }
+        return;
+      }
+      open.push_back(merged.size());
+    }
+    merged.push_back(check);
+  }
+
+  void ChoosePredicates(std::span<const Block> blocks) {
+    const std::vector<uint8_t> live = LivePredicates(code_, blocks);
+    for (Check& check : plan_.checks) {
+      const unsigned dead = ~live[check.at] & 127U;
+      const unsigned needed =
+          1U << (check.query.guard & 7) | 1U << (check.query.access.condition & 7);
+      check.borrows_predicate = dead == 0;
+      check.predicate = std::countr_zero(dead != 0 ? dead : ~needed);
+      check.second_predicate = std::min(std::countr_zero(dead & (dead - 1)), kTrue);
+      if (dead != 0 && !check.stands_for_others) check.query.allowed = check.predicate;
+    }
+    // A borrowed predicate is kept in the scratch register, so a shared address needs another.
+    DropChecks([&](const Check& check) {
+      return check.borrows_predicate &&
+             (check.query.access.space == Space::kShared ? !HasBound() : !HasScratch());
+    });
+  }
+
+  bool HasBound() {
+    if (plan_.bound == kZero) plan_.bound = AddRegisters(2);
+    return plan_.bound != kZero;
+  }
+
+  static size_t ParameterBytes(size_t roots, size_t intervals) {
+    return sizeof(LaunchHeader) + sizeof(uint64_t) + roots * sizeof(RootFacts) +
+           intervals * sizeof(Interval);
+  }
+
+  // A window for each offset and size if there is room. Else near offsets share one, which sends
+  // some accesses near an end to the judge.
+  void AssignWindows() {
+    using Key = std::tuple<int, int, int64_t, int>;
+    const auto key_of = [](const Query& query, int shift) {
+      const int64_t offset = int64_t{query.access.offset} + (1 << 23);
+      return Key{query.first_root, query.root_count, offset >> shift,
+                 shift == 0 ? query.access.size : 0};
+    };
+    std::map<Key, Patches::Window> windows;
+    size_t intervals = 0;
+    int shift = 0;
+    for (;; shift += 4) {
+      windows.clear();
+      intervals = 0;
+      for (const Check& check : plan_.checks) {
+        const Query& query = check.query;
+        if (query.root_count == 0) continue;
+        const Patches::Window own{static_cast<uint8_t>(query.first_root),
+                                  static_cast<uint8_t>(query.root_count), query.access.offset,
+                                  query.access.offset + query.access.size};
+        const auto [entry, is_new] = windows.try_emplace(key_of(query, shift), own);
+        entry->second.low = std::min(entry->second.low, own.low);
+        entry->second.high = std::max(entry->second.high, own.high);
+        intervals += is_new ? query.root_count : 0;
+      }
+      plan_.parameter_bytes = ParameterBytes(plan_.root_offsets.size(), intervals);
+      if (intervals <= least_intervals_ ||
+          (intervals <= kMostIntervals && plan_.parameter_bytes <= kernel_.parameter_room))
+        break;
+    }
+    std::map<Key, int> places;
+    size_t place =
+        kParameters + kernel_.header_offset + ParameterBytes(plan_.root_offsets.size(), 0);
+    for (const auto& [key, window] : windows) {
+      plan_.windows.push_back(window);
+      places[key] = static_cast<int>(place);
+      place += window.root_count * sizeof(Interval);
+    }
+    for (Check& check : plan_.checks) {
+      if (check.query.root_count != 0) check.intervals = places[key_of(check.query, shift)];
+    }
+  }
+
+  const KernelCode& kernel_;
+  const std::vector<Instruction>& code_;
+  std::bitset<512> opcodes_;
+  // A grid that waits for itself needs all its blocks resident.
+  const uint32_t register_limit_ =
+      std::ranges::any_of(code_, FindsGridBarrier)
+          ? RegisterLimit(kernel_.registers, Keep::kOccupancy)
+          : std::max(RegisterLimit(kernel_.registers, Keep::kBlockSize),
+                     kernel_.most_threads != 0 ? RegistersForWarps((kernel_.most_threads + 31) / 32)
+                                               : 0);
+  CheckPlan plan_;
+  std::set<std::pair<size_t, size_t>> root_sets_;
+  size_t least_intervals_ = 0;
+  std::map<std::pair<int, uint32_t>, int> caches_;  // By size and source.
+};
+
+}  // namespace
+
+std::optional<CheckPlan> PlanChecks(const KernelCode& kernel) { return Planner(kernel).Plan(); }
+
+}  // namespace cudaguard::instrument::sass

@@ -1,0 +1,60 @@
+// Decides how each access of a kernel is tested, and with which registers. Writes no code.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "instrument/device/kernel_layout.h"
+#include "instrument/sass/judge_routine.h"
+
+namespace cudaguard::instrument::sass {
+
+struct KernelCode {
+  std::vector<Instruction> instructions;
+  // Those that the driver knows by their place, so that they cannot move.
+  std::vector<bool> pinned, relocated;
+  std::vector<uint32_t> indirect_targets;
+  std::map<uint32_t, uint32_t> used_bytes;  // Of loads that the compiler widened.
+  uint32_t registers = 0;                   // With the two that the hardware reserves.
+  uint32_t most_threads = 0;                // Of a block, if its launch bounds say.
+  uint32_t stack_bytes = 0;
+  uint32_t header_offset = 0;
+  uint32_t parameter_room = 0;  // From there on.
+  bool checks_shared = true;
+};
+
+struct Check {
+  uint32_t at = 0;       // The instruction before which the test goes.
+  uint32_t subject = 0;  // The one that is tested, which is a later one only for shared memory.
+  Query query;
+  int intervals = 0;             // With roots: where its window's first Interval is in bank 0.
+  int predicate = kTrue;         // For the test's result.
+  int second_predicate = kTrue;  // Another, if one is free.
+  bool borrows_predicate = false;
+  bool stands_for_others = false;
+};
+
+struct CheckPlan {
+  std::vector<Check> checks;  // In order.
+  std::vector<uint32_t> root_offsets;
+  std::vector<Patches::Window> windows;
+  uint32_t unchecked_instructions = 0;
+  uint32_t parameter_bytes = 0;
+  uint32_t registers = 0;
+  int cache_count = 0;
+  int scoreboard = 0;
+  // A register for the tests, or kZero. It is the stack pointer in a kernel without a frame.
+  int scratch = kZero;
+  bool must_restore_stack_pointer = false;
+  // Pairs for a cache's bounds, and for an address with an offset.
+  int bound = kZero, address = kZero;
+  RoutineSetting routine;
+};
+
+// Nullopt if the kernel leaves no room for the judge's registers.
+std::optional<CheckPlan> PlanChecks(const KernelCode& kernel);
+
+}  // namespace cudaguard::instrument::sass

@@ -1,0 +1,135 @@
+#include "instrument/sass/flow.h"
+
+#include <algorithm>
+
+namespace cudaguard::instrument::sass {
+namespace {
+
+constexpr uint8_t kAllPredicates = 127;
+
+bool IsUnconditional(Instruction instruction) {
+  return instruction[kGuard] == kTrue && instruction[kPredicate] == kTrue;
+}
+
+bool HasTarget(Instruction instruction) {
+  return instruction.opcode() == kBra ||
+         (instruction.opcode() == kCallRelative && instruction[kForm] == 4);
+}
+
+bool MayFallThrough(Instruction instruction) {
+  if (!IsUnconditional(instruction)) return true;
+  // A branch's other forms depend on the warp's convergence, or on a uniform predicate.
+  const bool is_plain =
+      instruction[kForm] == 4 && instruction[{32, 2}] == 0 && instruction[kHasUniform] == 0;
+  return !(instruction.opcode() == kBra && is_plain) && instruction.opcode() != kExit &&
+         instruction.opcode() != kRet;
+}
+
+// The barriers of reconvergence, sleeps, absolute calls and the like all go on to the next one.
+bool EndsBlock(Instruction instruction) {
+  switch (instruction.opcode()) {
+    case 0x141:
+    case 0x142:
+    case kCallAbsolute:
+    case 0x145:
+    case 0x146:
+    case 0x14e:
+    case 0x155:
+    case 0x156:
+    case 0x15d:
+      return false;
+    case kWarpSync:
+      return instruction[{86, 1}] != 0;
+    default:
+      return instruction.is_control();
+  }
+}
+
+// A superset: a field that means something else in this instruction only adds to it.
+uint8_t PredicatesRead(Instruction instruction) {
+  const auto bit = [&](int at) { return 1 << instruction[{at, 3}]; };
+  const int opcode = instruction.opcode();
+  int read = bit(kGuard.at) | bit(kPredicate.at);
+  if (opcode == kIadd3 || opcode == kPlop3) read |= bit(77);
+  if (opcode == kIsetp || opcode == kPlop3) read |= bit(68);
+  if (opcode == kLdg) read |= 1 << (instruction[{64, 3}] ^ kTrue);
+  if (opcode == kP2R) read |= instruction[kForm] == 4 ? instruction[{32, 7}] : kAllPredicates;
+  return read & kAllPredicates;
+}
+
+// A subset.
+uint8_t PredicatesWritten(Instruction instruction) {
+  if (instruction[kGuard] != kTrue) return 0;
+  switch (instruction.opcode()) {
+    case kIadd3:
+      return 1 << instruction[kPredicateResult] | 1 << instruction[kSecondPredicateResult];
+    case kFsetp:
+    case kIsetp:
+    case kDsetp:
+    case kLea:
+    case kLop3:
+    case kPlop3:
+      return 1 << instruction[kPredicateResult];
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+std::vector<Block> FindBlocks(std::span<const Instruction> code,
+                              std::span<const uint32_t> indirect_targets) {
+  const auto target_of = [&](size_t i) { return i + 1 + static_cast<size_t>(code[i].distance()); };
+  std::vector<uint32_t> starts = {0};
+  for (const uint32_t target : indirect_targets) starts.push_back(target);
+  for (size_t i = 0; i < code.size(); ++i) {
+    if (EndsBlock(code[i])) starts.push_back(i + 1);
+    if (HasTarget(code[i]) && target_of(i) < code.size()) starts.push_back(target_of(i));
+  }
+  std::erase_if(starts, [&](uint32_t start) { return start >= code.size(); });
+  std::ranges::sort(starts);
+  starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+
+  std::vector<Block> blocks(starts.size());
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    Block& block = blocks[i];
+    const auto lead_to = [&](size_t start) {
+      if (start < code.size())
+        block.next.push_back(std::ranges::lower_bound(starts, start) - starts.begin());
+    };
+    block.begin = starts[i];
+    block.end = i + 1 < starts.size() ? starts[i + 1] : code.size();
+    const Instruction last = code[block.end - 1];
+    if (MayFallThrough(last)) lead_to(block.end);
+    if (HasTarget(last)) lead_to(target_of(block.end - 1));
+    if (last.opcode() == kBrx) std::ranges::for_each(indirect_targets, lead_to);
+    block.returns = last.opcode() == kRet;
+    block.follows_call = i > 0 && code[block.begin - 1].opcode() == kCallRelative;
+    block.may_go_anywhere =
+        EndsBlock(last) && !HasTarget(last) && !block.returns && last.opcode() != kExit;
+  }
+  return blocks;
+}
+
+std::vector<uint8_t> LivePredicates(std::span<const Instruction> code,
+                                    std::span<const Block> blocks) {
+  std::vector<uint8_t> live(code.size()), read(code.size()), written(code.size());
+  std::ranges::transform(code, read.begin(), PredicatesRead);
+  std::ranges::transform(code, written.begin(), PredicatesWritten);
+  uint8_t after_calls = 0;
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
+      uint8_t set = block->may_go_anywhere ? kAllPredicates : block->returns ? after_calls : 0;
+      for (const uint32_t next : block->next) set |= live[blocks[next].begin];
+      const uint8_t before = live[block->begin];
+      for (size_t i = block->end; i-- > block->begin;)
+        live[i] = set = (set & ~written[i]) | read[i];
+      changed |= set != before;
+      if (block->follows_call) after_calls |= set;
+    }
+  }
+  return live;
+}
+
+}  // namespace cudaguard::instrument::sass

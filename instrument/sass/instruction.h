@@ -1,0 +1,128 @@
+// The 128 bits of an sm_90 instruction, and the fields that all instructions share.
+#pragma once
+
+#include <cstdint>
+
+namespace cudaguard::instrument::sass {
+
+inline constexpr int kZero = 255;  // The register that reads as 0.
+inline constexpr int kUniformZero = 63;
+inline constexpr int kStackPointer = 1;
+inline constexpr int kTrue = 7;  // The predicate that always holds.
+inline constexpr int kNot = 8;   // Added to a predicate.
+inline constexpr int kNoScoreboard = 7;
+inline constexpr int kAllScoreboards = 63;
+// Places in constant bank 0.
+inline constexpr int kStackTop = 0x28;
+inline constexpr int kParameters = 0x210;
+
+struct Field {
+  int at, bits;
+};
+inline constexpr Field kOpcode{0, 9}, kForm{9, 3}, kGuard{12, 4};
+// The result, and the three sources. A constant or an immediate takes the place of B.
+inline constexpr Field kResult{16, 8}, kA{24, 8}, kB{32, 8}, kC{64, 8}, kImmediate{32, 32};
+inline constexpr Field kConstantOffset{38, 16}, kConstantBank{54, 5}, kHasUniform{91, 1};
+inline constexpr Field kPredicateResult{81, 3}, kSecondPredicateResult{84, 3}, kPredicate{87, 4};
+inline constexpr Field kOffset{40, 24}, kSize{73, 3};
+// The hardware has no interlocks: each instruction says how many cycles to stall after it, which
+// scoreboard counts it until it has written or read its registers, and which ones it waits for.
+inline constexpr Field kStall{105, 4}, kKeepsWarp{109, 1}, kWriteBoard{110, 3}, kReadBoard{113, 3};
+inline constexpr Field kWaitMask{116, 6}, kReuse{122, 4};
+
+enum Opcode : int {
+  kMov = 0x002,
+  kP2R = 0x003,
+  kR2P = 0x004,
+  kCS2R = 0x005,
+  kSel = 0x007,
+  kFsetp = 0x00b,
+  kIsetp = 0x00c,
+  kIadd3 = 0x010,
+  kLea = 0x011,
+  kLop3 = 0x012,
+  kShf = 0x019,
+  kPlop3 = 0x01c,
+  kImad = 0x024,
+  kImadWide = 0x025,
+  kDsetp = 0x02a,
+  kHsetp2 = 0x034,
+  kViadd = 0x036,
+  kLdsm = 0x03b,
+  kStsm = 0x044,
+  kUniform = 0x080,  // Added to one of the above.
+  kUldc = 0x0b9,
+  kR2UR = 0x0ca,
+  kNop = 0x118,
+  kS2R = 0x119,
+  kDepbar = 0x11a,
+  kCallAbsolute = 0x143,
+  kCallRelative = 0x144,
+  kBra = 0x147,
+  kWarpSync = 0x148,
+  kBrx = 0x149,
+  kExit = 0x14d,
+  kRet = 0x150,
+  kLd = 0x180,
+  kLdg = 0x181,
+  kLdc = 0x182,
+  kLdl = 0x183,
+  kLds = 0x184,
+  kSt = 0x185,
+  kStg = 0x186,
+  kStl = 0x187,
+  kSts = 0x188,
+  kShfl = 0x189,
+  kAtom = 0x18a,
+  kAtomCas = 0x18b,
+  kAtoms = 0x18c,
+  kAtomsCas = 0x18d,
+  kRedg = 0x18e,
+  kAtomFloat = 0x1a2,
+  kAtomgFloat = 0x1a3,
+  kRedgFloat = 0x1a6,
+  kAtomg = 0x1a8,
+  kAtomgCas = 0x1a9,
+  kLdgsts = 0x1ae,
+  kS2UR = 0x1c3,
+  kSetMaxRegisters = 0x1c8,
+};
+
+class Instruction {
+ public:
+  constexpr explicit Instruction(uint64_t low = 0, uint64_t high = 0)
+      : bits_(Bits{high} << 64 | low) {}
+
+  constexpr int64_t operator[](Field field) const {
+    return static_cast<int64_t>(bits_ >> field.at & Mask(field));
+  }
+  constexpr int64_t Signed(Field field) const {
+    return (*this)[field] << (64 - field.bits) >> (64 - field.bits);
+  }
+  [[nodiscard]] constexpr Instruction With(Field field, int64_t value) const {
+    Instruction changed = *this;
+    changed.bits_ &= ~(Mask(field) << field.at);
+    changed.bits_ |= (static_cast<Bits>(value) & Mask(field)) << field.at;
+    return changed;
+  }
+
+  constexpr int opcode() const { return static_cast<int>((*this)[kOpcode]); }
+  constexpr bool is_control() const { return opcode() >= 0x141 && opcode() <= 0x15f; }
+  // Warpgroup matrix products. They write a long run of registers, at any time.
+  constexpr bool is_warpgroup_product() const { return opcode() >= 0x1f0 && opcode() <= 0x1f3; }
+
+  // From the next instruction to a branch's target, in instructions.
+  constexpr int64_t distance() const { return (Signed(kFar) * 256 + (*this)[kNear]) / 4; }
+  [[nodiscard]] constexpr Instruction WithDistance(int64_t instructions) const {
+    return With(kNear, instructions * 4).With(kFar, instructions * 4 >> 8);
+  }
+
+ private:
+  using Bits = __uint128_t;
+  static constexpr Field kNear{16, 8}, kFar{34, 48};
+  static constexpr Bits Mask(Field field) { return (Bits{1} << field.bits) - 1; }
+
+  Bits bits_;
+};
+
+}  // namespace cudaguard::instrument::sass

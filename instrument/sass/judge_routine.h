@@ -1,0 +1,49 @@
+// The code, one copy in each kernel, that a failed test leads to. The whole warp runs it as one,
+// and it uses no uniform register or barrier, since other parts of the warp may own those.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "instrument/sass/accesses.h"
+#include "instrument/sass/assembler.h"
+
+namespace cudaguard::instrument::sass {
+
+// It saves what it needs below the stack pointer.
+inline constexpr int kSpillBytes = 80;
+inline constexpr int kAddressSpill = -8;  // The caller stores the access's base here,
+inline constexpr int kQuerySpill = -16;   // and the pair that it puts the Query in here.
+
+struct RoutineSetting {
+  // Registers that are never the target of a load that no scoreboard counts.
+  int query = 0;  // A pair.
+  std::array<int, 4> pairs{};
+  int quad = 0;
+  int header = 0;         // Where the LaunchHeader is in constant bank 0.
+  int caches = 0;         // Where the first cache is, from the top of the stack.
+  size_t first_stub = 0;  // What ids count from.
+  bool has_caches = false;
+};
+
+// A thread remembers, for the sites without a root, an Interval of addresses that are fine.
+constexpr int CacheOffset(int caches, int slot) { return caches - 16 * slot; }
+
+struct Query {
+  Access access;
+  int guard = kTrue;
+  int first_root = 0;  // Or the cache's slot, without roots.
+  int root_count = 0;
+  // Is left true in the lanes that are to make the access. With kTrue, none is denied.
+  int allowed = kTrue;
+  uint32_t id = 0;  // Where to return to, in instructions from `first_stub`.
+
+  static constexpr int kMostSlots = 64;
+  static constexpr uint32_t kMostIds = 1 << 16;
+  // The contents of the pair.
+  std::array<uint32_t, 2> Pack() const;
+};
+
+void WriteJudgeRoutine(const RoutineSetting& setting, Assembler& out);
+
+}  // namespace cudaguard::instrument::sass

@@ -1,0 +1,272 @@
+#include "instrument/sass/trampolines.h"
+
+#include <algorithm>
+
+#include "base/align.h"
+#include "instrument/device/abi.h"
+
+namespace cudaguard::instrument::sass {
+namespace {
+
+using enum Compare;
+using enum Width;
+
+// A longer gap between accesses is not worth copying.
+constexpr uint32_t kLongestGap = 48;
+// The hardware fetches ahead of the last instruction.
+constexpr size_t kPadding = 8;
+
+bool SetsStackPointer(Instruction instruction) {
+  const int opcode = instruction.opcode();
+  return instruction[kResult] == kStackPointer && instruction[kConstantOffset] == kStackTop &&
+         instruction[kConstantBank] == 0 && (opcode == kLdc || opcode == kMov || opcode == kImad);
+}
+
+class Writer {
+ public:
+  Writer(const KernelCode& kernel, const CheckPlan& plan)
+      : kernel_(kernel), plan_(plan), out_(code_, plan.scoreboard) {
+    code_.reserve(kernel.instructions.size() * 2 + plan.checks.size() * 16);
+    code_ = kernel.instructions;
+    routine_.header = kParameters + static_cast<int>(kernel.header_offset);
+    routine_.caches =
+        -static_cast<int>(RoundUp(kernel.stack_bytes, 16) + kSpillBytes + sizeof(Interval));
+    routine_.has_caches = plan.cache_count != 0;
+    for (const Instruction instruction : code_) {
+      if (instruction[kWriteBoard] == kNoScoreboard) continue;
+      for (const Field result : {kPredicateResult, kSecondPredicateResult}) {
+        late_writers_[instruction[result]] |= 1 << instruction[kWriteBoard];
+      }
+    }
+  }
+
+  std::optional<PatchedCode> Write() && {
+    if (!WriteEntry()) return std::nullopt;
+    for (size_t first = 0; first < plan_.checks.size();) first = WriteRun(first);
+    WriteStubs();
+    while (code_.size() % kPadding != 0) out_.Pause();
+    for (size_t i = 0; i < kPadding; ++i) out_.Pause();
+    result_.added_stack_bytes =
+        -CacheOffset(routine_.caches, plan_.cache_count) - kernel_.stack_bytes;
+    return std::move(result_);
+  }
+
+ private:
+  // A failed test, and where its access is in the copy.
+  struct Exit {
+    size_t branch, access;
+  };
+
+  void PutBranch(size_t at, size_t target) {
+    out_.Branch();
+    code_[at] = code_.back();
+    code_.pop_back();
+    out_.Aim(at, target);
+  }
+
+  bool WriteEntry() {
+    constexpr size_t kFirstFew = 8;
+    const auto end =
+        code_.begin() +
+        static_cast<ptrdiff_t>(std::min({kFirstFew, code_.size(), size_t{plan_.checks[0].at}}));
+    const size_t at = std::find_if(code_.begin(), end, SetsStackPointer) - code_.begin();
+    if (at == static_cast<size_t>(end - code_.begin()) || kernel_.pinned[at]) return false;
+    // The original may be a load that nothing waits for.
+    const size_t entry = out_.position();
+    out_.WaitFor(code_[at][kWaitMask]).Move(kStackPointer, Constant(kStackTop));
+    if (plan_.cache_count == 0) {
+      code_[at] = code_.back();
+      code_.pop_back();
+      return true;
+    }
+    // With this as the upper half of its end, a cache holds nothing.
+    out_.Move(plan_.bound, Number(-1));
+    for (int slot = 0; slot < plan_.cache_count; ++slot) {
+      out_.StoreLocal(kStackPointer, CacheOffset(routine_.caches, slot) + 12, plan_.bound, k32);
+    }
+    out_.Branch(at + 1);
+    PutBranch(at, entry);
+    return true;
+  }
+
+  bool CanJoin(const Check& earlier, const Check& later) const {
+    if (later.at - earlier.at > kLongestGap) return false;
+    for (uint32_t i = earlier.at + 1; i < later.at; ++i) {
+      if (kernel_.instructions[i].is_control() || kernel_.pinned[i]) return false;
+    }
+    return true;
+  }
+
+  // Returns the first check of the next run.
+  size_t WriteRun(size_t first) {
+    const std::vector<Check>& checks = plan_.checks;
+    size_t next = first;
+    for (uint32_t i = checks[first].at;; ++i) {
+      if (i != checks[next].at) {
+        out_.Copy(kernel_.instructions[i]);
+        continue;
+      }
+      // What an instruction keeps for the next does not outlast a test, and a test reads its
+      // address sooner than the access does.
+      code_[i - 1] = code_[i - 1].With(kReuse, 0);
+      if (next != first) {
+        const int64_t stall = code_.back()[kStall];
+        code_.back() = code_.back().With(kReuse, 0).With(kStall, stall < 10 ? stall + 2 : stall);
+      }
+      PutBranch(i, out_.position());
+      WriteTest(checks[next]);
+      out_.Copy(kernel_.instructions[i].With(kReuse, 0));
+      if (++next == checks.size() || !CanJoin(checks[next - 1], checks[next])) {
+        out_.Branch(i + 1);
+        return next;
+      }
+    }
+  }
+
+  void RestoreStackPointerForCalls() {
+    if (plan_.must_restore_stack_pointer) out_.Move(kStackPointer, Constant(kStackTop));
+  }
+
+  void GiveBack(const Check& check) {
+    if (!check.borrows_predicate) return;
+    out_.RestorePredicates(plan_.scratch, 1 << check.predicate);
+    RestoreStackPointerForCalls();
+  }
+
+  // Each test leaves the check's predicates true where the access is certainly fine.
+  void WriteTest(const Check& check) {
+    const Query& query = check.query;
+    out_.WaitFor(kernel_.instructions[check.at][kWaitMask]);
+    if (check.borrows_predicate) {
+      out_.WaitFor(late_writers_[check.predicate]).Pause();
+      out_.SavePredicates(plan_.scratch, 1 << check.predicate);
+    }
+    const int active = query.guard != kTrue ? query.guard : query.access.condition;
+    int second = kTrue;
+    if (query.access.space == Space::kShared) {
+      TestShared(check, active);
+    } else if (query.root_count == 0) {
+      TestCache(check, active);
+    } else {
+      second = TestRoots(check, active);
+    }
+    const size_t fine = out_.BranchIfAll(check.predicate, second);
+    const size_t failed = out_.Branch();
+    out_.Land(fine);
+    GiveBack(check);
+    exits_.push_back({failed, out_.position()});
+  }
+
+  // Returns the second predicate that must hold.
+  int TestRoots(const Check& check, int active) {
+    const int base = check.query.access.base, fine = check.predicate;
+    const auto end = [&](int root, size_t field) {
+      return Constant(check.intervals + static_cast<int64_t>(root * sizeof(Interval) + field));
+    };
+    out_.TestPair(fine, base, kGreaterOrEqual, end(0, offsetof(Interval, lowest)),
+                  Or(active ^ kNot));
+    if (check.query.root_count == 1 && check.second_predicate != kTrue) {
+      out_.Overlap();
+      out_.TestPair(check.second_predicate, base, kLessOrEqual, end(0, offsetof(Interval, highest)),
+                    Or(active ^ kNot));
+      return check.second_predicate;
+    }
+    // The host sorts the intervals, so each end in turn may overrule those before it.
+    for (int root = 0; root < check.query.root_count; ++root) {
+      if (root != 0)
+        out_.TestPair(fine, base, kGreaterOrEqual, end(root, offsetof(Interval, lowest)), Or(fine));
+      out_.If(active).TestPair(fine, base, kLessOrEqual, end(root, offsetof(Interval, highest)),
+                               And(fine));
+    }
+    return kTrue;
+  }
+
+  void TestCache(const Check& check, int active) {
+    const Access& access = check.query.access;
+    const int fine = check.predicate, address = access.offset != 0 ? plan_.address : access.base;
+    if (access.offset != 0) out_.AddToPair(address, access.base, access.offset, fine);
+    const auto load = [&](size_t field) {
+      out_.Move(plan_.bound, Constant(kStackTop));
+      out_.LoadLocal(plan_.bound, plan_.bound,
+                     CacheOffset(routine_.caches, check.query.first_root) + static_cast<int>(field),
+                     k64);
+    };
+    load(offsetof(Interval, lowest));
+    out_.TestPair(fine, address, kGreaterOrEqual, Register(plan_.bound), Or(active ^ kNot));
+    load(offsetof(Interval, highest));
+    out_.If(active).TestPair(fine, address, kLessOrEqual, Register(plan_.bound), And(fine));
+  }
+
+  void TestShared(const Check& check, int active) {
+    const Access& access = check.query.access;
+    const int end = check.borrows_predicate ? plan_.bound : plan_.scratch;
+    out_.Add(end, access.base, Number(access.offset + access.size));
+    if (access.uniform_base != kUniformZero)
+      out_.Add(end, end, UniformRegister(access.uniform_base));
+    // The top byte is the block's rank in its cluster.
+    out_.BitAnd(end, end, Number(0xff'ffff));
+    out_.Test(check.predicate, end, kLessOrEqual, Constant(routine_.header + sizeof(LaunchHeader)),
+              Or(active ^ kNot));
+    if (!check.borrows_predicate) RestoreStackPointerForCalls();
+  }
+
+  void WriteStubs() {
+    routine_.first_stub = out_.position();
+    std::vector<size_t> calls;
+    calls.reserve(exits_.size());
+    for (size_t i = 0; i < exits_.size(); ++i)
+      calls.push_back(WriteStub(plan_.checks[i], exits_[i]));
+    for (const size_t call : calls) out_.Land(call);
+    WriteJudgeRoutine(routine_, out_);
+  }
+
+  // Returns its branch to the routine.
+  size_t WriteStub(const Check& check, Exit exit) {
+    Query query = check.query;
+    const Access& access = query.access;
+    const int pair = routine_.query;
+    out_.Land(exit.branch);
+    out_.WaitFor(kAllScoreboards);
+    GiveBack(check);
+    if (plan_.scratch == kStackPointer) out_.Move(kStackPointer, Constant(kStackTop));
+    out_.StoreLocal(kStackPointer, kQuerySpill, pair, k64);
+    if (access.space == Space::kShared)
+      out_.Add(pair, access.base, UniformRegister(access.uniform_base));
+    out_.StoreLocal(kStackPointer, kAddressSpill,
+                    access.space == Space::kShared ? pair : access.base, k64);
+    constexpr size_t kUntilReturn = 3;
+    query.id = out_.position() + kUntilReturn - routine_.first_stub;
+    const std::array<uint32_t, 2> words = query.Pack();
+    out_.Move(pair, Number(words[0]));
+    out_.Move(pair + 1, Number(words[1]));
+    const size_t call = out_.Branch();
+    out_.LoadLocal(pair, kStackPointer, kQuerySpill, k64);
+    if (query.allowed != kTrue) out_.Copy(code_[exit.access].With(kGuard, query.allowed));
+    out_.Branch(exit.access + (query.allowed != kTrue ? 1 : 0));
+    result_.sites.push_back({static_cast<uint32_t>(check.subject * sizeof(Instruction)),
+                             static_cast<uint16_t>(query.id),
+                             static_cast<uint8_t>(query.first_root),
+                             static_cast<uint8_t>(query.root_count),
+                             static_cast<uint8_t>(access.size), access.space, access.writes});
+    return call;
+  }
+
+  const KernelCode& kernel_;
+  const CheckPlan& plan_;
+  PatchedCode result_;
+  std::vector<Instruction>& code_ = result_.instructions;
+  Assembler out_;
+  RoutineSetting routine_ = plan_.routine;
+  std::vector<Exit> exits_;
+  std::array<int, 8>
+      late_writers_{};  // For each predicate, the scoreboards it may be written under.
+};
+
+}  // namespace
+
+std::optional<PatchedCode> WriteChecks(const KernelCode& kernel, const CheckPlan& plan) {
+  if (plan.checks.empty()) return PatchedCode{kernel.instructions};
+  return Writer(kernel, plan).Write();
+}
+
+}  // namespace cudaguard::instrument::sass

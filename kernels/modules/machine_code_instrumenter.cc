@@ -1,0 +1,68 @@
+#include "kernels/modules/machine_code_instrumenter.h"
+
+#include <utility>
+
+#include "base/options.h"
+#include "instrument/patcher.h"
+#include "kernels/modules/module_builder.h"
+
+namespace cudaguard {
+namespace {
+
+// Null if the driver would compile the module.
+const instrument::Code* MachineCodeOf(const ModuleRequest& request) {
+  const instrument::Code* code = PickCode(request.image.program, request.gpu);
+  return code != nullptr && code->kind == instrument::CodeKind::kMachineCode ? code : nullptr;
+}
+
+bool IsSelected(const std::string& kernel) {
+  return cudaguard::IsSelected(kernel, GetOptions().kernels, GetOptions().skip_kernels);
+}
+
+}  // namespace
+
+bool MachineCodeInstrumenter::MayApply(const ModuleRequest& request) const {
+  return GetOptions().machine_code != MachineCode::kOff && instrument::CanPatch(request.gpu.sm);
+}
+
+void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModule& built) const {
+  CheckedModule& module = built.module;
+  const bool is_rewritten = !built.cubin.empty();
+  const instrument::Code* original = MachineCodeOf(request);
+  if (is_rewritten ? module.skipped.empty() : original == nullptr) return;
+  // A library that is linked in statically may be cuBLAS.
+  if (module.refusal.reason == Gap::kNvidiaLibrary && !request.of_library) return;
+  const instrument::Cubin cubin(is_rewritten ? built.cubin : Unpack(*original).value_or(""));
+  instrument::PatchedModule patched =
+      instrument::Patch(cubin, {.wants_kernel =
+                                    [&](const std::string& name) {
+                                      return !module.checked.contains(name) && IsSelected(name);
+                                    },
+                                // No call's operands can be at fault there.
+                                .checks_shared = !request.of_library});
+  if (!patched.error.empty()) {
+    if (module.refusal.reason == Gap::kNoPtx && cubin.is_elf())
+      module.refusal = {Gap::kUnsupportedMachineCode, patched.error};
+    return;
+  }
+  if (!is_rewritten) module = {.originals = cubin.Kernels(), .of_library = request.of_library};
+  for (instrument::KernelLayout& kernel : patched.kernels) {
+    const std::string name = kernel.name;
+    if (!kernel.skipped_because.empty()) {
+      module.skipped.try_emplace(name,
+                                 Refusal{Gap::kUnsupportedMachineCode, kernel.skipped_because});
+      continue;
+    }
+    module.skipped.erase(name);
+    module.checked[name] = std::move(kernel);
+  }
+  for (const auto& [name, resources] : module.originals) {
+    if (!module.checked.contains(name))
+      module.skipped.try_emplace(name, Refusal{Gap::kNotSelected});
+  }
+  if (module.checked.empty()) return;
+  module.machine_lines = ReadSourceLines(cubin);
+  built.cubin = std::move(patched.cubin);
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,57 @@
+"""The programs in cases/, built without PTX, so that their machine code is patched."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import harness
+from gpu_harness import HERE
+
+CASES = [
+    "bad_index_far_away",
+    "bad_index_hits_neighbour",
+    "dynamic_shared_in_elements",
+    "host_pointer_to_kernel",
+    "malloc_missing_sizeof",
+    "missing_tail_guard",
+    "negative_sentinel_index",
+    "off_by_one_read",
+    "stale_pointer_after_realloc",
+    "ok_async_copy_and_clusters",
+    "ok_device_globals",
+    "ok_full_block_many_registers",
+    "ok_generic_pointers",
+    "ok_graph_capture",
+    "ok_one_based_and_end_pointers",
+    "ok_one_based_matrix",
+]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case_without_ptx(name, tmp_path):
+    if shutil.which("nvcc") is None:
+        pytest.skip("no nvcc")
+    case, binary = HERE / "cases" / f"{name}.cu", tmp_path / name
+    flags = [
+        "-w",
+        "-g",
+        "-std=c++20",
+        "-arch=native",
+        f"-I{harness.REPOSITORY}",
+        "-lcuda",
+        "-lcublas",
+    ]
+    subprocess.run(["nvcc", *flags, case, "-o", binary], check=True, timeout=120)
+    correct = harness.run([binary, "fixed"])
+    correct.assert_clean()
+    assert correct.coverage["launches_exact"] + correct.coverage["launches_partial"] > 0
+    if name.startswith("ok_"):
+        return
+    kinds = re.search(r"kind: (\S+)", case.read_text())[1].split("|")
+    buggy = harness.run([binary])
+    found = [f for f in buggy.findings if f["kind"] in kinds]
+    assert any(harness.passes_through(f["stack"], case, "BUG") for f in found), buggy.stderr
+    assert "device-fault" not in {f["kind"] for f in buggy.findings}
+    assert buggy.status == harness.EXIT_ON_ERROR
