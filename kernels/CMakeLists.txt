@@ -1,1 +1,1 @@
-cudaguard_part(kernels cudaguard_allocator cudaguard_timeline cudaguard_instrument nlohmann_json::nlohmann_json bundled_xxhash bundled_zstd)
+cudaguard_part(kernels cudaguard_allocator cudaguard_blas cudaguard_timeline cudaguard_instrument nlohmann_json::nlohmann_json bundled_xxhash bundled_zstd)

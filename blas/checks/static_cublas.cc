@@ -31,6 +31,8 @@ bool Holds(const ElfFile& elf, absl::string_view section, absl::string_view text
   return memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr;
 }
 
+}  // namespace
+
 // The names of cuBLAS's logging variables survive stripping. The first two tests spare us the
 // search in nearly every module.
 bool ContainsCublas(const std::string& path) {
@@ -39,8 +41,6 @@ bool ContainsCublas(const std::string& path) {
          (Holds(elf, ".rodata", "CUBLAS_LOGDEST_DBG") ||
           Holds(elf, ".rodata", "CUBLASLT_LOG_MASK"));
 }
-
-}  // namespace
 
 void CountStaticCublas() {
   for (const std::string& path : LoadedModules()) {

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/options.h"
+#include "base/per_thread.h"
+#include "blas/checks/static_cublas.h"
 #include "instrument/patcher.h"
 #include "kernels/modules/module_builder.h"
 
@@ -13,6 +15,13 @@ namespace {
 const instrument::Code* MachineCodeOf(const ModuleRequest& request) {
   const instrument::Code* code = PickCode(request.image.program, request.gpu);
   return code != nullptr && code->kind == instrument::CodeKind::kMachineCode ? code : nullptr;
+}
+
+// Nothing tells its modules from the program's own there, and it reads past its operands at times.
+bool MayBeStaticCublas(const std::string& origin) {
+  const std::string path = origin.empty() ? "/proc/self/exe" : origin;
+  return PerThread<VersionedCache<std::string, bool>>().Get(
+      /*version=*/0, path, [&] { return blas::ContainsCublas(path); });
 }
 
 bool IsSelected(const std::string& kernel) {
@@ -30,8 +39,11 @@ void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModul
   const bool is_rewritten = !built.cubin.empty();
   const instrument::Code* original = MachineCodeOf(request);
   if (is_rewritten ? module.skipped.empty() : original == nullptr) return;
-  // A library that is linked in statically may be cuBLAS.
-  if (module.refusal.reason == Gap::kNvidiaLibrary && !request.of_library) return;
+  const bool is_static_library =
+      !request.of_library &&
+      (module.refusal.reason == Gap::kNvidiaLibrary ||
+       (module.refusal.reason == Gap::kNoPtx && MayBeStaticCublas(request.origin)));
+  if (is_static_library && GetOptions().machine_code != MachineCode::kAll) return;
   const instrument::Cubin cubin(is_rewritten ? built.cubin : Unpack(*original).value_or(""));
   instrument::PatchedModule patched =
       instrument::Patch(cubin, {.wants_kernel =
