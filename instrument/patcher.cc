@@ -41,6 +41,11 @@ void Put(std::string& bytes, uint64_t offset, T value) {
   if (offset + sizeof(value) <= bytes.size()) std::memcpy(&bytes[offset], &value, sizeof(value));
 }
 
+bool StatesBlockSize(const Attribute& attribute) {
+  return attribute.words.size() == 3 &&
+         (attribute.id == Attribute::kMostThreads || attribute.id == Attribute::kRequiredThreads);
+}
+
 struct Job {
   uint32_t symbol = 0;
   const Cubin::Section *text = nullptr, *info = nullptr, *constants = nullptr, *shared = nullptr;
@@ -126,7 +131,7 @@ class KernelPatcher {
       } else if (attribute.id == Attribute::kParameterBank && words.size() == 2) {
         has_bank = (words[1] & 0xffff) == sass::kParameters;
         code_.header_offset = RoundUp(words[1] >> 16, 8);
-      } else if ((attribute.id == Attribute::kMostThreads || attribute.id == Attribute::kRequiredThreads) && words.size() == 3) {
+      } else if (StatesBlockSize(attribute)) {
         code_.most_threads = words[0] * words[1] * words[2];
       } else if (attribute.id == Attribute::kIndirectTargets) {
         for (const uint32_t word : words)

@@ -1,6 +1,7 @@
 // Encodes the few instructions that checks are made of.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -174,7 +174,9 @@ class Planner {
         roots.parameters.back() + 8 > kernel_.header_offset)
       return false;
     std::vector<uint32_t>& all = plan_.root_offsets;
-    size_t first = std::ranges::search(all, roots.parameters).begin() - all.begin();
+    size_t first =
+        std::search(all.begin(), all.end(), roots.parameters.begin(), roots.parameters.end()) -
+        all.begin();
     // Each set of roots needs at least one window.
     const bool is_new = !root_sets_.contains({first, count});
     const size_t roots_then = std::max(all.size(), first + count),

@@ -169,11 +169,12 @@ def test_unwritable_cache_is_said_and_checks_go_on(run, tmp_path):
 
 
 def test_slow_module_shows_progress_and_then_runs_unchanged(run):
-    first = run("correct", "compile_limit=5.5", STAND_IN_COMPILE_SECONDS="60")
+    first = run("correct", "compile_limit=5.5:machine_code=off", STAND_IN_COMPILE_SECONDS="60")
     assert only_reason(first)["id"] == "compile-limit"
     assert "5 s of at most 5.5" in first.stderr
 
     start = time.monotonic()
-    again = run("correct", "compile_limit=5.5", STAND_IN_COMPILE_SECONDS="60")
+    again = run("correct", "compile_limit=5.5:machine_code=off", STAND_IN_COMPILE_SECONDS="60")
     assert only_reason(again)["id"] == "compile-limit" and time.monotonic() - start < 5
-    assert_exact(run("correct", "compile_limit=100"))
+    assert_exact(run("correct", "compile_limit=5.5", STAND_IN_COMPILE_SECONDS="60"))  # Patched.
+    assert_exact(run("correct", "compile_limit=100:machine_code=off"))
