@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace cudaguard {
@@ -61,6 +62,37 @@ const ElfFile::Section* ElfFile::FindSection(absl::string_view name) const {
 absl::string_view ElfFile::ContentsOf(absl::string_view section_name) const {
   const Section* section = FindSection(section_name);
   return section != nullptr ? section->bytes : "";
+}
+
+bool ElfFile::Holds(absl::string_view section_name, absl::string_view text) const {
+  const absl::string_view bytes = ContentsOf(section_name);
+  return !bytes.empty() && memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr;
+}
+
+absl::string_view ElfFile::BytesAt(uint64_t address) const {
+  for (const Section& section : sections_) {
+    const uint64_t offset = address - section.header.sh_addr;
+    if (section.header.sh_addr != 0 && offset < section.bytes.size())
+      return section.bytes.substr(offset);
+  }
+  return "";
+}
+
+absl::string_view ElfFile::SymbolBoundAt(uint64_t address) const {
+  const Section* table = FindSection(".dynsym");
+  for (const char* name : {".rela.plt", ".rela.dyn"}) {
+    Elf_Data* relocations = DataOf(name);
+    GElf_Rela relocation;
+    GElf_Sym symbol;
+    for (int i = 0; table != nullptr && gelf_getrela(relocations, i, &relocation) != nullptr; ++i) {
+      const auto index = static_cast<int>(GELF_R_SYM(relocation.r_info));
+      if (relocation.r_offset == address &&
+          gelf_getsym(DataOf(table->name), index, &symbol) != nullptr)
+        return absl::NullSafeStringView(
+            elf_strptr(handle(), table->header.sh_link, symbol.st_name));
+    }
+  }
+  return "";
 }
 
 Elf_Data* ElfFile::DataOf(absl::string_view section_name) const {

@@ -39,10 +39,16 @@ class ElfFile {
   const Section* FindSection(absl::string_view name) const;
   // Empty if there is no such section.
   absl::string_view ContentsOf(absl::string_view section_name) const;
+  bool Holds(absl::string_view section_name, absl::string_view text) const;
   // The contents of each note in the section.
   std::vector<absl::string_view> Notes(absl::string_view section_name) const;
   // All of .symtab, by index.
   std::vector<Symbol> ReadSymbols() const;
+
+  // What is at that address once the file is loaded, up to the end of its section.
+  absl::string_view BytesAt(uint64_t address) const;
+  // The symbol whose address the loader puts at `address`; empty if there is none.
+  absl::string_view SymbolBoundAt(uint64_t address) const;
 
   // For libdw, and for what else libelf can tell. May be null, which both accept.
   Elf* handle() const { return elf_.get(); }

@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
+#include <link.h>
 
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -21,6 +23,25 @@ void* RealDlsym(void* handle, const char* name) {
 std::string ModulePathOf(const void* address) {
   Dl_info info{};
   return dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
+}
+
+std::vector<std::string> LoadedModules(size_t least_segment_bytes) {
+  struct Search {
+    size_t least_bytes;
+    std::vector<std::string> paths;
+  } search{least_segment_bytes};
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void* data) {
+        auto& [least_bytes, paths] = *static_cast<Search*>(data);
+        for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+          if (segment.p_filesz < least_bytes) continue;
+          paths.emplace_back(*module->dlpi_name != '\0' ? module->dlpi_name : "/proc/self/exe");
+          break;
+        }
+        return 0;
+      },
+      &search);
+  return search.paths;
 }
 
 absl::string_view LibraryName(absl::string_view path) {

@@ -100,25 +100,11 @@ void* OpenCupti() {
 
 // We cannot see such a copy ask for the one subscription that there is, so we leave it free.
 bool HasStaticCupti() {
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t, void* found) {
-        constexpr uint64_t kLeastCodeOfCupti = 1 << 20;
-        const bool is_large = std::ranges::any_of(
-            std::span(module->dlpi_phdr, module->dlpi_phnum),
-            [](const auto& segment) { return segment.p_filesz >= kLeastCodeOfCupti; });
-        const char* path = module->dlpi_name[0] != '\0' ? module->dlpi_name : "/proc/self/exe";
-        if (is_large) static_cast<std::vector<std::string>*>(found)->emplace_back(path);
-        return 0;
-      },
-      &paths);
+  constexpr uint64_t kLeastCodeOfCupti = 1 << 20;
   const std::string own = ModulePathOf(reinterpret_cast<void*>(&HasStaticCupti));
-  return std::ranges::any_of(paths, [&](const std::string& path) {
+  return std::ranges::any_of(LoadedModules(kLeastCodeOfCupti), [&](const std::string& path) {
     if (path == own || IsNvidiaLibrary(path) || LibraryName(path) == "cupti") return false;
-    constexpr absl::string_view kName = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS";
-    const ElfFile file = ElfFile::Open(path);
-    const absl::string_view text = file.ContentsOf(".rodata");
-    return !text.empty() && memmem(text.data(), text.size(), kName.data(), kName.size()) != nullptr;
+    return ElfFile::Open(path).Holds(".rodata", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS");
   });
 }
 

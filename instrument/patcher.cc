@@ -23,9 +23,8 @@ namespace {
 
 using sass::Instruction;
 
-constexpr uint32_t kMostParameterBytes = 4096;
-// The driver's part of each block's shared memory.
-constexpr uint32_t kReservedShared = 1024;
+// Past this, ptxas describes parameters in another way.
+constexpr uint32_t kMostParameterBytes = 4352;
 constexpr size_t kMostWorkers = 16;
 
 // Attributes that list instructions which the driver may change, and all the others that we know
@@ -59,8 +58,11 @@ struct Job {
 
 class KernelPatcher {
  public:
-  KernelPatcher(Job& job, const PatchOptions& options) : job_(job), layout_(job.layout) {
-    code_.checks_shared = options.checks_shared;
+  KernelPatcher(Job& job, const sass::InstructionSet& set, const PatchOptions& options)
+      : job_(job), layout_(job.layout) {
+    code_.set = &set;
+    code_.always_borrows_predicates =
+        options.borrows_predicates && options.borrows_predicates(layout_.name);
   }
 
   // Returns why not, if the kernel must run unchanged.
@@ -69,8 +71,13 @@ class KernelPatcher {
       return "it is incomplete";
     const absl::string_view text = job_.text->bytes;
     if (text.empty() || text.size() % sizeof(Instruction) != 0) return "its code is damaged";
-    code_.instructions.resize(text.size() / sizeof(Instruction));
-    std::memcpy(code_.instructions.data(), text.data(), text.size());
+    code_.native.resize(text.size() / sizeof(Instruction));
+    std::memcpy(code_.native.data(), text.data(), text.size());
+    code_.instructions.reserve(code_.native.size());
+    for (const Instruction native : code_.native) {
+      if (!IsKnown(code_.instructions.emplace_back(Canonical(native, *code_.set))))
+        return absl::StrFormat("its instruction %#x is not known", native.opcode());
+    }
     code_.pinned.resize(code_.instructions.size());
     ReadRelocations();
     if (std::string error = ReadResources(); !error.empty()) return error;
@@ -129,7 +136,7 @@ class KernelPatcher {
       } else if (attribute.id == Attribute::kParameter && words.size() == 3) {
         layout_.parameters.push_back({words[1] >> 16, words[2] >> 18});
       } else if (attribute.id == Attribute::kParameterBank && words.size() == 2) {
-        has_bank = (words[1] & 0xffff) == sass::kParameters;
+        has_bank = static_cast<int>(words[1] & 0xffff) == code_.set->parameters;
         code_.header_offset = RoundUp(words[1] >> 16, 8);
       } else if (StatesBlockSize(attribute)) {
         code_.most_threads = words[0] * words[1] * words[2];
@@ -165,7 +172,7 @@ class KernelPatcher {
         bytes << 18 | kInBank};
     info.insert(first_parameter, std::string(BytesOf(record)));
     job_.new_constants = std::string(job_.constants->bytes);
-    job_.new_constants.resize(sass::kParameters + total);
+    job_.new_constants.resize(code_.set->parameters + total);
   }
 
   void Finish(const sass::CheckPlan& plan, sass::PatchedCode patched) {
@@ -181,7 +188,8 @@ class KernelPatcher {
     const uint64_t shared = job_.shared != nullptr ? job_.shared->header.sh_size : 0;
     layout_.patches = {plan.windows, std::move(patched.sites),
                        static_cast<uint32_t>(job_.text->index),
-                       static_cast<uint32_t>(std::max<uint64_t>(shared, kReservedShared))};
+                       static_cast<uint32_t>(code_.set->shared_start),
+                       static_cast<uint32_t>(std::max<uint64_t>(shared, code_.set->shared_start))};
   }
 
   Job& job_;
@@ -246,11 +254,12 @@ std::vector<Job> FindJobs(const Cubin& cubin, const std::vector<Attribute>& reso
   return jobs;
 }
 
-void RunInParallel(std::vector<Job>& jobs, const PatchOptions& options) {
+void RunInParallel(std::vector<Job>& jobs, const sass::InstructionSet& set,
+                   const PatchOptions& options) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = 0; (i = next++) < jobs.size();)
-      jobs[i].layout.skipped_because = KernelPatcher(jobs[i], options).Run();
+      jobs[i].layout.skipped_because = KernelPatcher(jobs[i], set, options).Run();
   };
   constexpr size_t kJobsWorthAThread = 8;
   const size_t threads = std::min<size_t>(
@@ -284,13 +293,14 @@ PatchedModule Patch(const Cubin& cubin, const PatchOptions& options) {
   const Cubin::Section* info = cubin.FindSection(".nv.info");
   const Cubin::Section* symbols = cubin.FindSection(".symtab");
   const auto resources = info != nullptr ? ReadAttributes(info->bytes) : std::nullopt;
-  if (!CanPatch(cubin.Sm())) return {.error = "its instruction set is not known"};
+  const sass::InstructionSet* set = sass::FindInstructionSet(cubin.Sm());
+  if (set == nullptr) return {.error = "its instruction set is not known"};
   if (!resources || symbols == nullptr || cubin.header().e_type != ET_EXEC)
     return {.error = "it is damaged or not linked"};
   if (std::ranges::any_of(cubin.symbols(), LaunchesFromDevice))
     return {.error = "it launches kernels from the device"};
   std::vector<Job> jobs = FindJobs(cubin, *resources, options);
-  RunInParallel(jobs, options);
+  RunInParallel(jobs, *set, options);
 
   PatchedModule module;
   std::map<size_t, SectionChange> changes = {{info->index, {std::string(info->bytes)}},

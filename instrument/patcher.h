@@ -8,16 +8,18 @@
 
 #include "instrument/binary/cubin.h"
 #include "instrument/device/kernel_layout.h"
+#include "instrument/sass/instruction_set.h"
 
 namespace cudaguard::instrument {
 
 // Whether we know the instruction set of that compute capability.
-constexpr bool CanPatch(uint32_t sm) { return sm == 90; }
+constexpr bool CanPatch(uint32_t sm) { return sass::FindInstructionSet(sm) != nullptr; }
 
 struct PatchOptions {
   // Called from several threads. Null selects all.
   std::function<bool(const std::string& mangled_name)> wants_kernel;
-  bool checks_shared = true;
+  // Picks kernels to patch as if they had no predicate to spare, which a test cannot bring about.
+  std::function<bool(const std::string& mangled_name)> borrows_predicates;
 };
 
 struct PatchedModule {

@@ -28,6 +28,8 @@ struct RewriteOptions {
   // KernelResources::parameter_base of the original. Null will do only where no parameter is
   // aligned to more than 16 bytes.
   std::function<uint32_t(const std::string& mangled_name)> parameter_base;
+  // If so, kernels that checks would slow down badly are left to the patcher. Null for no.
+  std::function<bool()> patcher_works;
   // The module will be linked with others (-rdc), rewritten or not, in any mix.
   bool relocatable = false;
   // Record::site is this plus the index into RewrittenModule::sites. The parts of one link need

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "allocator/mappings.h"
+#include "base/align.h"
 #include "base/per_thread.h"
 #include "kernels/context_runtime.h"
 #include "kernels/launch_tags.h"
@@ -92,9 +93,12 @@ void CheckedLaunch::AppendBounds(const KernelLayout& layout, const KernelArgumen
   }
 }
 
-void CheckedLaunch::AppendFacts(const KernelLayout& layout, const KernelArguments& arguments,
+void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arguments,
                                 const Work& work) {
-  Append(uint64_t{layout.patches->shared_bytes} + work.shape.shared_bytes);
+  const KernelLayout& layout = *kernel.layout;
+  // No caller is to blame for a library's use of shared memory, so it may have all that it gets.
+  Append(RoundUp(uint64_t{layout.patches->shared_bytes} + work.shape.shared_bytes,
+                 kernel.module->of_library ? instrument::kSharedUnit : 1));
   absl::InlinedVector<RootAtLaunch, 16> roots;
   for (const uint32_t offset : layout.root_offsets) {
     const uint64_t root = arguments.WordAt(offset);
@@ -144,7 +148,7 @@ CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& argume
                       .sequence = work.sequence,
                       .tag = tag});
   if (layout.patches) {
-    AppendFacts(layout, arguments, work);
+    AppendFacts(kernel, arguments, work);
   } else {
     AppendBounds(layout, arguments, work);
   }

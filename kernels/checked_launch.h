@@ -36,8 +36,7 @@ class CheckedLaunch {
   void Append(const Words& words);
   void AppendBounds(const instrument::KernelLayout& layout, const KernelArguments& arguments,
                     const Work& work);
-  void AppendFacts(const instrument::KernelLayout& layout, const KernelArguments& arguments,
-                   const Work& work);
+  void AppendFacts(const Kernel& kernel, const KernelArguments& arguments, const Work& work);
 
   bool is_armed_ = false;
   bool has_unknown_root_ = false;

@@ -120,6 +120,7 @@ class Description {
     if (HasBounds()) AddAllocation();
     finding_.message = absl::StrCat(NameWithoutSignature(access_.launch.kernel->name),
                                     site_.writes ? " writes " : " reads ", Explain());
+    if (library_call_ != nullptr) NameOperand(*library_call_);
     const std::optional<instrument::Patches>& patches = access_.launch.kernel->patches;
     if (finding_.kernel->line == 0 && patches) {
       AddDetail("code", absl::StrFormat("the instruction at offset %#x of the kernel",
@@ -152,12 +153,28 @@ class Description {
     finding_.kernel->thread = std::to_array(record_.thread);
     if (const auto work = access_.context.Part<Timeline>().Recall(record_.sequence)) {
       finding_.thread = work->thread;
+      library_call_ = work->library_call;
       if (work->kernel != nullptr) finding_.details.push_back(LaunchDetail(work->shape));
     }
     if (launch.node_stack) {
       finding_.related_stacks = {
           {"the launch was put into the graph at", Symbolize(*launch.node_stack).stack}};
     }
+  }
+
+  void NameOperand(const LibraryCall& call) {
+    finding_.api = call.api;
+    for (const Use& use : call.uses) {
+      if (use.place.begin != record_.bounds.begin || use.name == nullptr) continue;
+      finding_.operand = use.name;
+      AddDetail("operand", absl::StrFormat("%s = %#x, of which %s needs %s", use.name, use.address,
+                                           call.api, Counted(use.bytes, "byte")));
+      break;
+    }
+    if (!call.operands_valid) return;
+    finding_.blame = Blame::kLibrary;
+    finding_.details.push_back(
+        {"library", absl::StrCat(call.library, "; every operand was inside its allocation")});
   }
 
   void AddAllocation() {
@@ -260,6 +277,7 @@ class Description {
   const AccessSite& site_;
   const int64_t offset_;
   const uint64_t extent_;
+  std::shared_ptr<const LibraryCall> library_call_;
   Finding finding_;
 };
 

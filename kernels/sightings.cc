@@ -90,7 +90,7 @@ instrument::Record JudgeSighting(const Sighting& sighting, const Patches& patche
   std::ranges::copy(sighting.thread, record.thread);
   if (site.space == Space::kShared) {
     record.verdict = Verdict::kSharedOutOfBounds;
-    record.bounds = {instrument::kReservedSharedBytes, sighting.shared_bytes};
+    record.bounds = {patches.shared_start, sighting.shared_bytes};
     record.dynamic_shared_bytes = sighting.shared_bytes - patches.shared_bytes;
     return record;
   }

@@ -81,7 +81,7 @@ std::vector<size_t> RuleIndex::CandidatesIn(absl::string_view text) const {
       candidates.insert(candidates.end(), filed->second.begin(), filed->second.end());
   });
   std::ranges::sort(candidates);
-  candidates.erase(std::ranges::unique(candidates).begin(), candidates.end());
+  candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
   return candidates;
 }
 

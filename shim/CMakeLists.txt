@@ -17,3 +17,4 @@ target_link_options(cudaguard_core PRIVATE -static-libstdc++ -static-libgcc)
 install(TARGETS cudaguard_core LIBRARY DESTINATION ${CUDAGUARD_PRIVATE_DIR})
 
 add_subdirectory(preload)
+add_subdirectory(patcher_test)

@@ -53,7 +53,8 @@ Call CallOf(HookId id) {
 }
 
 // The program expects of a CUDA call neither an exception nor a deep stack.
-CUresult Shielded(const Call& call, absl::FunctionRef<CUresult()> handle) {
+template <typename Handle>
+CUresult Shielded(const Call& call, const Handle& handle) {
   CUresult result = CUDA_SUCCESS;
   RunOnRoomyStack([&] {
     if (!Survives([&] { result = handle(); })) result = call.forwarded;

@@ -57,11 +57,14 @@ class Stacks {
 
 }  // namespace
 
-void RunOnRoomyStack(absl::FunctionRef<void()> body) {
+char* SpareStackIfNeeded() {
   Stacks& stacks = PerThread<Stacks>();
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  char* const top = stacks.on_spare || stacks.HasRoomAt(here) ? nullptr : stacks.TopOfSpare();
-  if (top == nullptr) return body();
+  return stacks.on_spare || stacks.HasRoomAt(here) ? nullptr : stacks.TopOfSpare();
+}
+
+void RunOnSpareStack(absl::FunctionRef<void()> body, char* top) {
+  Stacks& stacks = PerThread<Stacks>();
   stacks.on_spare = true;
   cudaguard_call_on_stack(
       &body, [](void* function) { (*static_cast<decltype(body)*>(function))(); }, top);

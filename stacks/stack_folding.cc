@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/loader.h"
+#include "stacks/imported_call.h"
 
 namespace cudaguard {
 namespace {
@@ -85,12 +86,14 @@ class CudaFrames {
         !IsInToolkitSource(frame) && !IsStaticRuntimeCall(frame)) {
       return false;
     }
-    if (StartsWithAny(name, {"cu", "nccl", "npp", "nv"})) {
-      absl::string_view api = name;
-      for (const char* suffix : {"_ptsz", "_ptds", "_v2", "_v3"}) absl::ConsumeSuffix(&api, suffix);
-      api_ = std::string(api);
-    }
+    NoteCall(name);
     return true;
+  }
+
+  void NoteCall(absl::string_view name) {
+    if (!StartsWithAny(name, {"cu", "nccl", "npp", "nv"})) return;
+    for (const char* suffix : {"_ptsz", "_ptds", "_v2", "_v3"}) absl::ConsumeSuffix(&name, suffix);
+    api_ = std::string(name);
   }
 
   const std::string& api() const { return api_; }
@@ -190,6 +193,10 @@ CallSite FoldStack(Stack stack) {
     if (IsSystemFrame(*frame)) continue;  // Such as pthread_once between two of NVIDIA's frames.
     if (!IsOwnFrame(*frame) && !IsPoolFrame(*frame) && !cuda.Claim(*frame)) break;
     first_kept = frame + 1;
+  }
+  if (first_kept != stack.begin() && first_kept != stack.end() &&
+      IsNvidiaLibrary(std::prev(first_kept)->module)) {
+    cuda.NoteCall(ImportedCallAt(*first_kept));
   }
   stack.erase(stack.begin(), first_kept);
   std::erase_if(stack, IsOwnFrame);

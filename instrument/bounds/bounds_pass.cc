@@ -105,6 +105,12 @@ class BoundsPass {
     return must_stay_short ? kShortList : 32764;
   }
 
+  Allowance AllowanceOf(const KernelLayout& layout) const {
+    return {.register_limit = options_.register_limit ? options_.register_limit(layout.name) : 0,
+            .original_registers =
+                options_.original_registers ? options_.original_registers(layout.name) : 0};
+  }
+
   std::string WhySkip(const Function& kernel, const KernelLayout& layout) const {
     if (options_.wants_kernel && !options_.wants_kernel(layout.name))
       return "not selected by the options";
@@ -113,6 +119,13 @@ class BoundsPass {
     }
     if (std::ranges::any_of(kernel.body, [](const Statement& s) { return s.Is("setmaxnreg"); })) {
       return "it divides its registers with setmaxnreg";
+    }
+    // ptxas waits for each of these at once in a kernel that makes calls.
+    const bool serialises =
+        std::ranges::any_of(kernel.body, [](const Statement& s) { return s.Is("wgmma"); });
+    if ((serialises || WouldSpill(kernel, AllowanceOf(layout))) && !module_.debug &&
+        options_.patcher_works && options_.patcher_works()) {
+      return serialises ? "checks would serialise its wgmma" : "checks would spill its registers";
     }
     return "";
   }
@@ -137,11 +150,9 @@ class BoundsPass {
 
   void CheckKernel(const Function& original, KernelLayout& layout) {
     const CallGraph::Reach reach = calls_.ReachOf(original);
-    const Allowance allowance = {
-        .parameter_bytes = ParameterLimit(original) - layout.header_offset - sizeof(LaunchHeader),
-        .register_limit = options_.register_limit ? options_.register_limit(layout.name) : 0,
-        .original_registers =
-            options_.original_registers ? options_.original_registers(layout.name) : 0};
+    Allowance allowance = AllowanceOf(layout);
+    allowance.parameter_bytes =
+        ParameterLimit(original) - layout.header_offset - sizeof(LaunchHeader);
     const size_t first_site = result_.sites.size();
     const RewrittenFunction& rewritten = rewritten_[original.name] = Rewrite(original, allowance);
     layout.sites.resize(result_.sites.size() - first_site);
@@ -171,7 +182,8 @@ class BoundsPass {
 
   void AppendFunction(const Function& function, std::vector<Item>& items) {
     const auto found = rewritten_.find(function.name);
-    if (found == rewritten_.end() || !function.is_kernel) items.emplace_back(function);
+    if (found == rewritten_.end() || !function.is_kernel)
+      std::get<Function>(items.emplace_back(function)).keeps_lines = function.is_kernel;
     if (found == rewritten_.end()) return;
     const RewrittenFunction& rewritten = found->second;
     if (function.has_body) {

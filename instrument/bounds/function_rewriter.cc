@@ -210,6 +210,16 @@ class BodyWriter {
 
 }  // namespace
 
+bool WouldSpill(const Function& kernel, const Allowance& allowance) {
+  // Below this, values are few enough to be reloaded cheaply.
+  constexpr uint32_t kLeastToMatter = 96, kForChecks = 12;
+  const uint32_t limit = std::min(allowance.register_limit, RegistersByLaunchBounds(kernel));
+  return allowance.original_registers >= kLeastToMatter && allowance.register_limit != 0 &&
+         allowance.original_registers + kForChecks > limit &&
+         std::ranges::any_of(kernel.body,
+                             [](const Statement& s) { return s.Is("mma") || s.Is("wmma"); });
+}
+
 RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {
   const size_t room = allowance.parameter_bytes;

@@ -27,6 +27,9 @@ struct Allowance {
   uint32_t original_registers = 0;
 };
 
+// Whether it is a matrix kernel that has filled its registers, so that checks would make it spill.
+bool WouldSpill(const Function& kernel, const Allowance& allowance);
+
 // A kernel gains the launch parameter, and a device function becomes its twin. `passes_frame` says
 // that the body calls twins.
 RewrittenFunction RewriteFunction(Function function, ModuleContext& context,

@@ -27,10 +27,12 @@ struct Patches {
     uint8_t size;
     Space space;
     bool writes;
+    bool is_atomic;
   };
   std::vector<Window> windows;
   std::vector<Site> sites;
   uint32_t section = 0;       // Of its code, by which the line table knows it.
+  uint32_t shared_start = 0;  // Of the program's part of shared memory.
   uint32_t shared_bytes = 0;  // Before the dynamic part.
 };
 

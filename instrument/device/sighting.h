@@ -22,6 +22,7 @@ struct Interval {
 };
 
 inline constexpr int kMostRootsOfSite = 3;
+inline constexpr int kSharedUnit = 128;  // In which a block gets shared memory.
 
 // What the table said of an address.
 enum class Scene : uint32_t {

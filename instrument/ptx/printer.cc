@@ -1,5 +1,8 @@
 #include "instrument/ptx/printer.h"
 
+#include <utility>
+
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -110,7 +113,19 @@ void Print(const Function& function, std::string& out) {
   }
   out += "{\n";
   PrintDeclarations(function, out);
-  for (const Statement& statement : function.body) Print(function, statement, out);
+  int location = -1;
+  for (const Statement& statement : function.body) {
+    if (function.keeps_lines && statement.location >= 0 &&
+        std::exchange(location, statement.location) != statement.location) {
+      // Inlined calls would need a debug section, so their outermost line stands for them.
+      const Location* outermost = &function.locations[location];
+      for (size_t depth = 0; outermost->inlined_at >= 0 && depth < function.locations.size();
+           ++depth)
+        outermost = &function.locations[outermost->inlined_at];
+      absl::StrAppend(&out, ".loc ", outermost->file, " ", outermost->line, " 0\n");
+    }
+    Print(function, statement, out);
+  }
   out += "}\n";
 }
 
@@ -127,6 +142,9 @@ std::string Print(const Module& module) {
       absl::StrAppend(&out, std::get<absl::string_view>(item), ";\n");
     }
   }
+  if (out.find("\n.loc ") == std::string::npos) return out;
+  for (const auto& [number, path] : module.files)
+    absl::StrAppend(&out, ".file ", number, " \"", absl::Utf8SafeCEscape(path), "\"\n");
   return out;
 }
 

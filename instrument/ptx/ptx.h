@@ -118,6 +118,7 @@ struct Function {
   absl::string_view name;
   bool is_kernel = false;
   bool has_body = false;
+  bool keeps_lines = false;  // When it is printed.
   Signature signature;
   uint32_t parameter_base = 0;  // Not in the text: see KernelResources.
   std::map<absl::string_view, std::vector<int64_t>> directives;  // Such as .maxntid.

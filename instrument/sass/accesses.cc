@@ -15,16 +15,31 @@ std::optional<Access> LoadOrStore(Instruction instruction) {
   const int opcode = instruction.opcode();
   // With these two bits the uniform register is a descriptor, and no part of the address.
   const bool has_descriptor = instruction[{90, 1}] != 0 && instruction[{76, 1}] != 0;
-  if (instruction[kIsWide] == 0 || (instruction[kHasUniform] != 0 && !has_descriptor))
-    return std::nullopt;
+  if (instruction[kIsWide] == 0) return std::nullopt;
+  const bool adds_uniform = instruction[kHasUniform] != 0 && !has_descriptor;
+  const bool writes = opcode == kSt || opcode == kStg;
   const bool is_generic = opcode == kLd || opcode == kSt;
   const bool has_long_offset = is_generic && instruction[kHasUniform] == 0;
   return Access{
       .space = is_generic ? Space::kGeneric : Space::kGlobal,
+      .uniform_base = adds_uniform ? static_cast<int>(instruction[writes ? kC : kB]) : kNoUniform,
+      .base_is_single = adds_uniform && (instruction[{90, 1}] == 0 || instruction[kA] == kZero),
       .offset = static_cast<int32_t>(instruction.Signed(has_long_offset ? kImmediate : kOffset)),
       .size = kBytes[instruction[kSize]],
       .condition = opcode == kLdg ? static_cast<int>(instruction[{64, 4}] ^ kTrue) : kTrue,
-      .writes = opcode == kSt || opcode == kStg};
+      .writes = writes};
+}
+
+std::optional<Access> LoadOrStoreOf256Bits(Instruction instruction) {
+  constexpr int kBytesMoved = 32;
+  const bool writes = instruction.opcode() == kStg256;
+  const bool moves_all_words = writes ? instruction[{59, 5}] == 0x1f && instruction[{88, 3}] == 7
+                                      : instruction[{57, 7}] == 0x7f && instruction[kIsWide] != 0;
+  if (instruction[{76, 1}] == 0 || !moves_all_words) return std::nullopt;
+  return Access{.offset = static_cast<int32_t>(instruction.Signed({40, 17}) * kBytesMoved),
+                .size = kBytesMoved,
+                .condition = writes ? kTrue : static_cast<int>(instruction[kPredicate] ^ kTrue),
+                .writes = writes};
 }
 
 std::optional<Access> Atomic(Instruction instruction) {
@@ -44,7 +59,7 @@ std::optional<Access> Atomic(Instruction instruction) {
 // Its global side. One that fills with zeroes takes the count from its address's low bits.
 std::optional<Access> AsynchronousCopy(Instruction instruction) {
   const bool has_descriptor = instruction[kHasUniform] != 0 && instruction[{76, 1}] != 0 &&
-                              instruction[{70, 1}] != 0 && instruction[kForm] == 7;
+                              instruction[{70, 1}] != 0 && instruction[kForm] >= 6;
   if (!has_descriptor || instruction[{82, 1}] != 0) return std::nullopt;
   return Access{.offset = static_cast<int32_t>(instruction.Signed({32, 12})),
                 .size = kBytes[instruction[kSize]],
@@ -57,15 +72,17 @@ std::optional<Access> Shared(Instruction instruction) {
   const bool writes = opcode != kLds && opcode != kLdsm;
   // With fewer than four matrices, some lanes' addresses are ignored.
   const bool is_matrix = opcode == kLdsm || opcode == kStsm;
-  if (is_matrix ? instruction[{72, 2}] != 2 : instruction[{78, 2}] != 0) return std::nullopt;
+  if (is_matrix && instruction[{72, 2}] != 2) return std::nullopt;
+  constexpr std::array kScales = {1, 4, 8, 16};
   Access access{
       .space = Space::kShared,
+      .scale = is_matrix ? 1 : kScales[instruction[{78, 2}]],
       .offset = static_cast<int32_t>(instruction.Signed(kOffset)),
       .size = is_matrix ? 16 : (is_atomic ? kIntegerAtomicBytes : kBytes)[instruction[kSize]],
       .writes = writes,
       .is_atomic = is_atomic};
   if (instruction[kHasUniform] != 0)
-    access.uniform_base = static_cast<int>(instruction[{writes ? 64 : 32, 6}]);
+    access.uniform_base = static_cast<int>(instruction[writes ? kC : kB]);
   return access;
 }
 
@@ -78,6 +95,9 @@ Decoder DecoderOf(int opcode) {
     case kSt:
     case kStg:
       return LoadOrStore;
+    case kLdg256:
+    case kStg256:
+      return LoadOrStoreOf256Bits;
     case kAtom:
     case kAtomCas:
     case kAtomFloat:
@@ -112,18 +132,32 @@ std::optional<Access> AccessOf(Instruction instruction) {
   if (!access) return access;
   access->base = static_cast<int>(instruction[kA]);
   constexpr int32_t kFurthest = 1 << 23;
-  const bool is_pair = access->base % 2 == 0;
+  const bool is_pair = access->base % 2 == 0 || access->base_is_single;
   if (access->offset >= kFurthest || access->offset < -kFurthest) return std::nullopt;
   return is_pair || access->space == Space::kShared ? access : std::nullopt;
+}
+
+std::optional<Access> DestinationOf(Instruction instruction) {
+  if (instruction.opcode() != kLdgsts || NeverRuns(instruction)) return std::nullopt;
+  return Access{
+      .space = Space::kShared,
+      .base = static_cast<int>(instruction[kResult]),
+      .uniform_base = instruction[kForm] == 6 ? static_cast<int>(instruction[{64, 6}]) : kNoUniform,
+      .offset = static_cast<int32_t>(instruction.Signed({44, 20})),
+      .size = kBytes[instruction[kSize]],
+      .writes = true};
 }
 
 bool HasUncheckedAccess(Instruction instruction) {
   const int opcode = instruction.opcode();
   if (NeverRuns(instruction)) return false;
   if (opcode == kLdl || opcode == kStl) return instruction[kA] != kStackPointer;
-  const bool is_bulk_copy = opcode >= 0x1b4 && opcode <= 0x1bb;
-  // An asynchronous copy's shared side is not checked.
-  return is_bulk_copy || instruction.is_warpgroup_product() || opcode == kLdgsts ||
+  // Tensor and bulk copies, stores to other blocks, multicast loads and tensor memory.
+  const bool is_special = (opcode >= 0x1b4 && opcode <= 0x1b6) || opcode == 0x1ba ||
+                          opcode == 0x1bb || opcode == 0x1bd || opcode == 0x1be ||
+                          opcode == 0x1a4 || opcode == 0x1a5 || opcode == 0x1cb ||
+                          opcode == 0x1e7 || opcode == 0x1ea;
+  return is_special || instruction.is_warpgroup_product() ||
          (DecoderOf(opcode) != nullptr && !AccessOf(instruction));
 }
 

@@ -9,11 +9,13 @@
 
 namespace cudaguard::instrument::sass {
 
-// `size` bytes at `base` + `uniform_base` + `offset`.
+// `size` bytes at `scale` * `base` + `uniform_base` + `offset`.
 struct Access {
   Space space = Space::kGlobal;
-  int base = kZero;  // A pair, except for shared memory.
-  int uniform_base = kUniformZero;
+  int base = kZero;  // These two are pairs, except for shared memory.
+  int uniform_base = kNoUniform;
+  bool base_is_single = false;  // Only beside a uniform base.
+  int scale = 1;                // Only for shared memory.
   int32_t offset = 0;
   int size = 0;
   int condition = kTrue;  // A predicate that must hold besides the guard.
@@ -24,7 +26,10 @@ struct Access {
 // Nullopt for a form that we do not know, too.
 std::optional<Access> AccessOf(Instruction instruction);
 
-// Whether it touches memory that the program indexes, besides what AccessOf says.
+// What an asynchronous copy writes to shared memory; AccessOf gives what it reads.
+std::optional<Access> DestinationOf(Instruction instruction);
+
+// Whether it touches memory that the program indexes, besides what those two say.
 bool HasUncheckedAccess(Instruction instruction);
 
 // How many registers a load or store moves.

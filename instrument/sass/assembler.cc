@@ -5,10 +5,9 @@
 namespace cudaguard::instrument::sass {
 namespace {
 
-// Cycles until a result can be used, at least as many as ptxas ever allows.
-constexpr int kRegisterLatency = 6, kPredicateLatency = 13, kDoubleLatency = 14, kBranchLatency = 5;
+constexpr int kBranchLatency = 5;
 constexpr int kIssueLatency = 2;  // Until a scoreboard shows the instruction.
-constexpr Field kCombine{74, 2}, kCompare{76, 4};
+constexpr Field kCombine{74, 2}, kCompare{76, 4}, kOrder{77, 4};
 
 Instruction Binary(int opcode, int a, Source b, uint64_t high) {
   const Instruction instruction = Instruction(opcode, high).With(kForm, b.form).With(kA, a);
@@ -75,19 +74,23 @@ void Assembler::Copy(Instruction instruction) {
 void Assembler::Pause() { Emit(Instruction(0x918), 15); }
 
 void Assembler::Move(int result, Source source) {
-  Emit(Binary(kMov, 0, source, 0xf00).With(kResult, result), kRegisterLatency);
+  if (source.form == Source::kConstant && !set_.has_constant_operands) {
+    return LoadConstant(result, kZero, static_cast<int>(source.value), Width::k32);
+  }
+  Emit(Binary(kMov, 0, source, 0xf00).With(kResult, result), set_.register_latency);
 }
 
 void Assembler::Add(int result, int a, Source b, int carry) {
-  Emit(Sum(result, a, b).With(kPredicateResult, carry), kRegisterLatency);
+  Emit(Sum(result, a, b).With(kPredicateResult, carry), set_.register_latency);
 }
 
 void Assembler::AddWithCarry(int result, int a, Source b, int carry) {
-  Emit(Sum(result, a, b).With({74, 1}, 1).With(kPredicate, carry), kRegisterLatency);
+  Emit(Sum(result, a, b).With({74, 1}, 1).With(kPredicate, carry), set_.register_latency);
 }
 
 void Assembler::Subtract(int result, int a, Source b, int no_borrow) {
-  Emit(Sum(result, a, b).With({63, 1}, 1).With(kPredicateResult, no_borrow), kPredicateLatency);
+  Emit(Sum(result, a, b).With({63, 1}, 1).With(kPredicateResult, no_borrow),
+       set_.predicate_latency);
 }
 
 void Assembler::AddToPair(int result, int a, int64_t number, int carry) {
@@ -97,17 +100,17 @@ void Assembler::AddToPair(int result, int a, int64_t number, int carry) {
 
 void Assembler::MultiplyAdd(int result, int a, int64_t factor, int addend) {
   Emit(Binary(kImad, a, Number(factor), 0x078e'0200).With(kResult, result).With(kC, addend),
-       kRegisterLatency);
+       set_.register_latency);
 }
 
 void Assembler::MultiplyAddToPair(int result, int a, int64_t factor, int addend) {
   Emit(Binary(kImadWide, a, Number(factor), 0x078e'0000).With(kResult, result).With(kC, addend),
-       kRegisterLatency + 2);
+       set_.register_latency + 2);
 }
 
 void Assembler::Logic(int result, int a, Source b, int table) {
   Emit(Binary(kLop3, a, b, 0x078e'00ff).With(kResult, result).With({72, 8}, table),
-       kRegisterLatency);
+       set_.register_latency);
 }
 
 void Assembler::BitAnd(int result, int a, Source b) { Logic(result, a, b, 0xc0); }
@@ -115,24 +118,38 @@ void Assembler::BitOr(int result, int a, Source b) { Logic(result, a, b, 0xfc); 
 void Assembler::BitXor(int result, int a, Source b) { Logic(result, a, b, 0x3c); }
 
 void Assembler::ShiftLeft(int result, int a, Source bits) {
-  Emit(Binary(kShf, a, bits, 0x06ff).With(kResult, result), kRegisterLatency);
+  Emit(Binary(kShf, a, bits, 0x06ff).With(kResult, result), set_.register_latency);
 }
 
 void Assembler::ShiftRight(int result, int a, Source bits, bool is_signed) {
   Emit(Binary(kShf, kZero, bits, is_signed ? 0x1'1400 : 0x1'1600).With(kResult, result).With(kC, a),
-       kRegisterLatency);
+       set_.register_latency);
 }
 
 void Assembler::Test(int result, int a, Compare how, Source b, Combine combine) {
-  Emit(Comparison(Binary(kIsetp, a, b, 0x70), result, how, combine), kPredicateLatency);
+  Emit(Comparison(Binary(kIsetp, a, b, 0x70), result, how, combine), set_.predicate_latency);
 }
 
-void Assembler::TestPair(int result, int a, Compare how, Source b, Combine combine) {
+void Assembler::TestPair(int result, int a, Compare how, Source b, Combine combine, int spare) {
+  if (!set_.has_fast_doubles && spare != kTrue) {
+    constexpr Field kLowerHalves{68, 4};
+    constexpr uint64_t kSignedAndExtended = 0x300;
+    const int guard = guard_;
+    Emit(Comparison(Binary(kIsetp, a, b, 0x70), spare, how, {}), set_.register_latency);
+    const Source upper = {b.form, b.value + (b.form == Source::kConstant ? 4 : 1)};
+    return If(guard).Emit(
+        Comparison(Binary(kIsetp, a + 1, upper, kSignedAndExtended), result, how, combine)
+
+            .With(kLowerHalves, spare),
+        set_.predicate_latency);
+  }
   constexpr int kConstantAsThird = 3;
-  const Instruction test = Binary(kDsetp, a, b, 0);
-  Emit(Comparison(b.form == Source::kConstant ? test.With(kForm, kConstantAsThird) : test, result,
-                  how, combine),
-       kDoubleLatency);
+  Instruction test = Comparison(Binary(kDsetp, a, b, 0), result, how, combine);
+  if (b.form == Source::kConstant) test = test.With(kForm, kConstantAsThird);
+  Emit(test, set_.double_latency);
+  if (set_.has_fast_doubles) return;
+  code_.back() = code_.back().With(kWriteBoard, scoreboard_);
+  wait_mask_ = 1 << scoreboard_;
 }
 
 void Assembler::SetPredicate(int result, int a, int b) {
@@ -140,15 +157,15 @@ void Assembler::SetPredicate(int result, int a, int b) {
            .With(kPredicateResult, result)
            .With(kPredicate, a)
            .With({77, 4}, b),
-       kPredicateLatency);
+       set_.predicate_latency);
 }
 
 void Assembler::SavePredicates(int result, int mask) {
-  Emit(Binary(kP2R, kZero, Number(mask), 0).With(kResult, result), kRegisterLatency);
+  Emit(Binary(kP2R, kZero, Number(mask), 0).With(kResult, result), set_.register_latency);
 }
 
 void Assembler::RestorePredicates(int source, int mask) {
-  Emit(Binary(kR2P, source, Number(mask), 0), kPredicateLatency);
+  Emit(Binary(kR2P, source, Number(mask), 0), set_.predicate_latency);
 }
 
 void Assembler::ReadSpecial(int result, Special first, int index) {
@@ -172,17 +189,22 @@ void Assembler::StoreLocal(int address, int offset, int value, Width width) {
 }
 
 void Assembler::LoadGlobal(int result, int address, int offset, Width width) {
-  EmitAndAwait(
-      Memory(0x381, 0x1e'e100, address, offset, width).With({77, 4}, 0).With(kResult, result),
-      kWriteBoard);
+  EmitAndAwait(Memory(0x381, 0x1e'e100, address, offset, width)
+                   .With(kOrder, set_.weak_order)
+                   .With(kResult, result),
+               kWriteBoard);
 }
 
 void Assembler::StoreGlobal(int address, int offset, int value, Width width) {
-  EmitAndAwait(Memory(0x386, 0x10'0100, address, offset, width).With(kB, value), kReadBoard);
+  EmitAndAwait(Memory(0x386, 0x10'0100, address, offset, width)
+                   .With(kOrder, set_.weak_order)
+                   .With(kB, value),
+               kReadBoard);
 }
 
 void Assembler::AtomicAdd(int result, int address, int offset, int value) {
   EmitAndAwait(Instruction(0x3a8, 0x1e'e1ff)
+                   .With(kOrder, set_.device_order)
                    .With(kResult, result)
                    .With(kA, address)
                    .With(kOffset, offset)
@@ -190,8 +212,18 @@ void Assembler::AtomicAdd(int result, int address, int offset, int value) {
                kWriteBoard);
 }
 
+void Assembler::AtomicMaxOfPair(int address, int value) {
+  EmitAndAwait(Instruction(0x3a8, 0x11e'e5ff)
+                   .With(kOrder, set_.device_order)
+                   .With(kResult, kZero)
+                   .With(kA, address)
+                   .With(kB, value),
+               kReadBoard);
+}
+
 void Assembler::CompareAndSwapPair(int result, int address, int offset, int expected) {
   EmitAndAwait(Instruction(0x3a9, 0x1e'e500)
+                   .With(kOrder, set_.device_order)
                    .With(kResult, result)
                    .With(kA, address)
                    .With(kOffset, offset)
@@ -201,8 +233,8 @@ void Assembler::CompareAndSwapPair(int result, int address, int offset, int expe
 }
 
 void Assembler::FenceSystem() {
-  Emit(Instruction(0x992, 0x3000), kRegisterLatency);
-  Emit(Instruction(0x9ab), kRegisterLatency);  // Waits until it has taken effect.
+  Emit(Instruction(0x992, 0x3000), set_.register_latency);
+  Emit(Instruction(0x9ab), set_.register_latency);  // Waits until it has taken effect.
 }
 
 size_t Assembler::Branch(size_t target) {
@@ -217,7 +249,7 @@ size_t Assembler::BranchIfAll(int predicate, int second) {
 }
 
 void Assembler::Aim(size_t branch, size_t target) {
-  code_[branch] = code_[branch].WithDistance(static_cast<int64_t>(target - branch - 1));
+  code_[branch] = WithDistance(code_[branch], static_cast<int64_t>(target - branch - 1), set_);
 }
 
 void Assembler::Return(int offset) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "instrument/sass/instruction.h"
+#include "instrument/sass/instruction_set.h"
 
 namespace cudaguard::instrument::sass {
 
@@ -44,8 +45,8 @@ enum class Special : uint8_t { kThreadX = 0x21, kBlockX = 0x25 };
 class Assembler {
  public:
   // `scoreboard` is one that the kernel does not count on.
-  Assembler(std::vector<Instruction>& code, int scoreboard)
-      : code_(code), scoreboard_(scoreboard) {}
+  Assembler(std::vector<Instruction>& code, const InstructionSet& set, int scoreboard)
+      : code_(code), set_(set), scoreboard_(scoreboard) {}
 
   size_t position() const { return code_.size(); }
   // These two apply to the next instruction.
@@ -56,7 +57,9 @@ class Assembler {
 
   void Copy(Instruction instruction);
   void Pause();
+  // The only one that takes a constant on every GPU.
   void Move(int result, Source source);
+  void MoveStackTop(int result) { Move(result, Constant(set_.stack_top)); }
   void Add(int result, int a, Source b, int carry = kTrue);
   void AddWithCarry(int result, int a, Source b, int carry);
   void Subtract(int result, int a, Source b, int no_borrow);
@@ -72,8 +75,9 @@ class Assembler {
   // Unsigned.
   void Test(int result, int a, Compare how, Source b, Combine combine = {});
   // As doubles, which order addresses as integers do, and need no register for a carry. Whatever
-  // has its top bit set is less than any address, or fails every test.
-  void TestPair(int result, int a, Compare how, Source b, Combine combine = {});
+  // has its top bit set is less than any address, or fails every test. Where doubles are slow, a
+  // `spare` predicate lets integers do it.
+  void TestPair(int result, int a, Compare how, Source b, Combine combine = {}, int spare = kTrue);
   // To whether both hold.
   void SetPredicate(int result, int a, int b = kTrue);
   void SavePredicates(int result, int mask);
@@ -86,6 +90,7 @@ class Assembler {
   void LoadGlobal(int result, int address, int offset, Width width);
   void StoreGlobal(int address, int offset, int value, Width width);
   void AtomicAdd(int result, int address, int offset, int value);
+  void AtomicMaxOfPair(int address, int value);
   // `expected` starts four aligned registers: the old pair, then the new one.
   void CompareAndSwapPair(int result, int address, int offset, int expected);
   void FenceSystem();
@@ -105,6 +110,7 @@ class Assembler {
   void Logic(int result, int a, Source b, int table);
 
   std::vector<Instruction>& code_;
+  const InstructionSet& set_;
   const int scoreboard_;
   int guard_ = kTrue;
   int64_t wait_mask_ = 0;

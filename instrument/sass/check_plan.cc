@@ -15,17 +15,16 @@ namespace cudaguard::instrument::sass {
 namespace {
 
 constexpr int kReservedRegisters = 2;
-// What every warp of a kernel that divides its registers is left with.
-constexpr int kLeastDividedRegisters = 24;
 // Each costs the host a little at every launch.
 constexpr size_t kMostIntervals = 48;
 // So that every stub has an id.
-constexpr size_t kMostChecks = Query::kMostIds / 14;
+constexpr size_t kMostChecks = Query::kMostIds / 16;
 
 bool MayWrite(Instruction instruction, int reg) {
   const int64_t first = instruction[kResult];
   const int opcode = instruction.opcode();
-  if (opcode == kSts || opcode == kStg || opcode == kSt) return false;
+  if (opcode == kSts || opcode == kStg || opcode == kSt || opcode == kLdgsts) return false;
+  if (opcode == kLdg256) return true;
   const bool is_one_word = opcode == kImad || opcode == kIadd3 || opcode == kMov ||
                            opcode == kLea || (opcode >= 0x020 && opcode <= 0x023) ||
                            (opcode == kLds && RegistersMoved(instruction) == 1);
@@ -35,7 +34,6 @@ bool MayWrite(Instruction instruction, int reg) {
 }
 
 bool FindsGridBarrier(Instruction instruction) {
-  constexpr int kGridWorkspace = 0x44;
   return (instruction.opcode() == kUldc || instruction.opcode() == kLdc ||
           instruction[kForm] == 5) &&
          instruction[kConstantBank] == 0 && instruction[kConstantOffset] == kGridWorkspace;
@@ -47,11 +45,12 @@ class Planner {
 
   std::optional<CheckPlan> Plan() && {
     FindChecks();
-    if (!ChooseJudgeRegisters()) return std::nullopt;
+    ChooseScoreboard();
+    if (!ChooseJudgeRegisters(false) && !ChooseJudgeRegisters(true)) return std::nullopt;
     if (!plan_.checks.empty()) {
       const std::vector<Block> blocks = FindBlocks(code_, kernel_.indirect_targets);
-      ChooseScoreboard();
       ChooseScratch();
+      if (!kernel_.set->has_constant_operands && !HasBound()) return std::nullopt;
       AssignRoots(blocks);
       MergeSharedChecks(blocks);
       ChoosePredicates(blocks);
@@ -73,6 +72,13 @@ class Planner {
     for (const Instruction instruction : code_) opcodes_.set(instruction.opcode());
     for (uint32_t i = 0; i < code_.size(); ++i) {
       plan_.unchecked_instructions += HasUncheckedAccess(code_[i]);
+      const int guard = static_cast<int>(code_[i][kGuard]);
+      if (const std::optional<Access> destination = DestinationOf(code_[i])) {
+        plan_.checks.push_back({.at = i,
+                                .subject = i,
+                                .query = {.access = *destination, .guard = guard},
+                                .stands_for_others = true});
+      }
       std::optional<Access> access = AccessOf(code_[i]);
       if (!access) continue;
       // An atomic on a byte or half is a loop of loads and atomics on the word around it.
@@ -83,13 +89,9 @@ class Planner {
         access->offset += static_cast<int32_t>(used->second) - 1;
         access->size = 1;
       }
-      plan_.checks.push_back(
-          {i, i, {.access = *access, .guard = static_cast<int>(code_[i][kGuard])}});
+      plan_.checks.push_back({i, i, {.access = *access, .guard = guard}});
     }
-    DropChecks([&](const Check& check) {
-      return kernel_.pinned[check.at] ||
-             (check.query.access.space == Space::kShared && !kernel_.checks_shared);
-    });
+    DropChecks([&](const Check& check) { return kernel_.pinned[check.at]; });
   }
 
   // The first of `count` new registers, or kZero if some launch might no longer fit.
@@ -101,31 +103,50 @@ class Planner {
     return first;
   }
 
-  bool ChooseJudgeRegisters() {
-    plan_.registers = kernel_.registers;
-    if (plan_.checks.empty()) return true;
-    // ptxas leaves out a load's scoreboard if a later load's will do, so no wait of ours covers it.
-    std::bitset<kZero + 1> taken = 0b11;
+  // What every warp has, even where the kernel divides its registers among them.
+  int LeastRegisters() const {
+    int64_t least = kernel_.registers;
     for (const Instruction instruction : code_) {
+      if (instruction.opcode() == kSetMaxRegisters) least = std::min(least, instruction[{32, 10}]);
+    }
+    return static_cast<int>(least);
+  }
+
+  // Those that may be written or read while the judge runs, whatever it waits for. ptxas leaves out
+  // a load's scoreboard if a later load's will do; with `counts_loads`, shared ones get ours.
+  std::bitset<kZero + 1> BusyRegisters(bool counts_loads) {
+    std::bitset<kZero + 1> busy = 0b11;
+    const auto mark = [&](int64_t first, int count) {
+      // Instructions without a result have 0 there.
+      for (int64_t reg = first; first != 0 && reg < std::min<int64_t>(first + count, kZero); ++reg)
+        busy.set(reg);
+    };
+    for (uint32_t i = 0; i < code_.size(); ++i) {
+      const Instruction instruction = code_[i];
       const int opcode = instruction.opcode();
       const bool is_late = (opcode >= 0x100 && !instruction.is_control() && opcode != kNop &&
                             opcode != kStl && opcode != kLdgsts && opcode != kS2UR) ||
                            opcode == kLdsm;
-      if (!is_late ||
-          (instruction[kWriteBoard] != kNoScoreboard && !instruction.is_warpgroup_product()))
+      if (instruction.is_warpgroup_product()) {
+        mark(instruction[kResult], kZero);
+        if (instruction[kForm] == 6) mark(instruction[kA], 4);
+      } else if (!is_late || instruction[kWriteBoard] != kNoScoreboard) {
         continue;
-      const int first = static_cast<int>(instruction[kResult]);
-      const bool is_load = opcode >= kLd && opcode <= kLds;
-      const int count = instruction.is_warpgroup_product() ? kZero
-                        : is_load                          ? RegistersMoved(instruction)
-                                                           : 4;
-      // Instructions without a result have 0 there.
-      for (int reg = first; first != 0 && reg < std::min(first + count, kZero); ++reg)
-        taken.set(reg);
+      } else if (counts_loads && (opcode == kLds || opcode == kLdsm)) {
+        plan_.loads_to_count.push_back(i);
+      } else {
+        mark(instruction[kResult],
+             opcode >= kLd && opcode <= kLds ? RegistersMoved(instruction) : 4);
+      }
     }
-    const int usable =
-        (Has(kSetMaxRegisters) ? kLeastDividedRegisters : static_cast<int>(kernel_.registers)) -
-        kReservedRegisters;
+    return busy;
+  }
+
+  bool ChooseJudgeRegisters(bool counts_loads) {
+    plan_.registers = kernel_.registers;
+    if (plan_.checks.empty()) return true;
+    std::bitset<kZero + 1> taken = BusyRegisters(counts_loads);
+    const int usable = LeastRegisters() - kReservedRegisters;
     const auto take = [&](int& result, int count) {
       for (result = 0; result + count <= usable; result += count) {
         const std::bitset<kZero + 1> wanted = std::bitset<kZero + 1>((1 << count) - 1) << result;
@@ -196,9 +217,7 @@ class Planner {
   bool GiveCache(Check& check, const Roots& roots) {
     constexpr size_t kMostCaches = 16;
     const Access& access = check.query.access;
-    if (!HasBound()) return false;
-    if (access.offset != 0 && plan_.address == kZero) plan_.address = AddRegisters(2);
-    if (access.offset != 0 && plan_.address == kZero) return false;
+    if (!HasBound() || (access.offset != 0 && !HasAddress())) return false;
     // A cache is for one size. Past the limit, sources share the first that has theirs.
     const uint32_t source = roots.parameters.empty() ? roots.source : roots.parameters[0] << 16;
     auto slot = caches_.lower_bound({access.size, caches_.size() < kMostCaches ? source : 0});
@@ -216,11 +235,14 @@ class Planner {
       if (check.query.access.space != Space::kShared) sites.push_back(check.at);
     }
     const std::vector<Roots> roots =
-        TraceRoots(code_, blocks, sites, kernel_.relocated, static_cast<int>(kernel_.registers));
+        TraceRoots(code_, blocks, sites, kernel_.relocated, static_cast<int>(kernel_.registers),
+                   kernel_.set->uniform_zero);
     auto next = roots.begin();
     for (Check& check : plan_.checks) {
       if (check.query.access.space == Space::kShared) continue;
-      if (!GiveRoots(check, *next) && !GiveCache(check, *next)) check.query.first_root = -1;
+      const bool has_address = check.query.access.uniform_base == kNoUniform || HasAddress();
+      if (!has_address || (!GiveRoots(check, *next) && !GiveCache(check, *next)))
+        check.query.first_root = -1;
       ++next;
     }
     DropChecks([&](const Check& check) {
@@ -238,7 +260,7 @@ class Planner {
     for (const Block& block : blocks) {
       open.clear();
       for (uint32_t i = block.begin; i < block.end; ++i) {
-        if (check != plan_.checks.end() && check->at == i) AddOrMerge(*check++, merged, open);
+        while (check != plan_.checks.end() && check->at == i) AddOrMerge(*check++, merged, open);
         const int opcode = code_[i].opcode();
         const bool may_write_uniform =
             (opcode >= kUniform && opcode <= kR2UR) || opcode == kS2UR || opcode == 0x1c4;
@@ -246,7 +268,7 @@ class Planner {
           const Access& access = merged[index].query.access;
           return opcode == kCallAbsolute ||
                  (access.base != kZero && MayWrite(code_[i], access.base)) ||
-                 (access.uniform_base != kUniformZero && may_write_uniform);
+                 (access.uniform_base != kNoUniform && may_write_uniform);
         });
       }
     }
@@ -259,7 +281,9 @@ class Planner {
     if (access.space == Space::kShared && check.query.guard == kTrue) {
       for (const size_t index : open) {
         Access& furthest = merged[index].query.access;
-        if (furthest.base != access.base || furthest.uniform_base != access.uniform_base) continue;
+        if (furthest.base != access.base || furthest.uniform_base != access.uniform_base ||
+            furthest.scale != access.scale)
+          continue;
         merged[index].stands_for_others = true;
         if (access.offset + access.size > furthest.offset + furthest.size) {
           furthest = access;
@@ -275,7 +299,7 @@ class Planner {
   void ChoosePredicates(std::span<const Block> blocks) {
     const std::vector<uint8_t> live = LivePredicates(code_, blocks);
     for (Check& check : plan_.checks) {
-      const unsigned dead = ~live[check.at] & 127U;
+      const unsigned dead = kernel_.always_borrows_predicates ? 0 : ~live[check.at] & 127U;
       const unsigned needed =
           1U << (check.query.guard & 7) | 1U << (check.query.access.condition & 7);
       check.borrows_predicate = dead == 0;
@@ -293,6 +317,11 @@ class Planner {
   bool HasBound() {
     if (plan_.bound == kZero) plan_.bound = AddRegisters(2);
     return plan_.bound != kZero;
+  }
+
+  bool HasAddress() {
+    if (plan_.address == kZero) plan_.address = AddRegisters(2);
+    return plan_.address != kZero;
   }
 
   static size_t ParameterBytes(size_t roots, size_t intervals) {
@@ -332,8 +361,8 @@ class Planner {
         break;
     }
     std::map<Key, int> places;
-    size_t place =
-        kParameters + kernel_.header_offset + ParameterBytes(plan_.root_offsets.size(), 0);
+    size_t place = kernel_.set->parameters + kernel_.header_offset +
+                   ParameterBytes(plan_.root_offsets.size(), 0);
     for (const auto& [key, window] : windows) {
       plan_.windows.push_back(window);
       places[key] = static_cast<int>(place);

@@ -8,12 +8,14 @@
 #include <vector>
 
 #include "instrument/device/kernel_layout.h"
+#include "instrument/sass/instruction_set.h"
 #include "instrument/sass/judge_routine.h"
 
 namespace cudaguard::instrument::sass {
 
 struct KernelCode {
-  std::vector<Instruction> instructions;
+  const InstructionSet* set = nullptr;
+  std::vector<Instruction> native, instructions;  // The second are canonical.
   // Those that the driver knows by their place, so that they cannot move.
   std::vector<bool> pinned, relocated;
   std::vector<uint32_t> indirect_targets;
@@ -23,7 +25,7 @@ struct KernelCode {
   uint32_t stack_bytes = 0;
   uint32_t header_offset = 0;
   uint32_t parameter_room = 0;  // From there on.
-  bool checks_shared = true;
+  bool always_borrows_predicates = false;
 };
 
 struct Check {
@@ -46,10 +48,11 @@ struct CheckPlan {
   uint32_t registers = 0;
   int cache_count = 0;
   int scoreboard = 0;
+  std::vector<uint32_t> loads_to_count;  // They are to get that scoreboard, as they have none.
   // A register for the tests, or kZero. It is the stack pointer in a kernel without a frame.
   int scratch = kZero;
   bool must_restore_stack_pointer = false;
-  // Pairs for a cache's bounds, and for an address with an offset.
+  // Pairs for a bound that cannot be an operand, and for an address that is a sum.
   int bound = kZero, address = kZero;
   RoutineSetting routine;
 };

@@ -34,6 +34,9 @@ bool EndsBlock(Instruction instruction) {
     case 0x145:
     case 0x146:
     case 0x14e:
+    case 0x152:
+    case 0x153:
+    case 0x154:
     case 0x155:
     case 0x156:
     case 0x15d:
@@ -50,9 +53,11 @@ uint8_t PredicatesRead(Instruction instruction) {
   const auto bit = [&](int at) { return 1 << instruction[{at, 3}]; };
   const int opcode = instruction.opcode();
   int read = bit(kGuard.at) | bit(kPredicate.at);
-  if (opcode == kIadd3 || opcode == kPlop3) read |= bit(77);
+  if (opcode == kIadd3 || opcode == kPlop3 || opcode == kMinMax || opcode == kAddPair)
+    read |= bit(77);
   if (opcode == kIsetp || opcode == kPlop3) read |= bit(68);
   if (opcode == kLdg) read |= 1 << (instruction[{64, 3}] ^ kTrue);
+  if (opcode == kLdg256) read |= 1 << (instruction[{kPredicate.at, 3}] ^ kTrue);
   if (opcode == kP2R) read |= instruction[kForm] == 4 ? instruction[{32, 7}] : kAllPredicates;
   return read & kAllPredicates;
 }

@@ -1,12 +1,13 @@
-// The 128 bits of an sm_90 instruction, and the fields that all instructions share.
+// The 128 bits of an instruction, and the fields that all instructions share. This is sm_90's
+// encoding, into which instruction_set.h translates the others.
 #pragma once
 
 #include <cstdint>
 
 namespace cudaguard::instrument::sass {
 
-inline constexpr int kZero = 255;  // The register that reads as 0.
-inline constexpr int kUniformZero = 63;
+inline constexpr int kZero = 255;      // The register that reads as 0.
+inline constexpr int kNoUniform = -1;  // In place of a uniform register.
 inline constexpr int kStackPointer = 1;
 inline constexpr int kTrue = 7;  // The predicate that always holds.
 inline constexpr int kNot = 8;   // Added to a predicate.
@@ -14,6 +15,7 @@ inline constexpr int kNoScoreboard = 7;
 inline constexpr int kAllScoreboards = 63;
 // Places in constant bank 0.
 inline constexpr int kStackTop = 0x28;
+inline constexpr int kGridWorkspace = 0x44;
 inline constexpr int kParameters = 0x210;
 
 struct Field {
@@ -38,15 +40,19 @@ enum Opcode : int {
   kSel = 0x007,
   kFsetp = 0x00b,
   kIsetp = 0x00c,
+  kSelPair = 0x00e,  // The three with "Pair" in their names are our own numbers.
   kIadd3 = 0x010,
   kLea = 0x011,
   kLop3 = 0x012,
+  kMinMax = 0x017,
+  kMovPair = 0x018,
   kShf = 0x019,
   kPlop3 = 0x01c,
   kImad = 0x024,
   kImadWide = 0x025,
   kDsetp = 0x02a,
   kHsetp2 = 0x034,
+  kAddPair = 0x035,
   kViadd = 0x036,
   kLdsm = 0x03b,
   kStsm = 0x044,
@@ -63,6 +69,8 @@ enum Opcode : int {
   kBrx = 0x149,
   kExit = 0x14d,
   kRet = 0x150,
+  kLdg256 = 0x17e,
+  kStg256 = 0x17f,
   kLd = 0x180,
   kLdg = 0x181,
   kLdc = 0x182,

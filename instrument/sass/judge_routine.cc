@@ -22,7 +22,6 @@ constexpr int kMostProbes = 16;
 constexpr int kMostDenials = 1 << 22;
 constexpr int kNullBytes = 1 << 16;
 constexpr int kPageBytes = 2 << 20;
-constexpr int kSharedUnit = 128;  // In which a block gets shared memory.
 constexpr int kMostPolls = 4096;
 
 // Predicates.
@@ -69,9 +68,7 @@ class RoutineWriter {
   void Header(int result, size_t field, Width width = k64) {
     out_.LoadConstant(result, kZero, setting_.header + static_cast<int>(field), width);
   }
-  Source HeaderWord(size_t field) const {
-    return Constant(setting_.header + static_cast<int>(field));
-  }
+  void SharedBytes(int result) { Header(result, sizeof(LaunchHeader), k32); }
 
   // Leaves in `result` whether the predicate that the query names held at the site.
   void Recall(int result, Field field, Combine combine = {}) {
@@ -126,7 +123,8 @@ class RoutineWriter {
   void Close(int where) { out_.SetPredicate(kOpen, kOpen, where + kNot); }
 
   void PassIfWithinRoots() {
-    out_.Test(kTest, end_, kLessOrEqual, HeaderWord(sizeof(LaunchHeader)), And(kShared));
+    SharedBytes(x_);
+    out_.Test(kTest, end_, kLessOrEqual, Register(x_), And(kShared));
     Close(kTest);
     FindRoots();
     for (int root = 0; root < kMostRootsOfSite; ++root) {
@@ -194,7 +192,8 @@ class RoutineWriter {
     out_.TestPair(kCarry, end_, kEqual, Register(y_), Or(kCarry));
     out_.SetPredicate(kCarry, kCarry, kTest);
     out_.If(kCarry).Move(scene_, SceneNumber(Scene::kEdge));
-    const Source sequence = HeaderWord(offsetof(LaunchHeader, sequence));
+    const Source sequence = Register(y_);
+    Header(y_, offsetof(LaunchHeader, sequence));
     load(x_, offsetof(TableNode, freed_at));
     out_.TestPair(kSearching, x_, kGreater, Register(kZero), And(kFound));
     out_.TestPair(kSearching, x_, kLessOrEqual, sequence, And(kSearching));
@@ -238,7 +237,7 @@ class RoutineWriter {
     out_.If(kTest).Test(kDeny, address_, kLess, Number(kNullBytes));
     out_.Test(kDeny, address_ + 1, kGreaterOrEqual, Number(1 << 25), Or(kDeny));
     DenyIfRootIsUnreachable();
-    out_.Move(x_, HeaderWord(sizeof(LaunchHeader)));
+    SharedBytes(x_);
     out_.Add(x_, x_, Number(kSharedUnit - 1));
     out_.BitAnd(x_, x_, Number(-kSharedUnit));
     out_.If(kShared).Test(kDeny, end_, kGreater, Register(x_));
@@ -276,7 +275,7 @@ class RoutineWriter {
     TestRootlessAndFine();
     out_.SetPredicate(kSearching, kOpen, kTest);
     Extract(x_, query_ + 1, kFirstRoot);
-    out_.Move(x_ + 1, Constant(kStackTop));
+    out_.MoveStackTop(x_ + 1);
     out_.MultiplyAdd(scene_ + 1, x_, CacheOffset(0, 1), x_ + 1);
     out_.BitAnd(x_, address_, Number(-kPageBytes));
     out_.Move(x_ + 1, Register(address_ + 1));

@@ -61,6 +61,7 @@ bool HasNoResult(int opcode) {
     case kNop:
     case kDepbar:
     case 0x11d:
+    case kStg256:
     case kSt:
     case kStg:
     case kSts:
@@ -82,6 +83,8 @@ int PredicateResults(int opcode) {
   constexpr int kVote = 0x006, kImadHigh = 0x027, kCheckDivision = 0x102;
   switch (opcode) {
     case kIadd3:
+    case kAddPair:
+    case kMinMax:
     case kIsetp:
     case kFsetp:
     case kDsetp:
@@ -98,7 +101,7 @@ int PredicateResults(int opcode) {
     case kLdg:
       return 1;
     default:
-      return opcode >= kShfl;
+      return opcode >= kShfl || opcode == kLdg256;
   }
 }
 
@@ -109,8 +112,8 @@ constexpr uint16_t kSpare = kMostPlaces;  // The empty place needs no twin.
 
 class Translator {
  public:
-  explicit Translator(int registers)
-      : registers_(registers), places_(1 + registers + kUniformZero) {}
+  Translator(int registers, int uniform_zero)
+      : registers_(registers), uniform_zero_(uniform_zero), places_(1 + registers + uniform_zero) {}
 
   void StartBlock() {
     for (uint32_t& version : versions_) version = ++last_version_;
@@ -125,10 +128,14 @@ class Translator {
   }
 
   // As `instruction` sees it, which is the next to be added.
-  uint16_t UpperHalfOfAddress(Instruction instruction) {
+  std::array<uint16_t, 2> UpperHalvesOfAddress(Instruction instruction) {
     instruction_ = instruction;
-    return AsSeen(Place(instruction[kA] + 1, false));
+    const Access access = AccessOf(instruction).value_or(Access());
+    return {access.base_is_single ? uint16_t{0} : AsSeen(Place(access.base + 1, false)),
+            access.uniform_base == kNoUniform ? uint16_t{0}
+                                              : AsSeen(Place(access.uniform_base + 1, true))};
   }
+
   size_t places() const { return places_; }
 
   std::vector<Step> steps;
@@ -149,11 +156,11 @@ class Translator {
   }
 
   uint16_t Place(int64_t number, bool is_uniform) const {
-    if (number >= (is_uniform ? kUniformZero : registers_)) return 0;
+    if (number >= (is_uniform ? uniform_zero_ : registers_)) return 0;
     return 1 + number + (is_uniform ? registers_ : 0);
   }
 
-  // A place, orthe tags of a constant.
+  // A place, or the tags of a constant.
   struct Operand {
     uint16_t place = 0;
     Tags tags = 0;
@@ -222,6 +229,11 @@ class Translator {
       for (int i = 0; i < words; ++i) Set(Result(i), {}, is_direct ? ConstantTags(i) : OtherTag());
     } else if (opcode == kLd || opcode == kLdg || opcode == kLds) {
       for (int i = 0; i < words; ++i) Set(Result(i), {}, OtherTag());
+    } else if (opcode == kLdg256) {
+      for (int i = 0; i < 4; ++i) {
+        for (const Field quad : {kResult, kC})
+          Set(Place(instruction_[quad] + i, false), {}, OtherTag());
+      }
     } else if (opcode >= 0x180) {
       // Shuffles, atomics and special registers may all yield half a pointer.
       const std::optional<Access> access = AccessOf(instruction_);
@@ -251,7 +263,7 @@ class Translator {
     return instruction_[kForm] == 2 || instruction_[kForm] == 3 || instruction_[kForm] == 7;
   }
   Operand InFieldC(int word) const { return {Place(instruction_[kC] + word, is_uniform_)}; }
-  Operand A() const { return {Place(instruction_[kA], is_uniform_)}; }
+  Operand A(int word = 0) const { return {Place(instruction_[kA] + word, is_uniform_)}; }
   Operand B() { return IsSwapped() ? InFieldC(0) : InFieldB(0); }
   Operand C(int word = 0) { return IsSwapped() ? InFieldB(word) : InFieldC(word); }
 
@@ -271,10 +283,20 @@ class Translator {
       case kImadWide:
         Unite(1, C(1), {}, {});
         return Unite(0, C(), {}, {});
+      case kAddPair:
+      case kSelPair:
+      case kMovPair: {
+        const int opcode = instruction_.opcode() & ~kUniform;
+        for (const int word : {1, 0}) {
+          Unite(word, opcode != kMovPair ? A(word) : Operand(), InFieldB(word),
+                opcode == kAddPair ? InFieldC(word) : Operand());
+        }
+        return;
+      }
       case kLop3:
         return Unite(0, A(), B(), C());
       case kR2UR:
-        return Set(Place(instruction_[{16, 6}], true), {A().place});
+        return Set(Place(instruction_[kResult], true), {A().place});
       case kCS2R:
         Set(Result(1), {});
         [[fallthrough]];
@@ -283,7 +305,7 @@ class Translator {
     }
   }
 
-  const int registers_;
+  const int registers_, uniform_zero_;
   size_t places_;
   absl::flat_hash_map<int64_t, uint16_t> stack_;
   std::array<uint32_t, kMostPlaces> guards_{};  // Of each place's last write.
@@ -317,15 +339,15 @@ bool Merge(std::span<const Tags> state, std::vector<Tags>& into) {
 
 std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const Block> blocks,
                               std::span<const uint32_t> sites, const std::vector<bool>& relocated,
-                              int registers) {
-  Translator translator(registers);
+                              int registers, int uniform_zero) {
+  Translator translator(registers, uniform_zero);
   translator.steps.reserve(code.size());
-  std::vector<uint16_t> addresses;
+  std::vector<std::array<uint16_t, 2>> addresses;
   for (const Block& block : blocks) {
     translator.StartBlock();
     for (uint32_t i = block.begin; i < block.end; ++i) {
       if (addresses.size() < sites.size() && sites[addresses.size()] == i)
-        addresses.push_back(translator.UpperHalfOfAddress(code[i]));
+        addresses.push_back(translator.UpperHalvesOfAddress(code[i]));
       translator.Add(i, code[i], relocated[i]);
     }
   }
@@ -350,7 +372,8 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
     for (auto site = std::ranges::lower_bound(sites, block.begin);
          site != sites.end() && *site < block.end; ++site) {
       run_up_to(*site);
-      found[site - sites.begin()] = state[addresses[site - sites.begin()]];
+      const auto [own, uniform] = addresses[site - sites.begin()];
+      found[site - sites.begin()] = Union(state[own], state[uniform]);
     }
     run_up_to(block.end);
     for (const uint32_t next : block.next) {

@@ -18,10 +18,10 @@ struct Roots {
   uint32_t source = 0;
 };
 
-// For each of `sites`, which are in order and have their address in the pair of field A.
+// For each of `sites`, which are in order and are global or generic accesses.
 // `relocated` instructions may load an address.
 std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const Block> blocks,
                               std::span<const uint32_t> sites, const std::vector<bool>& relocated,
-                              int registers);
+                              int registers, int uniform_zero);
 
 }  // namespace cudaguard::instrument::sass

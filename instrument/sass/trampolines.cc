@@ -25,10 +25,15 @@ bool SetsStackPointer(Instruction instruction) {
 class Writer {
  public:
   Writer(const KernelCode& kernel, const CheckPlan& plan)
-      : kernel_(kernel), plan_(plan), out_(code_, plan.scoreboard) {
+      : kernel_(kernel),
+        plan_(plan),
+        native_(kernel.native),
+        out_(code_, *kernel.set, plan.scoreboard) {
+    for (const uint32_t i : plan.loads_to_count)
+      native_[i] = native_[i].With(kWriteBoard, plan.scoreboard);
     code_.reserve(kernel.instructions.size() * 2 + plan.checks.size() * 16);
-    code_ = kernel.instructions;
-    routine_.header = kParameters + static_cast<int>(kernel.header_offset);
+    code_ = native_;
+    routine_.header = kernel.set->parameters + static_cast<int>(kernel.header_offset);
     routine_.caches =
         -static_cast<int>(RoundUp(kernel.stack_bytes, 16) + kSpillBytes + sizeof(Interval));
     routine_.has_caches = plan.cache_count != 0;
@@ -66,21 +71,20 @@ class Writer {
 
   bool WriteEntry() {
     constexpr size_t kFirstFew = 8;
-    const auto end =
-        code_.begin() +
-        static_cast<ptrdiff_t>(std::min({kFirstFew, code_.size(), size_t{plan_.checks[0].at}}));
-    const size_t at = std::find_if(code_.begin(), end, SetsStackPointer) - code_.begin();
-    if (at == static_cast<size_t>(end - code_.begin()) || kernel_.pinned[at]) return false;
+    const auto first =
+        std::span(kernel_.instructions).first(std::min<size_t>(kFirstFew, plan_.checks[0].at));
+    const size_t at = std::find_if(first.begin(), first.end(), SetsStackPointer) - first.begin();
+    if (at == first.size() || kernel_.pinned[at]) return false;
     // The original may be a load that nothing waits for.
     const size_t entry = out_.position();
-    out_.WaitFor(code_[at][kWaitMask]).Move(kStackPointer, Constant(kStackTop));
-    if (plan_.cache_count == 0) {
+    out_.WaitFor(code_[at][kWaitMask]).MoveStackTop(kStackPointer);
+    if (plan_.cache_count == 0 && kernel_.set->has_constant_operands) {
       code_[at] = code_.back();
       code_.pop_back();
       return true;
     }
     // With this as the upper half of its end, a cache holds nothing.
-    out_.Move(plan_.bound, Number(-1));
+    if (plan_.cache_count != 0) out_.Move(plan_.bound, Number(-1));
     for (int slot = 0; slot < plan_.cache_count; ++slot) {
       out_.StoreLocal(kStackPointer, CacheOffset(routine_.caches, slot) + 12, plan_.bound, k32);
     }
@@ -103,7 +107,7 @@ class Writer {
     size_t next = first;
     for (uint32_t i = checks[first].at;; ++i) {
       if (i != checks[next].at) {
-        out_.Copy(kernel_.instructions[i]);
+        out_.Copy(native_[i]);
         continue;
       }
       // What an instruction keeps for the next does not outlast a test, and a test reads its
@@ -114,9 +118,9 @@ class Writer {
         code_.back() = code_.back().With(kReuse, 0).With(kStall, stall < 10 ? stall + 2 : stall);
       }
       PutBranch(i, out_.position());
-      WriteTest(checks[next]);
-      out_.Copy(kernel_.instructions[i].With(kReuse, 0));
-      if (++next == checks.size() || !CanJoin(checks[next - 1], checks[next])) {
+      for (; next < checks.size() && checks[next].at == i; ++next) WriteTest(checks[next]);
+      out_.Copy(native_[i].With(kReuse, 0));
+      if (next == checks.size() || !CanJoin(checks[next - 1], checks[next])) {
         out_.Branch(i + 1);
         return next;
       }
@@ -124,7 +128,7 @@ class Writer {
   }
 
   void RestoreStackPointerForCalls() {
-    if (plan_.must_restore_stack_pointer) out_.Move(kStackPointer, Constant(kStackTop));
+    if (plan_.must_restore_stack_pointer) out_.MoveStackTop(kStackPointer);
   }
 
   void GiveBack(const Check& check) {
@@ -157,55 +161,85 @@ class Writer {
     exits_.push_back({failed, out_.position()});
   }
 
+  // Returns the register, or pair, that holds the access's address but for its offset.
+  int SumBases(const Access& access, int result) {
+    const bool has_uniform = access.uniform_base != kNoUniform;
+    if (access.space == Space::kShared) {
+      if (access.scale != 1) out_.MultiplyAdd(result, access.base, access.scale, kZero);
+      const int scaled = access.scale != 1 ? result : access.base;
+      if (has_uniform) out_.Add(result, scaled, UniformRegister(access.uniform_base));
+      return has_uniform ? result : scaled;
+    }
+    if (!has_uniform) return access.base;
+    out_.Move(result, UniformRegister(access.uniform_base));
+    out_.Add(result + 1, access.base_is_single ? kZero : access.base + 1,
+             UniformRegister(access.uniform_base + 1));
+    out_.MultiplyAddToPair(result, access.base, 1, result);
+    return result;
+  }
+
+  // A constant as an operand, by way of `reg` where it cannot be one itself.
+  Source Operand(int64_t offset, int reg, Width width) {
+    if (kernel_.set->has_constant_operands) return Constant(offset);
+    out_.LoadConstant(reg, kZero, static_cast<int>(offset), width);
+    return Register(reg);
+  }
+
   // Returns the second predicate that must hold.
   int TestRoots(const Check& check, int active) {
-    const int base = check.query.access.base, fine = check.predicate;
+    const int base = SumBases(check.query.access, plan_.address);
+    const int fine = check.predicate, spare = check.second_predicate;
     const auto end = [&](int root, size_t field) {
-      return Constant(check.intervals + static_cast<int64_t>(root * sizeof(Interval) + field));
+      return Operand(check.intervals + static_cast<int64_t>(root * sizeof(Interval) + field),
+                     plan_.bound, k64);
     };
     out_.TestPair(fine, base, kGreaterOrEqual, end(0, offsetof(Interval, lowest)),
-                  Or(active ^ kNot));
-    if (check.query.root_count == 1 && check.second_predicate != kTrue) {
+                  Or(active ^ kNot), spare);
+    if (check.query.root_count == 1 && spare != kTrue && kernel_.set->has_fast_doubles &&
+        kernel_.set->has_constant_operands) {
       out_.Overlap();
-      out_.TestPair(check.second_predicate, base, kLessOrEqual, end(0, offsetof(Interval, highest)),
+      out_.TestPair(spare, base, kLessOrEqual, end(0, offsetof(Interval, highest)),
                     Or(active ^ kNot));
-      return check.second_predicate;
+      return spare;
     }
     // The host sorts the intervals, so each end in turn may overrule those before it.
     for (int root = 0; root < check.query.root_count; ++root) {
-      if (root != 0)
-        out_.TestPair(fine, base, kGreaterOrEqual, end(root, offsetof(Interval, lowest)), Or(fine));
-      out_.If(active).TestPair(fine, base, kLessOrEqual, end(root, offsetof(Interval, highest)),
-                               And(fine));
+      if (root != 0) {
+        out_.TestPair(fine, base, kGreaterOrEqual, end(root, offsetof(Interval, lowest)), Or(fine),
+                      spare);
+      }
+      const Source highest = end(root, offsetof(Interval, highest));
+      out_.If(active).TestPair(fine, base, kLessOrEqual, highest, And(fine), spare);
     }
     return kTrue;
   }
 
   void TestCache(const Check& check, int active) {
     const Access& access = check.query.access;
-    const int fine = check.predicate, address = access.offset != 0 ? plan_.address : access.base;
-    if (access.offset != 0) out_.AddToPair(address, access.base, access.offset, fine);
+    const int fine = check.predicate, spare = check.second_predicate;
+    const int base = SumBases(access, plan_.address);
+    const int address = access.offset != 0 ? plan_.address : base;
+    if (access.offset != 0) out_.AddToPair(address, base, access.offset, fine);
     const auto load = [&](size_t field) {
-      out_.Move(plan_.bound, Constant(kStackTop));
+      out_.MoveStackTop(plan_.bound);
       out_.LoadLocal(plan_.bound, plan_.bound,
                      CacheOffset(routine_.caches, check.query.first_root) + static_cast<int>(field),
                      k64);
     };
     load(offsetof(Interval, lowest));
-    out_.TestPair(fine, address, kGreaterOrEqual, Register(plan_.bound), Or(active ^ kNot));
+    out_.TestPair(fine, address, kGreaterOrEqual, Register(plan_.bound), Or(active ^ kNot), spare);
     load(offsetof(Interval, highest));
-    out_.If(active).TestPair(fine, address, kLessOrEqual, Register(plan_.bound), And(fine));
+    out_.If(active).TestPair(fine, address, kLessOrEqual, Register(plan_.bound), And(fine), spare);
   }
 
   void TestShared(const Check& check, int active) {
     const Access& access = check.query.access;
     const int end = check.borrows_predicate ? plan_.bound : plan_.scratch;
-    out_.Add(end, access.base, Number(access.offset + access.size));
-    if (access.uniform_base != kUniformZero)
-      out_.Add(end, end, UniformRegister(access.uniform_base));
+    out_.Add(end, SumBases(access, end), Number(access.offset + access.size));
     // The top byte is the block's rank in its cluster.
-    out_.BitAnd(end, end, Number(0xff'ffff));
-    out_.Test(check.predicate, end, kLessOrEqual, Constant(routine_.header + sizeof(LaunchHeader)),
+    if (kernel_.set->generation >= Generation::kHopper) out_.BitAnd(end, end, Number(0xff'ffff));
+    out_.Test(check.predicate, end, kLessOrEqual,
+              Operand(routine_.header + sizeof(LaunchHeader), plan_.bound + 1, k32),
               Or(active ^ kNot));
     if (!check.borrows_predicate) RestoreStackPointerForCalls();
   }
@@ -228,12 +262,13 @@ class Writer {
     out_.Land(exit.branch);
     out_.WaitFor(kAllScoreboards);
     GiveBack(check);
-    if (plan_.scratch == kStackPointer) out_.Move(kStackPointer, Constant(kStackTop));
+    if (plan_.scratch == kStackPointer) out_.MoveStackTop(kStackPointer);
     out_.StoreLocal(kStackPointer, kQuerySpill, pair, k64);
-    if (access.space == Space::kShared)
-      out_.Add(pair, access.base, UniformRegister(access.uniform_base));
+    if (access.space == Space::kShared) {
+      out_.Move(pair, Register(SumBases(access, pair)));
+    }
     out_.StoreLocal(kStackPointer, kAddressSpill,
-                    access.space == Space::kShared ? pair : access.base, k64);
+                    access.space == Space::kShared ? pair : SumBases(access, plan_.address), k64);
     constexpr size_t kUntilReturn = 3;
     query.id = out_.position() + kUntilReturn - routine_.first_stub;
     const std::array<uint32_t, 2> words = query.Pack();
@@ -243,16 +278,17 @@ class Writer {
     out_.LoadLocal(pair, kStackPointer, kQuerySpill, k64);
     if (query.allowed != kTrue) out_.Copy(code_[exit.access].With(kGuard, query.allowed));
     out_.Branch(exit.access + (query.allowed != kTrue ? 1 : 0));
-    result_.sites.push_back({static_cast<uint32_t>(check.subject * sizeof(Instruction)),
-                             static_cast<uint16_t>(query.id),
-                             static_cast<uint8_t>(query.first_root),
-                             static_cast<uint8_t>(query.root_count),
-                             static_cast<uint8_t>(access.size), access.space, access.writes});
+    result_.sites.push_back(
+        {static_cast<uint32_t>(check.subject * sizeof(Instruction)),
+         static_cast<uint16_t>(query.id), static_cast<uint8_t>(query.first_root),
+         static_cast<uint8_t>(query.root_count), static_cast<uint8_t>(access.size), access.space,
+         access.writes, access.is_atomic});
     return call;
   }
 
   const KernelCode& kernel_;
   const CheckPlan& plan_;
+  std::vector<Instruction> native_;
   PatchedCode result_;
   std::vector<Instruction>& code_ = result_.instructions;
   Assembler out_;
@@ -265,7 +301,7 @@ class Writer {
 }  // namespace
 
 std::optional<PatchedCode> WriteChecks(const KernelCode& kernel, const CheckPlan& plan) {
-  if (plan.checks.empty()) return PatchedCode{kernel.instructions};
+  if (plan.checks.empty()) return PatchedCode{kernel.native};
   return Writer(kernel, plan).Write();
 }
 

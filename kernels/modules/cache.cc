@@ -1,13 +1,16 @@
 #include "kernels/modules/cache.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
@@ -79,11 +82,33 @@ std::optional<std::string> Cache::Load(const std::string& key) const {
   return entry;
 }
 
+void Cache::MakeFolder() const {
+  std::error_code ignored;
+  if (fs::create_directories(folder_, ignored)) chmod(folder_.c_str(), S_IRWXU);
+}
+
+Cache::Turn::Turn(const Cache& cache) {
+  // Whoever has the turn may have been stopped.
+  constexpr int kMostTries = 1000;
+  cache.MakeFolder();
+  folder_ = open(cache.folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  for (int tries = 0;
+       flock(folder_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && tries < kMostTries;
+       ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+Cache::Turn::~Turn() {
+  if (folder_ < 0) return;
+  flock(folder_, LOCK_UN);  // A forked child may still have the descriptor.
+  close(folder_);
+}
+
 bool Cache::Store(const std::string& key, absl::string_view contents) const {
   const std::string header = HeaderFor(key, contents);
   if (header.size() + contents.size() > most_bytes_) return true;
-  std::error_code ignored;
-  if (fs::create_directories(folder_, ignored)) chmod(folder_.c_str(), S_IRWXU);
+  MakeFolder();
 
   // Readers see an entry whole or not at all.
   std::string draft = PathOf(key) + ".XXXXXX";

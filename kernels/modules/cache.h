@@ -27,7 +27,20 @@ class Cache {
   // Evicts the entries unused for longest. False if the folder cannot be written.
   bool Store(const std::string& key, absl::string_view contents) const;
 
+  // While one lasts, other processes wait for theirs, so that only one makes what all of them need.
+  class Turn {
+   public:
+    explicit Turn(const Cache& cache);
+    ~Turn();
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+   private:
+    int folder_;
+  };
+
  private:
+  void MakeFolder() const;
   std::string PathOf(const std::string& key) const;
   void Evict() const;
 

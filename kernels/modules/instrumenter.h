@@ -15,6 +15,7 @@ struct ModuleRequest {
   instrument::Gpu gpu;
   std::string origin;       // The binary or file that holds the image, if any.
   bool of_library = false;  // One of NVIDIA's.
+  int device = 0;           // One of those that it is for.
 };
 
 // Thread-safe.

@@ -2,11 +2,14 @@
 
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/options.h"
+#include "base/patcher_test.h"
 #include "base/per_thread.h"
 #include "blas/checks/static_cublas.h"
 #include "instrument/patcher.h"
 #include "kernels/modules/module_builder.h"
+#include "kernels/modules/patcher_gate.h"
 
 namespace cudaguard {
 namespace {
@@ -31,27 +34,35 @@ bool IsSelected(const std::string& kernel) {
 }  // namespace
 
 bool MachineCodeInstrumenter::MayApply(const ModuleRequest& request) const {
-  return GetOptions().machine_code != MachineCode::kOff && instrument::CanPatch(request.gpu.sm);
+  return PatcherMayRun(request.gpu.sm);
 }
 
 void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModule& built) const {
   CheckedModule& module = built.module;
-  const bool is_rewritten = !built.cubin.empty();
+  const bool is_rewritten = !module.checked.empty();
   const instrument::Code* original = MachineCodeOf(request);
-  if (is_rewritten ? module.skipped.empty() : original == nullptr) return;
+  if (is_rewritten ? module.skipped.empty() : original == nullptr && built.cubin.empty()) return;
   const bool is_static_library =
       !request.of_library &&
       (module.refusal.reason == Gap::kNvidiaLibrary ||
        (module.refusal.reason == Gap::kNoPtx && MayBeStaticCublas(request.origin)));
   if (is_static_library && GetOptions().machine_code != MachineCode::kAll) return;
-  const instrument::Cubin cubin(is_rewritten ? built.cubin : Unpack(*original).value_or(""));
-  instrument::PatchedModule patched =
-      instrument::Patch(cubin, {.wants_kernel =
-                                    [&](const std::string& name) {
-                                      return !module.checked.contains(name) && IsSelected(name);
-                                    },
-                                // No call's operands can be at fault there.
-                                .checks_shared = !request.of_library});
+  if (!PatcherWorks(request.gpu.sm, request.device)) {
+    if (!is_rewritten && module.refusal.reason == Gap::kNoPtx)
+      module.refusal = {Gap::kUnsupportedMachineCode, "the patcher's self-test did not pass here"};
+    return;
+  }
+  const instrument::Cubin cubin(!built.cubin.empty() ? built.cubin
+                                                     : Unpack(*original).value_or(""));
+  instrument::PatchedModule patched = instrument::Patch(
+      cubin, {.wants_kernel =
+                  [&](const std::string& name) {
+                    return !module.checked.contains(name) && IsSelected(name);
+                  },
+              .borrows_predicates =
+                  [](const std::string& name) {
+                    return IsTestingPatcher() && absl::EndsWith(name, patcher_test::kBorrowing);
+                  }});
   if (!patched.error.empty()) {
     if (module.refusal.reason == Gap::kNoPtx && cubin.is_elf())
       module.refusal = {Gap::kUnsupportedMachineCode, patched.error};

@@ -12,8 +12,10 @@
 #include "base/options.h"
 #include "instrument/binary/cubin.h"
 #include "instrument/bounds/register_limit.h"
+#include "instrument/device/slow_path.h"
 #include "instrument/rewriter.h"
 #include "kernels/modules/driver_compiler.h"
+#include "kernels/modules/patcher_gate.h"
 #include "report/suppressions.h"
 #include "stacks/stack_depot.h"
 
@@ -27,10 +29,7 @@ using instrument::SourcePart;
 using instrument::Sources;
 
 constexpr absl::string_view kRegisterOption = "--maxrregcount=";
-// The driver's own part of shared memory, which a cubin may count in even for a kernel without any.
-constexpr uint64_t kReservedShared = 1024;
-// A block gets shared memory in these units, so padding up to one costs nothing.
-constexpr uint64_t kSharedUnit = 128;
+using instrument::kSharedUnit;
 constexpr int kMostSplits = 12;
 
 BuiltModule Unchanged(Gap reason, std::string detail = "") {
@@ -69,8 +68,12 @@ bool Mentions(const Sources& sources, absl::string_view word) {
 
 class Builder {
  public:
-  Builder(const Sources& sources, const Cubin& original, const std::atomic<bool>& cancelled)
-      : sources_(sources), original_(original), cancelled_(cancelled) {
+  Builder(const Sources& sources, const Cubin& original, const std::function<bool()>& patcher_works,
+          const std::atomic<bool>& cancelled)
+      : sources_(sources),
+        original_(original),
+        patcher_works_(patcher_works),
+        cancelled_(cancelled) {
     // A grid-wide barrier reads %envreg, and a cap on registers is set for occupancy's sake. In a
     // link, a caller's launch bounds hold for functions that are compiled without knowing them.
     const bool keeps_occupancy =
@@ -90,7 +93,8 @@ class Builder {
       return Unchanged(Gap::kUnsupportedPtx, "it launches kernels from the device");
     }
     for (const auto& [name, limit] : limits_) {
-      if (IsSelected(name, GetOptions().kernels, GetOptions().skip_kernels)) continue;
+      if (IsSelected(name, GetOptions().kernels, GetOptions().skip_kernels) && !IsTestingPatcher())
+        continue;
       left_out_[name] = {Gap::kNotSelected};
     }
     // Each further round leaves out the kernels that were at fault in the one before.
@@ -146,6 +150,10 @@ class Builder {
     module.originals = originals_;
     module.packed_sites = PackSites(sites);
 
+    // So that the patcher can tell the lines of the kernels that are left to it.
+    for (SourcePart& part : rewritten.parts) {
+      if (absl::StrContains(part.ptx, "\n.loc ")) part.options.emplace_back("--generate-line-info");
+    }
     Compiled compiled = Compile(rewritten, cancelled_);
     if (compiled.cubin.empty()) return Unchanged(Gap::kCompileFailed, compiled.error);
     if (Refusal refusal = Compare(Cubin(compiled.cubin)))
@@ -171,6 +179,7 @@ class Builder {
                        [&](const std::string& name) {
                          return originals_.contains(name) ? originals_.at(name).parameter_base : 0;
                        },
+                   .patcher_works = patcher_works_,
                    .relocatable = sources_.relocatable,
                    .first_site = first_site});
     if (!result.error.empty()) return result.error;
@@ -239,7 +248,8 @@ class Builder {
       if (found == kernels.end()) return Lacks(name);
       if (found->second.registers > limit.registers ||
           found->second.static_shared_bytes >
-              std::max(RoundUp(limit.static_shared_bytes, kSharedUnit), kReservedShared)) {
+              std::max(RoundUp(limit.static_shared_bytes, kSharedUnit),
+                       uint64_t{instrument::kReservedSharedBytes})) {
         left_out_.try_emplace(name, refusal = {Gap::kLaunchLimits});
       }
     }
@@ -252,6 +262,7 @@ class Builder {
 
   const Sources& sources_;
   const Cubin& original_;
+  const std::function<bool()>& patcher_works_;
   const std::map<std::string, KernelResources> originals_ = original_.Kernels();
   const std::atomic<bool>& cancelled_;
   std::map<std::string, KernelResources> limits_;  // Of each kernel of the original.
@@ -260,12 +271,15 @@ class Builder {
 
 }  // namespace
 
-BuiltModule BuildCheckedModule(const Sources& sources, const std::atomic<bool>& cancelled) {
+BuiltModule BuildCheckedModule(const Sources& sources, const std::function<bool()>& patcher_works,
+                               const std::atomic<bool>& cancelled) {
   // Where the driver would compile PTX, only doing the same tells what the original needs.
   Compiled original = sources.original.empty() ? CompileOriginal(sources, cancelled)
                                                : Compiled{.cubin = sources.original};
   if (original.cubin.empty()) return Unchanged(Gap::kCompileFailed, original.error);
-  return Builder(sources, Cubin(std::move(original.cubin)), cancelled).Build();
+  BuiltModule built = Builder(sources, Cubin(original.cubin), patcher_works, cancelled).Build();
+  if (built.cubin.empty() && sources.original.empty()) built.cubin = std::move(original.cubin);
+  return built;
 }
 
 bool IsSelected(const std::string& mangled, const std::string& wanted, const std::string& skipped) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <string>
 
 #include "instrument/binary/image_sources.h"
@@ -9,8 +10,10 @@
 
 namespace cudaguard {
 
-// Gives up soon after `cancelled` is set.
+// Gives up soon after `cancelled` is set. `patcher_works` is asked only where that would do better.
+// If no kernel gets checks, the result has a cubin only where the program brought none to patch.
 BuiltModule BuildCheckedModule(const instrument::Sources& sources,
+                               const std::function<bool()>& patcher_works,
                                const std::atomic<bool>& cancelled);
 
 // Whether the globs of kernels= and skip_kernels= select the kernel. They are tried on its mangled

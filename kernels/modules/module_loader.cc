@@ -87,7 +87,7 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
 
   instrument::Gpu gpu;
   if (Refusal refusal = ChooseGpu(request, gpu)) return refusal;
-  const ModuleRequest wanted{*image, gpu, module.origin, of_library};
+  const ModuleRequest wanted{*image, gpu, module.origin, of_library, DevicesFor(request).front()};
   const auto may_apply = [&](const Instrumenter* one) { return one->MayApply(wanted); };
   if (std::ranges::none_of(Instrumenters(), may_apply))
     return {of_library ? Gap::kNvidiaLibrary : Gap::kNoPtx};

@@ -50,8 +50,10 @@ std::string DriverRelease() {
 
 struct Setting {
   const instrument::Cache cache{CacheFolder(), GetOptions().cache_size.bytes};
-  const std::string digest = instrument::Digest(
-      {OwnBuild(), DriverRelease(), GetOptions().kernels, GetOptions().skip_kernels});
+  const std::string build_and_driver = instrument::Digest({OwnBuild(), DriverRelease()});
+  const std::string digest =
+      instrument::Digest({build_and_driver, GetOptions().kernels, GetOptions().skip_kernels,
+                          GetOptions().machine_code == MachineCode::kOff ? "unpatched" : ""});
 };
 
 std::string KeyOf(const ModuleRequest& request) {
@@ -111,10 +113,15 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
 
 }  // namespace
 
+const instrument::Cache& SharedCache() { return Immortal<Setting>().cache; }
+
+const std::string& BuildAndDriver() { return Immortal<Setting>().build_and_driver; }
+
 StoredModule GetCheckedModule(const ModuleRequest& request) {
   const std::string key = KeyOf(request);
   BuiltModule built = LoadOrBuild(request, key);
   AddChecks(request, /*slow=*/false, built);
+  if (built.module.checked.empty()) built.cubin.clear();
 
   // One description serves every load of a module, so that reloading it takes no more memory.
   struct Descriptions {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "kernels/modules/cache.h"
 #include "kernels/modules/instrumenter.h"
 
 namespace cudaguard {
@@ -11,6 +12,10 @@ struct StoredModule {
   const CheckedModule* module;  // Never null, never destroyed.
   std::string cubin;            // Empty if the original is to run.
 };
+
+const instrument::Cache& SharedCache();
+// Part of every key in it.
+const std::string& BuildAndDriver();
 
 // Thread-safe.
 StoredModule GetCheckedModule(const ModuleRequest& request);

@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "kernels/modules/driver_compiler.h"
 #include "kernels/modules/module_builder.h"
+#include "kernels/modules/patcher_gate.h"
 #include "kernels/modules/static_libraries.h"
 #include "report/reporter.h"
 #include "stacks/stack_depot.h"
@@ -24,13 +25,16 @@ constexpr std::chrono::seconds kFirstProgressAfter{5};
 constexpr std::chrono::seconds kProgressEvery{20};
 
 // The compiler runs on a thread of its own, so that the limit holds wherever it is stuck.
-BuiltModule BuildWithinLimit(instrument::Sources sources, const std::string& origin) {
+BuiltModule BuildWithinLimit(instrument::Sources sources, const ModuleRequest& request) {
+  const std::string& origin = request.origin;
   const auto cancelled = std::make_shared<std::atomic<bool>>(false);
-  std::packaged_task<BuiltModule()> task(
-      [sources = std::move(sources), cancelled, context = CurrentContext()] {
-        const OwnCallScope scope(sources.relocatable ? context : nullptr);
-        return BuildCheckedModule(sources, *cancelled);
-      });
+  std::packaged_task<BuiltModule()> task([sources = std::move(sources), cancelled,
+                                          context = CurrentContext(), gpu = request.gpu,
+                                          device = request.device] {
+    const OwnCallScope scope(sources.relocatable ? context : nullptr);
+    return BuildCheckedModule(
+        sources, [&] { return PatcherWorks(gpu.sm, device); }, *cancelled);
+  });
   std::future<BuiltModule> built = task.get_future();
   std::thread(std::move(task)).detach();
 
@@ -72,7 +76,7 @@ void PtxInstrumenter::AddChecks(const ModuleRequest& request, BuiltModule& built
   } else if (IsNvidias(*sources)) {
     built.module.refusal = {Gap::kNvidiaLibrary};
   } else {
-    built = BuildWithinLimit(std::move(*sources), request.origin);
+    built = BuildWithinLimit(std::move(*sources), request);
   }
 }
 

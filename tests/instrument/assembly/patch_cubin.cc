@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
       sites.push_back({{"offset", site.offset},
                        {"size", site.size},
                        {"writes", site.writes},
+                       {"atomic", site.is_atomic},
                        {"shared", site.space == Space::kShared},
                        {"roots", std::vector(roots, roots + site.root_count)}});
     }

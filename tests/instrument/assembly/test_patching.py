@@ -19,7 +19,8 @@ NVDISASM = shutil.which("nvdisasm") or next(Path(sys.prefix).rglob("bin/nvdisasm
 pytestmark = pytest.mark.skipif(
     not (NVDISASM and shutil.which("nvcc")), reason="needs nvcc and nvdisasm"
 )
-ACCESS = re.compile(r"(?:@\S+ )?(LD|ST)([GS]?)(\.\S*)? ")
+GPUS = [75, 80, 86, 89, 90, 100, 120]
+ACCESS = re.compile(r"(?:@\S+ )?(LD|ST|ATOM|RED)([GS]?|GSTS)(\.\S*)? ")
 # The generated kernels' arrays, by their place in the parameters.
 A, B, OUT = 0, 8, 24
 
@@ -38,38 +39,87 @@ def disassemble(cubin):
 
 
 @pytest.fixture(scope="module")
-def cubin(tmp_path_factory):
+def ptx(tmp_path_factory):
     source = tmp_path_factory.mktemp("patching") / "kernels.cu"
-    source.write_text(program(seed=7, kernels=25))
-    result = source.with_suffix(".cubin")
-    subprocess.run(["nvcc", "-w", "-arch=sm_90", "-cubin", source, "-o", result], check=True)
+    source.write_text(program(seed=7, kernels=15))
+    result = source.with_suffix(".ptx")
+    subprocess.run(["nvcc", "-w", "-arch=compute_75", "-ptx", source, "-o", result], check=True)
     return result
+
+
+def compiled(source, sm, folder):
+    result = folder / f"{source.stem}{sm}.cubin"
+    subprocess.run(["nvcc", f"-arch=sm_{sm}", "-cubin", source, "-o", result], check=True)
+    return result
+
+
+@pytest.fixture(scope="module", params=GPUS)
+def cubin(request, ptx):
+    return compiled(ptx, request.param, ptx.parent)
 
 
 @pytest.fixture(scope="module")
 def kernels(cubin):
+    return patched_kernels(cubin)
+
+
+def patched_kernels(cubin):
     return [json.loads(line) for line in patch(cubin).stdout.splitlines()]
+
+
+def size_of(modifiers):
+    bits = re.search(r"\.[USF]?(8|16|64|128|256)\b", modifiers or "")
+    return int(bits[1]) // 8 if bits else 4
+
+
+def global_sites(kernel, listing):
+    """Each access of the listing outside shared memory, with its site, which agrees with it."""
+    assert (kernel["skipped"], kernel["unchecked"]) == ("", 0), kernel["name"]
+    sites = {site["offset"] // 16: site for site in kernel["sites"] if not site["shared"]}
+    for index, text in enumerate(listing):
+        access = ACCESS.match(text)
+        if access is None or access[2] == "S":
+            continue
+        site, is_atomic = sites.pop(index), access[1] in ("ATOM", "RED")
+        # The word of an atomic may stand for one of its bytes.
+        size = 1 if is_atomic and size_of(access[3]) == 4 else size_of(access[3])
+        assert (site["size"], site["atomic"]) == (size, is_atomic), text
+        assert site["writes"] == (access[1] != "LD"), text
+        yield access[1] + access[2], site
+    assert sites == {}
+    for site in kernel["sites"]:
+        assert not site["shared"] or ACCESS.match(listing[site["offset"] // 16])[2][-1] == "S"
 
 
 def test_every_global_access_is_a_site_with_its_size_direction_and_root(cubin, kernels):
     listings = disassemble(cubin)
-    assert len(kernels) == 25
+    assert len(kernels) == 15
     for kernel in kernels:
-        assert (kernel["skipped"], kernel["unchecked"]) == ("", 0)
-        sites = {site["offset"] // 16: site for site in kernel["sites"]}
-        for index, text in enumerate(listings[kernel["name"]]):
-            access = ACCESS.match(text)
-            if access is None or (access[2] == "S" and index not in sites):
-                continue  # One test stands for several accesses of shared memory.
-            site = sites.pop(index)
-            bits = re.search(r"\.(64|128)", access[3] or "")
-            assert site["size"] == (int(bits[1]) // 8 if bits else 4), text
-            assert (site["writes"], site["shared"]) == (access[1] == "ST", access[2] == "S"), text
-            if access[1] + access[2] == "STG":
-                assert OUT in site["roots"], text
-            if access[1] + access[2] == "LD":
-                assert not {A, B, OUT} & set(site["roots"]), text
-        assert sites == {}
+        for name, site in global_sites(kernel, listings[kernel["name"]]):
+            if name == "STG":
+                assert OUT in site["roots"]
+            if name == "LD":
+                assert not {A, B, OUT} & set(site["roots"])
+
+
+@pytest.mark.parametrize("sm", GPUS)
+def test_rarer_accesses_are_decoded_and_traced(sm, tmp_path):
+    cubin = compiled(Path(__file__).with_name("access_forms.cu"), sm, tmp_path)
+    kernels, listings = patched_kernels(cubin), disassemble(cubin)
+    assert len(kernels) == 10
+    for kernel in kernels:
+        for name, site in global_sites(kernel, listings[kernel["name"]]):
+            if "Choose" in kernel["name"]:
+                assert site["roots"] in ([0], [8, 16]), name
+            else:
+                is_second = name == "STG" if "Add" in kernel["name"] else not site["writes"]
+                assert (8 if is_second else 0) in site["roots"], (kernel["name"], name)
+    assert_valid(disassemble(cubin.with_suffix(".patched")))
+
+
+def assert_valid(listings):
+    for listing in listings.values():
+        assert not [text for text in listing if "INVALID" in text or "?" in text]
 
 
 def test_the_original_code_stays_in_place_and_the_new_code_is_valid(cubin, kernels):
@@ -83,14 +133,23 @@ def test_the_original_code_stays_in_place_and_the_new_code_is_valid(cubin, kerne
         for was, now in list(zip(old, new))[1:]:
             assert plain(was) == plain(now) or (now.startswith("BRA") and plain(was) in copies)
         assert sum("DSETP" in text for text in new) >= 2
-        assert not any("INVALID" in text or "?" in text for text in new)
+    assert_valid(after)
 
 
 def test_a_damaged_cubin_is_refused_or_patched_but_never_a_crash(cubin, tmp_path):
     rng, whole, damaged = random.Random(1), cubin.read_bytes(), tmp_path / "damaged.cubin"
-    for _ in range(150):
+    for _ in range(25):
         data = bytearray(whole)
         for _ in range(rng.choice([1, 30, 1000])):
             data[rng.randrange(len(data))] = rng.randrange(256)
         damaged.write_bytes(data)
         assert patch(damaged).returncode in (0, 1)
+
+
+def test_a_kernel_with_an_unknown_instruction_is_left_alone(cubin, tmp_path):
+    exit_instruction = bytes.fromhex("4d79000000000000")
+    unknown = tmp_path / "unknown.cubin"
+    unknown.write_bytes(cubin.read_bytes().replace(exit_instruction, b"\xff\x79" + bytes(6)))
+    assert {k["skipped"] for k in patched_kernels(unknown)} == {
+        "its instruction 0x1ff is not known"
+    }

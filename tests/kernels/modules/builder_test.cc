@@ -10,7 +10,7 @@ namespace {
 CheckedModule Build(const std::string& ptx, uint32_t sm, const char* options = "") {
   instrument::Image image{.program = instrument::ReadAlternatives(ptx).value()};
   image.program.at(0).assembler_options = options;
-  return BuildCheckedModule(FindSources(image, {sm}).value(), false).module;
+  return BuildCheckedModule(FindSources(image, {sm}).value(), nullptr, false).module;
 }
 
 TEST(BuildCheckedModule, FindsAnOverAlignedParameterWhereEachGpuPutsIt) {
