@@ -39,7 +39,7 @@ struct FilledInCounters {
 
 std::array<std::atomic<uint64_t>, std::size(kGaps)> plain_counters;
 std::array<std::atomic<uint64_t>, static_cast<size_t>(Coverage::kUnchecked) + 1> launches;
-std::atomic<uint64_t> checked_cublas_calls;
+std::atomic<uint64_t> checked_cublas_calls, sampled_launches;
 
 std::atomic<uint64_t>& Launches(Coverage coverage) {
   return launches[static_cast<size_t>(coverage)];
@@ -59,6 +59,8 @@ void CountLaunches(Coverage coverage, uint64_t count) {
   Launches(coverage).fetch_add(count, std::memory_order_relaxed);
 }
 
+void CountSampledLaunch() { sampled_launches.fetch_add(1, std::memory_order_relaxed); }
+
 void CountCheckedCublasCall() { checked_cublas_calls.fetch_add(1, std::memory_order_relaxed); }
 
 std::atomic<uint64_t>& GapCounter(Gap gap) { return plain_counters[static_cast<size_t>(gap)]; }
@@ -76,6 +78,7 @@ CoverageCounts CoverageSoFar() {
                           .launches_partial = Launches(Coverage::kPartial),
                           .launches_guarded = Launches(Coverage::kGuarded),
                           .launches_unchecked = Launches(Coverage::kUnchecked),
+                          .launches_sampled = sampled_launches,
                           .cublas_calls_checked = checked_cublas_calls};
   const auto add = [&](const FilledInGap& gap, uint64_t count) {
     if (count != 0) coverage.reasons.push_back(Describe(gap, count));
@@ -93,7 +96,7 @@ CoverageCounts CoverageSoFar() {
 
 void ResetCoverage() {
   for (auto& count : launches) count = 0;
-  checked_cublas_calls = 0;
+  checked_cublas_calls = sampled_launches = 0;
   for (auto& count : plain_counters) count = 0;
   auto& counters = Immortal<FilledInCounters>();
   new (&counters.mutex) Mutex(LockRank::kLeaf);  // A thread that the child lacks may have held it.

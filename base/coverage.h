@@ -25,6 +25,8 @@ void CountLaunches(Coverage coverage, uint64_t count = 1);
 
 // A call whose operands were checked, which stands in for checks in its kernels.
 void CountCheckedCublasCall();
+// A launch that also has checks for races and unwritten memory.
+void CountSampledLaunch();
 
 enum class Gap : uint8_t {
 #define CUDAGUARD_GAP(name, id, notice, wording, advice) name,
@@ -52,6 +54,7 @@ struct CoverageCounts {
   uint64_t launches_partial = 0;
   uint64_t launches_guarded = 0;
   uint64_t launches_unchecked = 0;
+  uint64_t launches_sampled = 0;  // They are among the exact and partial ones.
   uint64_t cublas_calls_checked = 0;
   std::vector<CoverageReason> reasons;  // Sorted by id and text.
 };

@@ -21,6 +21,13 @@ struct Frame {
 };
 using Stack = std::vector<Frame>;  // Innermost first.
 
+// The function of a frame that joins two threads' stacks: the one above it works for the one below.
+inline constexpr absl::string_view kHandOverFrame = "<on behalf of another thread>";
+
+inline bool IsPythonFrame(const Frame& frame) {
+  return frame.module.empty() && frame.offset == 0 && !frame.file.empty();
+}
+
 // Stands for a stack that is captured but not yet named.
 using StackId = uint32_t;
 inline constexpr StackId kNoStack = 0;

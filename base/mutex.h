@@ -19,6 +19,7 @@ enum class LockRank : uint8_t {
   kFrameworkPools,
   kGraphs,
   kReplay,
+  kStreamRaces,
   kCanarySchedule,
   kDeferredFrees,
   kPeerAccess,

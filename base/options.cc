@@ -34,6 +34,8 @@ Names Choices(Color) { return {"auto", "always", "never"}; }
 Names Choices(FailOn) { return {"error", "warning"}; }
 Names Choices(AllocatorMode) { return {"guarded", "native"}; }
 Names Choices(MachineCode) { return {"auto", "all", "off"}; }
+Names Choices(Sampling) { return {"sampled", "all", "off"}; }
+Names Choices(Stacks) { return {"short", "full"}; }
 Names Choices(GuardSide) { return {"end", "start"}; }
 Names Choices(PoolMode) { return {"auto", "track", "split", "off"}; }
 

@@ -33,6 +33,8 @@ enum class Color { kAuto, kAlways, kNever };
 enum class FailOn { kError, kWarning };
 enum class AllocatorMode { kGuarded, kNative };
 enum class MachineCode { kAuto, kAll, kOff };
+enum class Sampling { kSampled, kAll, kOff };
+enum class Stacks { kShort, kFull };
 enum class GuardSide { kEnd, kStart };
 enum class PoolMode { kAuto, kTrack, kSplit, kOff };
 

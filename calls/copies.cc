@@ -6,8 +6,12 @@
 #include "base/thread_id.h"
 #include "calls/graphs.h"
 #include "calls/peer_copies.h"
+#include "calls/races/pinned_sources.h"
+#include "calls/races/stream_races.h"
 #include "calls/stream_ordered.h"
 #include "calls/synchronization.h"
+#include "instrument/device/kernel_layout.h"
+#include "kernels/unwritten_memory.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
 #include "timeline/captures.h"
@@ -91,16 +95,55 @@ bool WritesHostMemory(std::span<const CopyOperand> operands, const CheckedOperan
   });
 }
 
+// Whether the host can tell, once the call returns or from its memory, that the stream has got this
+// far.
+bool Signals(const CopyCall& call, const Work& copy) {
+  constexpr uint64_t kLargestFlag = 8;
+  bool has_source = false, is_on_device = true;
+  for (const Use& use : copy.uses) {
+    const bool is_pageable = !use.place.tracked();
+    if (use.direction == Direction::kWrite &&
+        (is_pageable || (use.place.host_can_touch() && use.bytes <= kLargestFlag)))
+      return true;
+    has_source |= use.direction == Direction::kRead;
+    is_on_device &= !is_pageable && !use.place.host_can_touch();
+  }
+  // Between device memory, even a plain copy or memset returns at once.
+  return !call.asynchronous &&
+         (!is_on_device || copy.uses.size() > 2 || (has_source && copy.uses.size() == 1));
+}
+
+void Follow(Work& copy, const CopyCall& call) {
+  NoteWrites(copy.uses);
+  const StreamHandle stream(call.stream);
+  const bool is_pinned = call.asynchronous && std::ranges::any_of(copy.uses, [](const Use& use) {
+                           return use.place.is_on_host();
+                         });
+  const bool checks_order = FollowsStreamRaces(stream);
+  if (is_pinned || checks_order || AnyStreamOrderedMemory()) copy.stack = CaptureStack();
+  if (is_pinned) NotePinnedCopy(copy, stream);
+  NoteDeviceMayWrite(copy, stream);
+  if (checks_order) CheckCopyOrder(copy, stream);
+}
+
+}  // namespace
+
 Work WorkOf(const CopyCall& call, std::span<const CopyOperand> operands) {
-  Work work{.api = call.api, .stream = call.stream, .thread = ThreadId(), .stack = CaptureStack()};
+  Work work{.api = call.api, .stream = call.stream, .thread = ThreadId()};
   for (const CopyOperand& operand : operands) {
-    work.uses.push_back({operand.address, ExtentBytes(operand), operand.name(), operand.direction});
+    work.uses.push_back({.address = operand.address,
+                         .bytes = ExtentBytes(operand),
+                         .name = operand.name(),
+                         .direction = operand.direction,
+                         .traits = operand.direction == Direction::kRead ? instrument::kPlainRead
+                                                                         : instrument::kPlainWrite,
+                         // Of several slices, the first.
+                         .certain = {operand.address, operand.width * operand.element_size,
+                                     operand.depth != 0 ? operand.height : 0, operand.pitch}});
   }
   Shadow().Locate(work.uses);
   return work;
 }
-
-}  // namespace
 
 std::optional<CheckedOperands> CheckOperands(const char* api,
                                              std::span<const CopyOperand> operands) {
@@ -123,6 +166,8 @@ CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
   const std::optional<CheckedOperands> tracked = CheckOperands(call.api, operands);
   if (!tracked) return CUDA_ERROR_INVALID_VALUE;
   const bool captured = IsCapturing(call.stream);
+  Work copy = WorkOf(call, operands);
+  if (!captured) Follow(copy, call);
   const bool waits = !call.asynchronous && !captured && WritesHostMemory(operands, *tracked);
   const CUresult result = waits ? Await(PendingWork(call.stream), [&] { return forward(*tracked); })
                                 : forward(*tracked);
@@ -133,14 +178,12 @@ CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,
   if (result != CUDA_SUCCESS || waits) return result;
   if (captured) {
     AddCapturedNode(call.stream, CopyNode(*tracked));
-  } else if (!call.asynchronous || tracked->size() < operands.size()) {
-    // With pageable memory even an asynchronous copy may wait for its stream.
+  } else if (Signals(call, copy)) {
     IssueSignal(call.stream);
   } else {
     const StreamHandle stream(call.stream);
     const StreamPoint point = stream.state->Part<Timeline>().Issue(stream);
-    if (AnyStreamOrderedMemory())
-      NoteStreamOrderedUses(WorkOf(call, operands), *stream.state, point);
+    NoteStreamOrderedUses(copy, *stream.state, point);
   }
   return result;
 }

@@ -9,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "calls/copy_operand.h"
+#include "timeline/work.h"
 
 namespace cudaguard {
 
@@ -28,6 +29,9 @@ struct CopyCall {
   CUstream stream = nullptr;  // Resolved.
   bool asynchronous = false;
 };
+
+// With its uses located, and without a stack.
+Work WorkOf(const CopyCall& call, std::span<const CopyOperand> operands);
 
 // Checks, forwards and keeps the order of streams up to date.
 CUresult Copy(const CopyCall& call, std::span<const CopyOperand> operands,

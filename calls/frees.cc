@@ -6,6 +6,7 @@
 #include "calls/canary_checks.h"
 #include "calls/deferred_frees.h"
 #include "calls/peer_access.h"
+#include "calls/races/pinned_sources.h"
 #include "calls/stream_ordered.h"
 #include "calls/synchronization.h"
 #include "report/reporter.h"
@@ -99,6 +100,7 @@ CUresult Free(const FreeCall& call, absl::FunctionRef<CUresult()> forward) {
   const std::optional<Allocation> found = Shadow().FindOuter(call.address);
   if (found && found->kind != MemoryKind::kGraph) {
     if (found->freed() || found->address != call.address) return Refuse(call, stack, found);
+    if (found->kind == MemoryKind::kPinned) CheckNoCopyInFlight(*found, call.api, stack);
     if (IsHeldBack(call, *found)) return WaitAndQuarantine(call, stack, *found);
     if (found->kind == MemoryKind::kStreamOrdered && !call.host_memory) {
       return FreeStreamOrdered(call, stack, forward);

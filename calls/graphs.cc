@@ -23,6 +23,7 @@ struct Executable {
   Nodes nodes;  // None has bodies.
   std::set<CUgraphNode> once_disabled;
   bool knows_its_copies = true;
+  bool orders_unseen = false;              // It has nodes such as events and host functions.
   std::shared_ptr<const ReplayPlan> plan;  // Made at the first replay after a change.
 };
 
@@ -99,9 +100,19 @@ ReplayPlan MakePlan(const Executable& executable) {
     if (!node->copied.empty() && executable.knows_its_copies &&
         !executable.once_disabled.contains(handle)) {
       plan.copies.push_back(node);
+      plan.uses.Add(node->copy);
     }
   }
   std::ranges::sort(kernels, {}, &NodeRecord::made_at);
+  // What a disabled node or a conditional one is given may never be used.
+  for (const auto& [handle, node] : executable.nodes) {
+    if (node->kernel && executable.knows_its_copies && !executable.once_disabled.contains(handle))
+      plan.uses.Add(*node->kernel);
+  }
+  const bool has_nested = std::ranges::any_of(
+      executable.nodes, [](const auto& node) { return !node.second->nested.empty(); });
+  if (executable.orders_unseen || has_nested)
+    plan.uses.may_tell_host = plan.uses.may_wait_unseen = true;
   std::vector<Work> works;
   for (const NodeRecord* node : kernels) {
     works.push_back(*node->kernel);
@@ -113,6 +124,19 @@ ReplayPlan MakePlan(const Executable& executable) {
   return plan;
 }
 
+bool OrdersUnseen(CUgraph graph) {
+  size_t count = 0;
+  if (CUDAGUARD_DRIVER(cuGraphGetNodes)(graph, nullptr, &count) != CUDA_SUCCESS) return true;
+  std::vector<CUgraphNode> nodes(count);
+  if (count != 0) CUDAGUARD_DRIVER(cuGraphGetNodes)(graph, nodes.data(), &count);
+  return std::ranges::any_of(nodes, [](CUgraphNode node) {
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_HOST;
+    CUDAGUARD_DRIVER(cuGraphNodeGetType)(node, &type);
+    return type > CU_GRAPH_NODE_TYPE_MEMSET && type != CU_GRAPH_NODE_TYPE_EMPTY &&
+           type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE;
+  });
+}
+
 Node Share(NodeRecord record) { return std::make_shared<const NodeRecord>(std::move(record)); }
 
 }  // namespace
@@ -120,7 +144,7 @@ Node Share(NodeRecord record) { return std::make_shared<const NodeRecord>(std::m
 CUresult MakeKernelNode(LaunchCall call, CUcontext context, NodeRecord& node,
                         ForwardLaunch forward) {
   call.stream = nullptr;
-  KernelWork kernel(call, *ContextState::Of(context), /*hooked=*/true);
+  KernelWork kernel(call, *ContextState::Of(context), nullptr, /*hooked=*/true);
   node.kernel = kernel.work();
   node.coverage = kernel.coverage();
   node.checks = kernel.node_checks();
@@ -128,7 +152,11 @@ CUresult MakeKernelNode(LaunchCall call, CUcontext context, NodeRecord& node,
 }
 
 NodeRecord CopyNode(const CheckedOperands& operands) {
-  return {.copied = operands, .copy_stack = CaptureStack()};
+  CopyOperands plain;
+  for (const CheckedOperand& checked : operands) plain.push_back(checked.operand);
+  NodeRecord node{.copied = operands, .copy = WorkOf({.api = "copy"}, plain)};
+  node.copy.stack = CaptureStack();
+  return node;
 }
 
 NodeRecord ChildGraphNode(CUgraph child) {
@@ -178,12 +206,14 @@ void CloneGraph(CUgraph original, CUgraph clone) {
 }
 
 void SetExecutable(CUgraphExec executable, CUgraph graph) {
+  const bool orders_unseen = OrdersUnseen(graph);
   WithRegistry([&](Registry& registry) {
     Executable& state = registry.executables[executable];
     // An update leaves disabled nodes disabled, under handles that we can no longer match.
     state = {.nodes = registry.FrozenNodes(graph),
              .once_disabled = state.once_disabled,
-             .knows_its_copies = state.once_disabled.empty()};
+             .knows_its_copies = state.once_disabled.empty(),
+             .orders_unseen = orders_unseen};
     ++executables_version;
   });
 }
@@ -229,12 +259,12 @@ bool CheckReplayedCopies(const ReplayPlan& plan, const char* api, StackId stack)
       // Pool blocks do not count: a framework replays on blocks that it freed during the capture.
       const std::optional<Allocation> now = Shadow().FindOuter(operand.address);
       if (!now || !now->freed()) continue;
-      refused |= Outcome::kReported == Report({Kind::kUseAfterFree, stack, node->copy_stack}, [&] {
+      refused |= Outcome::kReported == Report({Kind::kUseAfterFree, stack, node->copy.stack}, [&] {
                    Finding finding = DescribeRange({RangeStatus::kFreed, *now}, operand.direction,
                                                    operand.address, ExtentBytes(operand), api,
                                                    operand.name(), stack);
                    finding.related_stacks.push_back(
-                       {"the copy was put in the graph at", Symbolize(node->copy_stack).stack});
+                       {"the copy was put in the graph at", Symbolize(node->copy.stack).stack});
                    return finding;
                  });
     }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "calls/copies.h"
+#include "calls/graph_uses.h"
 #include "calls/kernel_work.h"
 #include "calls/launches.h"
 
@@ -21,7 +22,7 @@ struct NodeRecord {
   RunCoverage coverage;
   std::shared_ptr<NodeChecks> checks;
   CheckedOperands copied;
-  StackId copy_stack = kNoStack;
+  Work copy;
   std::shared_ptr<const Allocation> memory;
   // A child graph's nodes when it was added.
   std::vector<std::shared_ptr<const NodeRecord>> nested;
@@ -54,6 +55,7 @@ struct ReplayPlan {
   std::vector<std::shared_ptr<NodeChecks>> checks;
   std::map<RunCoverage, uint64_t> coverage;               // With the number of nodes.
   std::vector<std::shared_ptr<const NodeRecord>> copies;  // Those that run at every replay.
+  GraphUses uses;
   Coverage worst = Coverage::kExact;
 };
 

@@ -1,6 +1,10 @@
 #include "calls/kernel_work.h"
 
 #include "base/thread_id.h"
+#include "calls/races/pinned_sources.h"
+#include "calls/races/stream_races.h"
+#include "kernels/sampling.h"
+#include "kernels/unwritten_memory.h"
 #include "stacks/stack_depot.h"
 
 namespace cudaguard {
@@ -27,7 +31,30 @@ void RunCoverage::Count(uint64_t runs) const {
   if (uses_unguarded_memory) GapCounter(Gap::kUnguardedMemory) += runs;
 }
 
-KernelWork::KernelWork(const LaunchCall& call, ContextState& context, bool hooked)
+// For the checks that span launches.
+void KernelWork::Follow(const StreamHandle& stream, Watches& watches) const {
+  const instrument::KernelLayout* layout = work_.instrumented() ? work_.known->layout : nullptr;
+  bool is_sampled = false;
+  if (layout != nullptr && !layout->patches) {
+    const uint64_t count = CountLikeLaunches(work_);
+    is_sampled = IsSampled(GetOptions().uninitialized, count);
+    watches.sample = ChooseSample(*layout, work_.shape, count);
+    const bool for_races = IsSampled(GetOptions().races, count);
+    if (for_races && (layout->defeated_checks & instrument::Sample::kRaces) != 0) {
+      ++GapCounter(Gap::kRacesNotFollowed);
+    } else if (is_sampled || for_races) {
+      CountSampledLaunch();
+    }
+  }
+  if (MayWaitUnseen(work_)) stream.state->Part<Timeline>().NoteUnseenOrder();
+  FollowKernelWrites(work_, *stream.state,
+                     is_sampled && !stream.state->Part<Timeline>().has_unseen_order(), watches);
+  NoteDeviceMayWrite(work_, stream);
+  if (FollowsStreamRaces(stream)) CheckLaunchOrder(work_, stream, watches);
+}
+
+KernelWork::KernelWork(const LaunchCall& call, ContextState& context, const StreamHandle* stream,
+                       bool hooked)
     : work_{.api = call.api,
             .stream = call.stream,
             .thread = ThreadId(),
@@ -39,15 +66,21 @@ KernelWork::KernelWork(const LaunchCall& call, ContextState& context, bool hooke
   const Kernel& kernel = FindKernel(call.function);
   const KernelArguments arguments(kernel, call.parameters, call.extra);
   work_.kernel = &kernel.name;
+  work_.known = &kernel;
   work_.stack = work_.library_call != nullptr ? work_.library_call->stack : CaptureStack();
   arguments.Describe(work_);
 
   std::atomic<uint64_t>* why = hooked ? kernel.gap : &GapCounter(Gap::kPastTheHooks);
-  if (hooked && kernel.layout != nullptr && arguments.IsWellFormed()) {
+  const bool has_checks = hooked && kernel.layout != nullptr && arguments.IsWellFormed();
+  if (has_checks) work_.coverage = Coverage::kExact;
+  Watches watches;
+  if (stream != nullptr) Follow(*stream, watches);
+  if (has_checks) {
     work_.sequence = NextSequence();
-    if (checked_.emplace(kernel, arguments, work_, context).is_armed()) {
+    if (checked_.emplace(kernel, arguments, work_, context, watches).is_armed()) {
       if (why == nullptr && checked_->has_unknown_root()) why = &GapCounter(Gap::kUnknownMemory);
-      if (why == nullptr && kernel.layout->patches && call.stream == nullptr)
+      if (why == nullptr && kernel.layout->patches && kernel.layout->uses_table &&
+          stream == nullptr)
         why = &GapCounter(Gap::kPatchedNode);
       coverage_ = {work_.coverage = why != nullptr ? Coverage::kPartial : Coverage::kExact, why};
       return;

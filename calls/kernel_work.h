@@ -6,6 +6,7 @@
 
 #include "cupti/launch_tracer.h"
 #include "kernels/checked_launch.h"
+#include "timeline/timeline.h"
 #include "timeline/work.h"
 
 namespace cudaguard {
@@ -22,8 +23,9 @@ struct RunCoverage {
 
 class KernelWork {
  public:
-  // A `call` without a stream makes a node. Without `hooked`, its arguments cannot be changed.
-  KernelWork(const LaunchCall& call, ContextState& context, bool hooked);
+  // Without a `stream` it makes a node. Without `hooked`, its arguments cannot be changed.
+  KernelWork(const LaunchCall& call, ContextState& context, const StreamHandle* stream,
+             bool hooked);
 
   const Work& work() const { return work_; }
   const RunCoverage& coverage() const { return coverage_; }
@@ -36,6 +38,8 @@ class KernelWork {
   }
 
  private:
+  void Follow(const StreamHandle& stream, Watches& watches) const;
+
   Work work_;
   RunCoverage coverage_;
   void** const parameters_;

@@ -9,10 +9,12 @@
 #include "base/thread_id.h"
 #include "calls/graphs.h"
 #include "calls/kernel_work.h"
+#include "calls/races/stream_races.h"
 #include "calls/stream_ordered.h"
 #include "calls/synchronization.h"
 #include "kernels/mailboxes.h"
 #include "report/trace.h"
+#include "shadow/shadow_table.h"
 #include "timeline/captures.h"
 #include "timeline/streams.h"
 
@@ -62,7 +64,7 @@ bool End(const StreamHandle& stream, const Work& launch, uint64_t index, bool ma
 struct UnhookedLaunch {
   explicit UnhookedLaunch(const LaunchCall& call)
       : stream(call.stream),
-        kernel(call, *stream.state, /*hooked=*/false),
+        kernel(call, *stream.state, &stream, /*hooked=*/false),
         index(Begin(stream, kernel.work(), call.may_overlap)) {}
 
   const StreamHandle stream;
@@ -95,15 +97,17 @@ CUresult Launch(const LaunchCall& call, ForwardLaunch forward) {
     return result;
   }
   const StreamHandle stream(call.stream);
-  KernelWork kernel(call, *stream.state, /*hooked=*/true);
+  KernelWork kernel(call, *stream.state, &stream, /*hooked=*/true);
   const uint64_t index = Begin(stream, kernel.work(), call.may_overlap);
   const CUresult result = forward(kernel.parameters(), kernel.extra());
-  if (End(stream, kernel.work(), index, call.may_overlap, result)) kernel.coverage().Count();
+  if (End(stream, kernel.work(), index, call.records_event || MayTellHost(kernel.work()), result))
+    kernel.coverage().Count();
   return result;
 }
 
 CUresult Replay(CUgraphExec graph, CUstream stream, const char* api,
                 absl::FunctionRef<CUresult()> forward) {
+  Shadow().CountAllAsWritten();
   const std::shared_ptr<const ReplayPlan> plan = PlanOf(graph);
   if (plan == nullptr || IsCapturing(stream)) return forward();
   Work replay{.api = api,
@@ -113,14 +117,15 @@ CUresult Replay(CUgraphExec graph, CUstream stream, const char* api,
               .coverage = plan->worst,
               .nodes = plan->kernels};
   if (!CheckReplayedCopies(*plan, api, replay.stack)) return CUDA_ERROR_INVALID_VALUE;
+  const StreamHandle handle(stream);
+  if (plan->uses.may_wait_unseen) NoteUnseenOrder(stream);
+  if (!plan->uses.Check(replay, handle)) return CUDA_ERROR_INVALID_VALUE;
   const Sequence sequence = NextSequence();
   if (replay.instrumented()) replay.sequence = sequence;
   BeforeReplay(plan->checks, stream, sequence, replay.stack);
-  const StreamHandle handle(stream);
   const uint64_t index = Begin(handle, replay, false);
   const CUresult result = forward();
-  // Its event and host nodes order other work in ways that we do not follow.
-  if (End(handle, replay, index, /*may_signal=*/true, result)) {
+  if (End(handle, replay, index, plan->uses.may_tell_host, result)) {
     for (const auto& [coverage, nodes] : plan->coverage) coverage.Count(nodes);
   }
   return result;

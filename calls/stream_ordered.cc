@@ -27,7 +27,7 @@ struct LastUse {
   const char* api;
   StackId stack;
   uint32_t thread;
-  CUfunction function;  // Set if only the kernel's code can tell whether it is a use.
+  const Kernel* kernel;  // Set if only the kernel's code can tell whether it is a use.
   uint32_t parameter_offset;
 };
 
@@ -58,15 +58,10 @@ class LastUses : public ContextPart {
       ABSL_GUARDED_BY(mutex_);
 };
 
-bool IsHostVisible(MemoryKind kind) {
-  return kind == MemoryKind::kPinned || kind == MemoryKind::kRegistered ||
-         kind == MemoryKind::kManaged;
-}
-
 void ReportRace(const LastUse& use, const Allocation& freed, const char* free_api) {
   std::optional<KernelInfo> kernel;
-  if (use.function != nullptr) {
-    kernel = FirstAccessThrough(use.function, use.parameter_offset);
+  if (use.kernel != nullptr) {
+    kernel = FirstAccessThrough(*use.kernel, use.parameter_offset);
     if (!kernel) return;  // A pointer that is never followed may dangle.
   }
   Report({Kind::kUseAfterFree, use.stack, freed.free_stack}, [&] {
@@ -151,14 +146,14 @@ void NoteStreamOrderedUses(const Work& work, ContextState& context, StreamPoint 
   if (!AnyStreamOrderedMemory() || (is_own_kernel && !work.instrumented())) return;
   const Uses& uses = call != nullptr ? call->uses : work.uses;
   // The host may see a kernel's end in such memory, with no call that we could follow.
-  const auto tells_host = [](const Use& use) { return IsHostVisible(use.place.kind); };
+  const auto tells_host = [](const Use& use) { return use.place.host_can_touch(); };
   if (work.kernel != nullptr && std::ranges::any_of(uses, tells_host)) return;
   for (const Use& use : uses) {
     if (use.place.kind != MemoryKind::kStreamOrdered || use.place.freed || !use.StartsInside())
       continue;
-    context.Part<LastUses>().Note(
-        use.place.allocation, {point, call != nullptr ? call->api : work.api, work.stack,
-                               work.thread, is_own_kernel ? work.function : nullptr, use.offset});
+    context.Part<LastUses>().Note(use.place.allocation,
+                                  {point, call != nullptr ? call->api : work.api, work.stack,
+                                   work.thread, is_own_kernel ? work.known : nullptr, use.offset});
   }
 }
 

@@ -9,6 +9,8 @@
 #include "base/driver/driver.h"
 #include "calls/canary_checks.h"
 #include "calls/deferred_frees.h"
+#include "calls/races/pinned_sources.h"
+#include "calls/races/stream_races.h"
 #include "kernels/kernel_finding.h"
 #include "kernels/mailboxes.h"
 #include "report/reporter.h"
@@ -53,13 +55,18 @@ CUresult PollUntilIdle(CUcontext context) {
 
 void ReportFault(CUresult error, const char* api) {
   if (CollectKernelFindingsAfterFault()) return;
-  if (error == CUDA_ERROR_ASSERT) {
-    // The program's own check fired and has said so; it is no memory error.
-    ++GapCounter(Gap::kDeviceAssert);
-    return;
-  }
   const Suspects suspects = SuspectsOfFault();
   const Suspect* prime = PrimeSuspect(suspects);
+  if (error == CUDA_ERROR_ASSERT) {
+    ++GapCounter(Gap::kDeviceAssert);
+    if (ReportFailedAssert()) return;
+    Report({Kind::kDeviceAssert, prime != nullptr ? prime->launch.stack : kNoStack}, [&] {
+      Finding finding;
+      DescribeAssert(AssignBlame(suspects, finding), finding);
+      return finding;
+    });
+    return;
+  }
   Report({Kind::kDeviceFault, prime != nullptr ? prime->launch.stack : kNoStack}, [&] {
     Finding finding = DescribeFault(suspects, error, api);
     if (finding.fault->exact && IsRecursive(prime->launch.function)) {
@@ -75,12 +82,14 @@ void ReportFault(CUresult error, const char* api) {
 }  // namespace
 
 CUresult Await(const StreamClock& pending, absl::FunctionRef<CUresult()> wait) {
+  CheckPinnedSources(pending);
   const CUresult result = wait();
   CollectKernelFindings();
   if (result != CUDA_SUCCESS) return result;
   CompleteFinishedFrees();
   FinishAndCheckCanaries(pending);
   SettleKernelFindings();
+  SettleStreamRaces();
   return result;
 }
 

@@ -169,6 +169,7 @@ void Merger::AddTotals(const SummaryRecord& summary) {
   total.baselined += summary.baselined;
   total.coverage.launches_exact += summary.coverage.launches_exact;
   total.coverage.launches_partial += summary.coverage.launches_partial;
+  total.coverage.launches_sampled += summary.coverage.launches_sampled;
   total.coverage.cublas_calls_checked += summary.coverage.cublas_calls_checked;
   total.coverage.launches_guarded += summary.coverage.launches_guarded;
   total.coverage.launches_unchecked += summary.coverage.launches_unchecked;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/input.h"
+#include "base/settings_list.h"
 #include "cli/console.h"
 #include "cli/formats/common.h"
 #include "report/failure.h"
@@ -39,15 +40,14 @@ Flag RefusedFlag(const char* name, const char* advice) {
           absl::string_view(name) == "xml" ? Flag::Value::kNone : Flag::Value::kRequired};
 }
 
-void RequireMemcheck(const std::string& tool) {
+void ChooseTool(const std::string& tool, Settings& settings) {
   const std::string name = absl::AsciiStrToLower(tool);
+  if (name == "racecheck" || name == "synccheck") return settings.Set("races", "all");
+  if (name == "initcheck") return settings.Set("uninitialized", "all");
   if (name == "memcheck") return;
-  const bool exists = name == "racecheck" || name == "initcheck" || name == "synccheck";
-  throw InputError(exists
-                       ? absl::StrCat("--tool ", name,
-                                      " is not supported: cudaguard replaces only memcheck; run ",
-                                      name, " with compute-sanitizer")
-                       : absl::StrCat("unknown tool ", Quoted(tool), "; did you mean memcheck?"));
+  throw InputError(absl::StrCat(
+      "unknown tool ", Quoted(tool), "; did you mean ",
+      NearestSpelling(name, {"memcheck", "racecheck", "synccheck", "initcheck"}), "?"));
 }
 
 // Their file names know %p, %q{VARIABLE} and %%.
@@ -128,8 +128,10 @@ std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
   };
   const auto ignore = [](const std::string&) {};
   std::vector<Flag> flags = {
-      {"tool", "memcheck", "As in compute-sanitizer, whose other tools are refused.",
-       RequireMemcheck},
+      {"tool", "TOOL",
+       "As in compute-sanitizer: racecheck and synccheck mean --races=all, and initcheck "
+       "--uninitialized=all.",
+       [&settings](const std::string& tool) { ChooseTool(tool, settings); }},
       {"error-exitcode", "STATUS", "As in compute-sanitizer; the same as --exitcode.",
        [&settings](const std::string& status) { settings.Set("exitcode", status); }},
       {"log-file", "PATH", "As in compute-sanitizer; like --log, but replaces the file.", set_log},

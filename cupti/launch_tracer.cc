@@ -124,6 +124,8 @@ LaunchCall DecodeLaunch(const char* api, const CUlaunchConfig& config, CUstream 
                   extra};
   for (const CUlaunchAttribute& attribute :
        std::span(config.attrs, config.attrs != nullptr ? config.numAttrs : 0)) {
+    call.records_event |= attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
+                          attribute.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT;
     call.may_overlap |= attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
                         attribute.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT ||
                         (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&

@@ -30,6 +30,7 @@ struct LaunchCall {
   CUstream stream = nullptr;  // Resolved.
   void** parameters = nullptr;
   void** extra = nullptr;
+  bool records_event = false;
   bool may_overlap = false;  // With the launch before it, or with whatever waits for its event.
 };
 

@@ -7,6 +7,7 @@
 #include "frameworks/nvtx_memory.h"
 #include "frameworks/python_agent.h"
 #include "frameworks/torch_allocator.h"
+#include "frameworks/torch_pinned.h"
 
 namespace cudaguard {
 namespace {
@@ -28,6 +29,7 @@ void StartPools() {
   StartPythonAgent();
   if (GetOptions().pools == PoolMode::kOff) return;
   OfferNvtxMemoryTool();
+  AttachToTorchHostAllocator();
   if (GetOptions().pools == PoolMode::kSplit) TurnOffTorchCache();
 }
 
@@ -35,6 +37,7 @@ void NoticeDeviceMemory(StackId stack) {
   if (GetOptions().pools == PoolMode::kOff) return;
   if (PassesThrough(stack, kTorchAllocatorLibrary)) {
     AttachToTorchAllocator();
+    AttachToTorchHostAllocator();
   } else if (PassesThrough(stack, "xla_cuda_plugin.so")) {
     NoticeJaxMemory();
   }

@@ -17,6 +17,7 @@
 #include "frameworks/blocks.h"
 #include "frameworks/private_symbols.h"
 #include "frameworks/split_pools.h"
+#include "frameworks/torch_backward.h"
 #include "kernels/kernel_sources.h"
 
 namespace cudaguard {
@@ -63,6 +64,7 @@ struct Services {
   void (*note_split_pool)(const char*) = [](const char* library) {
     NoteSplitPool(strdup(library));
   };
+  decltype(&FollowBackwardCalls) follow_backward_calls = FollowBackwardCalls;
 };
 constexpr Services kServices;
 

@@ -10,6 +10,7 @@
 #include "base/align.h"
 #include "base/coverage.h"
 #include "frameworks/blocks.h"
+#include "frameworks/private_pools.h"
 #include "frameworks/private_symbols.h"
 #include "frameworks/split_pools.h"
 #include "shadow/shadow_table.h"
@@ -19,6 +20,7 @@ namespace {
 
 constexpr char kNoCacheVariable[] = "PYTORCH_NO_CUDA_MEMORY_CACHING";
 constexpr char kNativeNamespace[] = "_ZN3c104cuda20CUDACachingAllocator6Native";
+constexpr char kAllocatorName[] = "PyTorch's allocator";
 constexpr uint64_t kBlockUnit = 512;
 
 // The start of c10's TraceEntry.
@@ -56,15 +58,16 @@ void Follow(const TraceEntry& entry) {
     TestLayout(entry);
   }
   if (layout != Layout::kKnown) return;
-  // A graph's replay uses blocks that were freed during its capture, and torch.compile rewinds such
-  // pools without telling.
-  const bool private_pool = entry.pool_id[0] != 0 || entry.pool_id[1] != 0;
-  if (entry.action == TraceEntry::kAllocate && private_pool) {
+  const bool is_private = entry.pool_id[0] != 0 || entry.pool_id[1] != 0;
+  const uint64_t reserved = RoundUp(entry.size, kBlockUnit);
+  if (entry.action == TraceEntry::kFreeRequested) return FreeBlock(entry.address);
+  if (entry.action != TraceEntry::kAllocate) return;
+  if (!is_private) {
+    AddBlock(entry.address, entry.size, reserved, kAllocatorName);
+  } else if (NotePrivateBlock({entry.pool_id[0], entry.pool_id[1]}, entry.address, reserved)) {
+    AddGraphBlock(entry.address, entry.size, reserved, kAllocatorName);
+  } else {
     ++GapCounter(Gap::kPoolPrivate);
-  } else if (entry.action == TraceEntry::kAllocate) {
-    AddBlock(entry.address, entry.size, RoundUp(entry.size, kBlockUnit), "PyTorch's allocator");
-  } else if (entry.action == TraceEntry::kFreeRequested && !private_pool) {
-    FreeBlock(entry.address);
   }
 }
 

@@ -10,7 +10,6 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/device/slow_path.cu -o ${slow_path}
   COMMAND sed -e "1s/^/R\"ptx(/" -e "$a)ptx\"" ${slow_path} > ${slow_path}.inc
   DEPENDS ${device_code}
-          device/intrinsics.cuh device/mailbox_writer.cuh
   VERBATIM)
 target_sources(cudaguard_instrument PRIVATE ${slow_path}.inc)
 target_include_directories(cudaguard_instrument PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -52,6 +52,7 @@ struct Job {
   std::vector<const Attribute*> resources;  // Its records in the module's .nv.info.
 
   KernelLayout layout;
+  bool module_asserts = false;
   uint32_t registers = 0, added_stack_bytes = 0;
   std::string new_text, new_info, new_constants;
 };
@@ -61,6 +62,7 @@ class KernelPatcher {
   KernelPatcher(Job& job, const sass::InstructionSet& set, const PatchOptions& options)
       : job_(job), layout_(job.layout) {
     code_.set = &set;
+    code_.calls_may_be_asserts = job.module_asserts;
     code_.always_borrows_predicates =
         options.borrows_predicates && options.borrows_predicates(layout_.name);
   }
@@ -175,6 +177,23 @@ class KernelPatcher {
     job_.new_constants.resize(code_.set->parameters + total);
   }
 
+  void FindTraits(const sass::CheckPlan& plan) {
+    layout_.root_traits.resize(plan.root_offsets.size());
+    for (const sass::Check& check : plan.checks) {
+      const sass::Access& access = check.query.access;
+      if (access.space == Space::kShared) continue;
+      const int64_t result = code_.instructions[check.subject][sass::kResult];
+      const int opcode = code_.instructions[check.subject].opcode();
+      const bool reads = !access.writes || (access.is_atomic && result != sass::kZero &&
+                                            opcode != sass::kRedg && opcode != sass::kRedgFloat);
+      const int traits = (access.writes ? access.is_ordered ? kOrderedWrite : kPlainWrite : 0) |
+                         (reads ? access.is_ordered ? kPolls : kPlainRead : 0);
+      if (check.query.root_count == 0) layout_.other_traits |= traits;
+      for (int i = 0; i < check.query.root_count; ++i)
+        layout_.root_traits[check.query.first_root + i] |= traits;
+    }
+  }
+
   void Finish(const sass::CheckPlan& plan, sass::PatchedCode patched) {
     AddParameter(plan.parameter_bytes);
     job_.new_text.assign(reinterpret_cast<const char*>(patched.instructions.data()),
@@ -184,6 +203,7 @@ class KernelPatcher {
     layout_.header_offset = code_.header_offset;
     layout_.root_offsets = plan.root_offsets;
     layout_.unchecked_instructions += plan.unchecked_instructions;
+    FindTraits(plan);
     layout_.uses_table = plan.cache_count != 0;
     const uint64_t shared = job_.shared != nullptr ? job_.shared->header.sh_size : 0;
     layout_.patches = {plan.windows, std::move(patched.sites),
@@ -230,6 +250,14 @@ std::vector<Job> FindJobs(const Cubin& cubin, const std::vector<Attribute>& reso
   for (const Attribute& attribute : resources) {
     if (IsResource(attribute)) by_symbol[attribute.words[0]].push_back(&attribute);
   }
+  // Where calls may go to the program's own functions, telling of each would be too slow.
+  const auto is_assert = [](const Cubin::Symbol& symbol) { return symbol.name == "__assertfail"; };
+  const auto has_own_section = [&](const Cubin::Symbol& symbol) {
+    return GELF_ST_TYPE(symbol.entry.st_info) == STT_FUNC && !IsKernel(symbol) &&
+           sections.contains(absl::StrCat(".text.", symbol.name));
+  };
+  const bool asserts = std::ranges::any_of(cubin.symbols(), is_assert) &&
+                       std::ranges::none_of(cubin.symbols(), has_own_section);
   std::vector<Job> jobs;
   for (uint32_t index = 0; index < cubin.symbols().size(); ++index) {
     const Cubin::Symbol& symbol = cubin.symbols()[index];
@@ -248,6 +276,7 @@ std::vector<Job> FindJobs(const Cubin& cubin, const std::vector<Attribute>& reso
                                      {find(".rel.text."), find(".rela.text.")},
                                      by_symbol[index]});
     std::erase(job.relocations, nullptr);
+    job.module_asserts = asserts;
     job.layout.name = std::string(symbol.name);
     job.layout.unchecked_instructions = job.text != nullptr && MayCallOthers(job, cubin);
   }

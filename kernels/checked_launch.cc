@@ -66,25 +66,28 @@ void PadArguments(const Uses& uses) {
   }
 }
 
-Place PlaceAt(const Uses& uses, uint32_t offset) {
+const Place& PlaceAt(const Uses& uses, uint32_t offset) {
+  static constexpr Place kNowhere;
   const Use* use = std::ranges::lower_bound(uses, offset, {}, &Use::offset);
-  return use != uses.end() && use->offset == offset ? use->place : Place();
+  return use != uses.end() && use->offset == offset ? use->place : kNowhere;
 }
 
 }  // namespace
 
 template <typename Words>
 void CheckedLaunch::Append(const Words& words) {
-  for (const uint64_t word : std::bit_cast<std::array<uint64_t, sizeof(Words) / kWord>>(words))
-    storage_.push_back(word);
+  const size_t used = storage_.size();
+  storage_.resize(used + sizeof(Words) / kWord);
+  std::memcpy(&storage_[used], &words, sizeof(Words));
 }
 
 void CheckedLaunch::AppendBounds(const KernelLayout& layout, const KernelArguments& arguments,
-                                 const Work& work) {
+                                 const Work& work, const Watches& watches) {
   absl::InlinedVector<std::pair<uint64_t, RootBounds>, 16> roots;
   for (const uint32_t offset : layout.root_offsets) {
     const uint64_t root = arguments.WordAt(offset);
-    const RootBounds bounds = BoundsOf(root, PlaceAt(work.uses, offset), node_checks_.get());
+    const RootBounds bounds =
+        watches.Narrow(offset, BoundsOf(root, PlaceAt(work.uses, offset), node_checks_.get()));
     Append(bounds);
     if (!layout.limits.empty()) roots.emplace_back(root, bounds);
   }
@@ -94,7 +97,7 @@ void CheckedLaunch::AppendBounds(const KernelLayout& layout, const KernelArgumen
 }
 
 void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arguments,
-                                const Work& work) {
+                                const Work& work, const Watches& watches) {
   const KernelLayout& layout = *kernel.layout;
   // No caller is to blame for a library's use of shared memory, so it may have all that it gets.
   Append(RoundUp(uint64_t{layout.patches->shared_bytes} + work.shape.shared_bytes,
@@ -102,7 +105,7 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
   absl::InlinedVector<RootAtLaunch, 16> roots;
   for (const uint32_t offset : layout.root_offsets) {
     const uint64_t root = arguments.WordAt(offset);
-    const Place place = PlaceAt(work.uses, offset);
+    const Place& place = PlaceAt(work.uses, offset);
     // A word that is no pointer would make a graph's node look stale.
     const RootBounds bounds = BoundsOf(root, place, place.tracked() ? node_checks_.get() : nullptr);
     // The device may reach past a registered range, and a library past what it has made itself.
@@ -112,7 +115,12 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
         {{has_bounds ? bounds.begin : 0, has_bounds ? bounds.end : 0, root,
           place.in_block || place.kind == MemoryKind::kGraph, !place.tracked() && bounds.end != 0},
          place.tracked() ? bounds.end == 0 : bounds.end != 0});
-    Append(roots.back().facts);
+    instrument::RootFacts& facts = roots.back().facts;
+    Append(facts);
+    // The judge knows the whole bounds, and the quick tests only what need not be seen.
+    const RootBounds narrowed = watches.Narrow(offset, {facts.begin, facts.end});
+    facts.begin = narrowed.begin;
+    facts.end = narrowed.end;
   }
   for (const instrument::Patches::Window& window : layout.patches->windows) {
     const auto own = std::span(roots).subspan(window.first_root, window.root_count);
@@ -122,7 +130,7 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
 }
 
 CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& arguments,
-                             const Work& work, ContextState& context) {
+                             const Work& work, ContextState& context, const Watches& watches) {
   const KernelLayout& layout = *kernel.layout;
   auto& runtime = context.Part<ContextRuntime>();
   const uint32_t tag = TagFor(kernel, work, context);
@@ -130,8 +138,8 @@ CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& argume
   if ((tag & instrument::kAcceptableTag) != 0) PadArguments(work.uses);
   runtime.PrepareForLaunch(layout.uses_table);
   if (work.stream == nullptr) {
-    node_checks_ =
-        std::make_shared<NodeChecks>(context, LaunchSite{kernel.module, &layout, work.stack});
+    node_checks_ = std::make_shared<NodeChecks>(
+        context, LaunchSite{kernel.module, &layout, work.stack}, work.shape);
   } else if (layout.recursive) {
     runtime.MakeRoomForRecursion();
   } else if (any_recursive_kernel && PendingWork(context.handle()).empty()) {
@@ -143,14 +151,17 @@ CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& argume
     storage_.resize(layout.header_offset / kWord);
     std::ranges::copy(arguments.packed(), reinterpret_cast<char*>(storage_.data()));
   }
-  Append(LaunchHeader{.runtime = runtime.address(),
+  LaunchHeader header{.runtime = runtime.address(),
                       .node = node_checks_ != nullptr ? node_checks_->address() : 0,
                       .sequence = work.sequence,
-                      .tag = tag});
+                      .tag = tag};
+  watches.CopyTo(header);
+  if (header.sample.checks != 0) runtime.MakeRoomForSampling();
+  Append(header);
   if (layout.patches) {
-    AppendFacts(kernel, arguments, work);
+    AppendFacts(kernel, arguments, work, watches);
   } else {
-    AppendBounds(layout, arguments, work);
+    AppendBounds(layout, arguments, work, watches);
   }
 
   if (arguments.is_packed()) {

@@ -8,6 +8,7 @@
 #include "base/driver/context_state.h"
 #include "kernels/kernel_arguments.h"
 #include "kernels/node_checks.h"
+#include "kernels/watches.h"
 #include "timeline/work.h"
 
 namespace cudaguard {
@@ -18,7 +19,7 @@ class CheckedLaunch {
   // `kernel` has checks, and `arguments` are well formed. Work without a stream is a graph's node,
   // which runs later, perhaps many times.
   CheckedLaunch(const Kernel& kernel, const KernelArguments& arguments, const Work& work,
-                ContextState& context);
+                ContextState& context, const Watches& watches);
   CheckedLaunch(const CheckedLaunch&) = delete;
   CheckedLaunch& operator=(const CheckedLaunch&) = delete;
 
@@ -35,15 +36,16 @@ class CheckedLaunch {
   template <typename Words>
   void Append(const Words& words);
   void AppendBounds(const instrument::KernelLayout& layout, const KernelArguments& arguments,
-                    const Work& work);
-  void AppendFacts(const Kernel& kernel, const KernelArguments& arguments, const Work& work);
+                    const Work& work, const Watches& watches);
+  void AppendFacts(const Kernel& kernel, const KernelArguments& arguments, const Work& work,
+                   const Watches& watches);
 
   bool is_armed_ = false;
   bool has_unknown_root_ = false;
   std::shared_ptr<NodeChecks> node_checks_;
   size_t packed_size_ = 0;
   absl::InlinedVector<void*, 32> pointers_;
-  absl::InlinedVector<uint64_t, 64> storage_;
+  absl::InlinedVector<uint64_t, 128> storage_;
 };
 
 }  // namespace cudaguard

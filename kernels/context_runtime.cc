@@ -8,6 +8,7 @@
 #include "base/driver/side_channel.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
+#include "base/options.h"
 #include "kernels/mailboxes.h"
 
 namespace cudaguard {
@@ -172,6 +173,21 @@ void ContextRuntime::MakeRoomForRecursion() {
     if (CUDAGUARD_DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, wanted) == CUDA_SUCCESS) break;
   }
   CUDAGUARD_DRIVER(cuCtxGetLimit)(&raised_stack_bytes_, CU_LIMIT_STACK_SIZE);
+}
+
+void ContextRuntime::MakeRoomForSampling() {
+  constexpr uint64_t kWordBytes = uint64_t{64} * instrument::kArenaUnitBytes, kWordsToSample = 2;
+  const std::lock_guard lock(mutex_);
+  if (address_ == 0 || std::exchange(has_arena_, true)) return;
+  const bool checks_all =
+      GetOptions().races == Sampling::kAll || GetOptions().uninitialized == Sampling::kAll;
+  for (uint64_t words = checks_all ? instrument::kMostArenaWords : kWordsToSample; words != 0;
+       words /= 2) {
+    const uint64_t arena = Allocate(words * kWordBytes);
+    if (arena == 0) continue;
+    SetField(offsetof(Runtime, arena), arena);
+    return SetField(offsetof(Runtime, arena_words), words);
+  }
 }
 
 uint64_t ContextRuntime::NewNodeState() {

@@ -38,6 +38,12 @@ class ContextRuntime : public ContextPart {
   // driver cannot tell how much stack it needs. Waits for the device if it has to grow the stack.
   void MakeRoomForRecursion();
 
+  // Call before a launch that has a Sample.
+  void MakeRoomForSampling();
+
+  // Device memory that goes with the context; 0 if there is none.
+  uint64_t Allocate(uint64_t bytes) const;
+
   // Room for an instrument::NodeState, with any contents; 0 if there is no memory. Successive ones
   // tend to be adjacent.
   uint64_t NewNodeState();
@@ -50,7 +56,6 @@ class ContextRuntime : public ContextPart {
   void Update(bool uses_table);
   void UpdateCopy(uint64_t table_bytes);
   void SetField(size_t offset, uint64_t value);
-  uint64_t Allocate(uint64_t bytes) const;
 
   const CUcontext context_;
   TableMirror& mirror_ = Mirror();
@@ -62,6 +67,7 @@ class ContextRuntime : public ContextPart {
   uint64_t copy_ = 0;
   uint64_t copy_capacity_ = 0;
   uint64_t copy_bytes_ = 0;
+  bool has_arena_ = false;
   size_t raised_stack_bytes_ = 0;
   std::deque<uint64_t> free_node_states_;
 };

@@ -66,6 +66,12 @@ void KernelArguments::Describe(Work& work) const {
   uses.erase(
       std::remove_if(uses.begin(), uses.end(), [](const Use& use) { return !use.place.tracked(); }),
       uses.end());
+  if (kernel_.layout == nullptr) return;
+  const std::vector<uint32_t>& roots = kernel_.layout->root_offsets;
+  for (size_t i = 0; i < kernel_.layout->root_traits.size(); ++i) {
+    Use* use = std::ranges::lower_bound(uses, roots[i], {}, &Use::offset);
+    if (use != uses.end() && use->offset == roots[i]) use->traits |= kernel_.layout->root_traits[i];
+  }
 }
 
 }  // namespace cudaguard

@@ -10,8 +10,10 @@
 #include "kernels/kernel_sources.h"
 #include "kernels/modules/kernel_registry.h"
 #include "kernels/table_mirror.h"
+#include "kernels/unwritten_memory.h"
 #include "report/identity.h"
 #include "report/text.h"
+#include "report/user_frame.h"
 #include "shadow/range_check.h"
 #include "timeline/timeline.h"
 
@@ -34,6 +36,8 @@ Kind KindOf(const FailedAccess& access) {
       return Kind::kMisaligned;
     case Verdict::kWildPointer:
       return Kind::kWildPointer;
+    case Verdict::kUnwritten:
+      return Kind::kUninitializedRead;
     default:
       return access.site.writes ? Kind::kOutOfBoundsWrite : Kind::kOutOfBoundsRead;
   }
@@ -42,7 +46,9 @@ Kind KindOf(const FailedAccess& access) {
 // The device keeps only the power of two above the furthest, so this is a lower bound.
 uint64_t OverrunOf(const instrument::Record& record) {
   const auto [begin, end] = record.bounds;
-  if (record.verdict == Verdict::kUseAfterFree || begin >= end) return 0;
+  if (record.verdict == Verdict::kUseAfterFree || record.verdict == Verdict::kUnwritten ||
+      begin >= end)
+    return 0;
   const uint64_t last = record.address + record.size;
   const uint64_t first =
       std::max(begin - std::min(begin, record.address), last - std::min(last, end));
@@ -57,7 +63,7 @@ KernelInfo KernelAt(const KernelLayout& layout, const AccessSite& site) {
     kernel.device_stack.push_back(std::move(frame));
   }
   // An access in atomicAdd or tl.sum is the fault of the line that calls it.
-  if (const Frame* own = ProgramFrame(kernel.device_stack)) {
+  if (const Frame* own = UserFrame(kernel.device_stack)) {
     kernel.file = own->file;
     kernel.line = own->line;
   }
@@ -71,14 +77,6 @@ std::string ArgumentAt(const KernelLayout& layout, uint32_t offset) {
   return absl::StrCat(
       size > sizeof(uint64_t) ? absl::StrCat("the pointer at byte ", offset - start, " of ") : "",
       "argument ", index + 1);
-}
-
-// nvcc mangles a function's static arrays as Function(...)::name, and numbers its stack frames.
-std::string ArrayName(const AccessSite& site) {
-  if (absl::StartsWith(site.variable, "__local_depot")) return "";
-  const std::string name = Demangle(site.variable);
-  const size_t scope = name.rfind(")::");
-  return scope == std::string::npos ? name : name.substr(scope + 3);
 }
 
 AccessSite PatchedSite(const instrument::Record& record, const LaunchSite& launch) {
@@ -109,9 +107,10 @@ class Description {
         extent_(record_.bounds.end - record_.bounds.begin) {}
 
   Finding Build() && {
-    AddLaunch();
+    finding_ = DescribeLaunchOf(access_);
+    finding_.kind = KindOf(access_);
     finding_.access = {record_.address, record_.size, HasBounds() ? offset_ : 0};
-    AddDetail("access", absl::StrFormat("%s of %s at %#x", site_.writes ? "write" : "read",
+    AddDetail("access", absl::StrFormat("%s of %s at %#x", Writes() ? "write" : "read",
                                         Counted(record_.size, "byte"), record_.address));
     if (site_.root_offset) {
       finding_.operand = ArgumentAt(*access_.launch.kernel, *site_.root_offset);
@@ -119,8 +118,9 @@ class Description {
     }
     if (HasBounds()) AddAllocation();
     finding_.message = absl::StrCat(NameWithoutSignature(access_.launch.kernel->name),
-                                    site_.writes ? " writes " : " reads ", Explain());
-    if (library_call_ != nullptr) NameOperand(*library_call_);
+                                    Writes() ? " writes " : " reads ", Explain());
+    const std::optional<Work> work = access_.context.Part<Timeline>().Recall(record_.sequence);
+    if (work && work->library_call != nullptr) NameOperand(*work->library_call);
     const std::optional<instrument::Patches>& patches = access_.launch.kernel->patches;
     if (finding_.kernel->line == 0 && patches) {
       AddDetail("code", absl::StrFormat("the instruction at offset %#x of the kernel",
@@ -132,6 +132,7 @@ class Description {
   }
 
  private:
+  bool Writes() const { return site_.writes && record_.verdict != Verdict::kUnwritten; }
   bool HasBounds() const { return record_.bounds.begin > 1 || extent_ != 0 || IsOnChip(); }
   bool IsOnChip() const {
     return record_.verdict == Verdict::kSharedOutOfBounds ||
@@ -141,26 +142,6 @@ class Description {
     finding_.details.push_back({label, std::move(text)});
   }
   void Hint(std::string text) { finding_.hints.push_back(std::move(text)); }
-
-  void AddLaunch() {
-    const LaunchSite& launch = access_.launch;
-    CallSite call = Symbolize(launch.stack);
-    finding_.kind = KindOf(access_);
-    finding_.stack = std::move(call.stack);
-    finding_.api = std::move(call.api);
-    finding_.kernel = KernelAt(*launch.kernel, site_);
-    finding_.kernel->block = std::to_array(record_.block);
-    finding_.kernel->thread = std::to_array(record_.thread);
-    if (const auto work = access_.context.Part<Timeline>().Recall(record_.sequence)) {
-      finding_.thread = work->thread;
-      library_call_ = work->library_call;
-      if (work->kernel != nullptr) finding_.details.push_back(LaunchDetail(work->shape));
-    }
-    if (launch.node_stack) {
-      finding_.related_stacks = {
-          {"the launch was put into the graph at", Symbolize(*launch.node_stack).stack}};
-    }
-  }
 
   void NameOperand(const LibraryCall& call) {
     finding_.api = call.api;
@@ -201,6 +182,13 @@ class Description {
           Hint("A graph keeps the addresses it was made with: update it or capture it again.");
         }
         return absl::StrCat("freed memory, at offset ", offset_, " of ", Target());
+      case Verdict::kUnwritten:
+        DescribeUnwritten(extent_,
+                          {record_.landed.begin - record_.bounds.begin,
+                           record_.landed.end - record_.bounds.begin},
+                          record_.size, finding_);
+        return absl::StrCat("memory that nothing has written, at offset ", offset_, " of ",
+                            Target());
       case Verdict::kMisaligned:
         return ExplainMisalignment();
       case Verdict::kWildPointer:
@@ -277,7 +265,6 @@ class Description {
   const AccessSite& site_;
   const int64_t offset_;
   const uint64_t extent_;
-  std::shared_ptr<const LibraryCall> library_call_;
   Finding finding_;
 };
 
@@ -291,6 +278,41 @@ std::optional<FailedAccess> Interpret(const instrument::Record& record, ContextS
   const std::vector<AccessSite>& sites = SitesOf(*launch->module);
   if (record.site >= sites.size()) return std::nullopt;
   return FailedAccess{record, *launch, sites[record.site], context};
+}
+
+// nvcc mangles a function's static arrays as Function(...)::name, and numbers its stack frames.
+std::string ArrayName(const AccessSite& site) {
+  if (absl::StartsWith(site.variable, "__local_depot")) return "";
+  const std::string name = Demangle(site.variable);
+  const size_t scope = name.rfind(")::");
+  return scope == std::string::npos ? name : name.substr(scope + 3);
+}
+
+KernelInfo KernelAt(const LaunchSite& launch, uint32_t site) {
+  if (launch.kernel->patches)
+    return KernelAt(*launch.kernel,
+                    PatchedSite({.site = site, .tally = instrument::kNoSite}, launch));
+  const std::vector<AccessSite>& sites = SitesOf(*launch.module);
+  return KernelAt(*launch.kernel, site < sites.size() ? sites[site] : AccessSite());
+}
+
+Finding DescribeLaunchOf(const FailedAccess& access) {
+  const LaunchSite& launch = access.launch;
+  CallSite call = Symbolize(launch.stack);
+  Finding finding{.stack = std::move(call.stack),
+                  .api = std::move(call.api),
+                  .kernel = KernelAt(*launch.kernel, access.site)};
+  finding.kernel->block = std::to_array(access.record.block);
+  finding.kernel->thread = std::to_array(access.record.thread);
+  if (const auto work = access.context.Part<Timeline>().Recall(access.record.sequence)) {
+    finding.thread = work->thread;
+    if (work->kernel != nullptr) finding.details.push_back(LaunchDetail(work->shape));
+  }
+  if (launch.node_stack) {
+    finding.related_stacks = {
+        {"the launch was put into the graph at", Symbolize(*launch.node_stack).stack}};
+  }
+  return finding;
 }
 
 Site SiteOf(const FailedAccess& access) {
@@ -312,14 +334,24 @@ bool IsRecursive(CUfunction function) {
   return kernel.layout != nullptr && kernel.layout->recursive;
 }
 
-std::optional<KernelInfo> FirstAccessThrough(CUfunction function, uint32_t offset) {
-  const Kernel& kernel = FindKernel(function);
-  if (kernel.layout == nullptr || kernel.layout->patches) return std::nullopt;
-  const std::vector<AccessSite>& sites = SitesOf(*kernel.module);
-  for (const uint32_t site : kernel.layout->sites) {
-    if (sites[site].root_offset == offset) return KernelAt(*kernel.layout, sites[site]);
+std::optional<KernelInfo> FirstAccessThrough(const Kernel& kernel, uint32_t offset, bool writes) {
+  const KernelLayout* layout = kernel.layout;
+  if (layout == nullptr) return std::nullopt;
+  const LaunchSite launch{kernel.module, layout};
+  const size_t count = layout->patches ? layout->patches->sites.size() : layout->sites.size();
+  for (uint32_t i = 0; i < count; ++i) {
+    if (layout->patches) {
+      const instrument::Patches::Site& site = layout->patches->sites[i];
+      const auto roots = std::span(layout->root_offsets)
+                             .subspan(site.root_count != 0 ? site.first_root : 0, site.root_count);
+      if (site.writes >= writes && std::ranges::count(roots, offset) != 0)
+        return KernelAt(launch, i);
+    } else if (const AccessSite& site = SitesOf(*kernel.module)[layout->sites[i]];
+               site.writes >= writes && site.root_offset == offset) {
+      return KernelAt(*layout, site);
+    }
   }
-  return std::nullopt;
+  return writes ? FirstAccessThrough(kernel, offset) : std::nullopt;
 }
 
 }  // namespace cudaguard

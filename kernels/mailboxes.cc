@@ -20,11 +20,16 @@
 #include "base/mutex.h"
 #include "base/readable.h"
 #include "kernels/kernel_finding.h"
+#include "kernels/modules/refusal.h"
+#include "kernels/sampled_finding.h"
 #include "kernels/sightings.h"
 #include "kernels/table_mirror.h"
+#include "kernels/unwritten_memory.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
+#include "timeline/blame.h"
 #include "timeline/streams.h"
+#include "timeline/suspects.h"
 
 namespace cudaguard {
 namespace {
@@ -137,7 +142,11 @@ std::unique_lock<Mutex> MailboxReader::LockAndCollect() {
   if (!lock) return lock;
   while (counted_.size() < instrument::kMaxRecords &&
          Load(mailbox_->records[counted_.size()].ready) != 0) {
-    if (MayBeMeant(mailbox_->records[counted_.size()].verdict)) {
+    const Verdict verdict = mailbox_->records[counted_.size()].verdict;
+    if (verdict < Verdict::kUnknownMemory && verdict != Verdict::kSharedOutOfBounds &&
+        verdict != Verdict::kLocalOutOfBounds)
+      NoteStrayAccess();
+    if (MayBeMeant(verdict) || verdict >= Verdict::kRaceInWarp) {
       doubts_.push_back(counted_.size());
       has_doubts_ = true;
     }
@@ -160,10 +169,29 @@ void MailboxReader::Settle() {
   if (const std::unique_lock lock = LockAndCollect()) SettleDoubts();
 }
 
+// A read that comes too early also finds nothing written, and a missing barrier also lets the lanes
+// of a warp race.
+bool MailboxReader::IsExplainedByRace(const instrument::Record& record) const {
+  if (record.verdict != Verdict::kUnwrittenShared && record.verdict != Verdict::kRaceInWarp)
+    return false;
+  return std::ranges::any_of(
+      std::span(mailbox_->records, counted_.size()), [&](const instrument::Record& other) {
+        const bool is_worse =
+            other.verdict == Verdict::kRace || other.verdict == Verdict::kCopyNotAwaited ||
+            other.verdict == Verdict::kDifferentBarriers ||
+            other.verdict == Verdict::kSharedOutOfBounds ||
+            (other.verdict == Verdict::kRaceInWarp && record.verdict == Verdict::kUnwrittenShared);
+        return other.tag == record.tag && is_worse;
+      });
+}
+
 void MailboxReader::SettleDoubts() {
   const std::span<const instrument::Record> all(mailbox_->records, counted_.size());
   for (const size_t index : std::exchange(doubts_, {})) {
-    if (IsMeant(all[index], all)) {
+    if (IsExplainedByRace(all[index]) ||
+        (all[index].verdict == Verdict::kUnwritten && MayHaveUnseenWriter())) {
+      counted_[index] = UINT64_MAX;
+    } else if (MayBeMeant(all[index].verdict) && IsMeant(all[index], all)) {
       ++GapCounter(Gap::kOtherAllocationMeant);
       counted_[index] = UINT64_MAX;
     } else {
@@ -187,6 +215,11 @@ void MailboxReader::CollectSightings() {
          Load(mailbox_->sightings[sighted_.size()].ready) != 0) {
     const instrument::Record& record =
         sighted_.emplace_back(RecordOf(mailbox_->sightings[sighted_.size()]));
+    if (record.verdict == Verdict::kFine && record.tag != 0 && record.size == 0) {
+      last_call_ = record;
+      continue;
+    }
+    NoteStrayAccess();
     if (MayBeMeant(record.verdict)) {
       has_doubts_ = true;
     } else if (record.verdict == Verdict::kUnknownMemory) {
@@ -210,6 +243,8 @@ void MailboxReader::CollectWithExactCounts() {
   const Transfer all{runtime_, runtime.get(), sizeof(*runtime)};
   if (Download(context_.handle(), {&all, 1}) != CUDA_SUCCESS) return;
   CountUnknown(runtime->unknown_accesses);
+  GapCounter(Gap::kNoRoomToSample) += runtime->blocks_without_room - blocks_without_room_;
+  blocks_without_room_ = runtime->blocks_without_room;
   for (size_t index = 0; index < counted_.size(); ++index) {
     const uint32_t tally = mailbox_->records[index].tally % std::size(runtime->tallies);
     RaiseCount(index, runtime->tallies[tally].count);
@@ -241,6 +276,31 @@ bool MailboxReader::ExplainFault() {
   return fault_explained_ = explained;
 }
 
+bool MailboxReader::ExplainAssert() {
+  if (mailbox_ == nullptr) return false;
+  const std::unique_lock lock = LockAndCollect();
+  const instrument::FailedAssert told = mailbox_->failed_assert;
+  const std::optional<FailedAccess> call = Interpret(
+      told.tag != 0
+          ? instrument::Record{.site = told.site, .tag = told.tag, .sequence = told.sequence}
+          : last_call_.value_or(instrument::Record()),
+      context_);
+  if (!call) return false;
+  // A call in a launch that went on to finish was another function's, such as printf.
+  const auto is_that_launch = [&](const Suspect& suspect) {
+    return suspect.candidate &&
+           (suspect.launch.nodes != nullptr || suspect.launch.sequence == call->record.sequence);
+  };
+  if (told.tag == 0 && std::ranges::none_of(SuspectsOfFault(), is_that_launch)) return false;
+  Report({Kind::kDeviceAssert, call->launch.stack}, [&] {
+    Finding finding = DescribeLaunchOf(*call);
+    finding.kernel->block = finding.kernel->thread = std::nullopt;
+    DescribeAssert("kernel " + NameWithoutSignature(call->launch.kernel->name), finding);
+    return finding;
+  });
+  return true;
+}
+
 void MailboxReader::RaiseCount(size_t index, uint64_t count) {
   if (count <= counted_[index] || std::ranges::binary_search(doubts_, index)) return;
   ReportRecord(Snapshot(mailbox_->records[index]), count - std::exchange(counted_[index], count));
@@ -249,8 +309,11 @@ void MailboxReader::RaiseCount(size_t index, uint64_t count) {
 void MailboxReader::ReportRecord(const instrument::Record& record, uint64_t count) {
   const std::optional<FailedAccess> access = Interpret(record, context_);
   if (!access) return;
+  if (IsFromObserver(record.verdict)) return ReportObserved(*access, count);
   const auto describe = [&] { return Describe(*access); };
-  if (Report(SiteOf(*access), describe, count) == Outcome::kReported) any_failure = true;
+  if (Report(SiteOf(*access), describe, count) == Outcome::kReported &&
+      record.verdict != Verdict::kUnwritten)
+    any_failure = true;
   // Patched code carries out a write that does not fault.
   if (access->launch.kernel->patches && access->site.writes) {
     if (const auto beside = Shadow().FindOuter(record.address))
@@ -288,6 +351,13 @@ bool CollectKernelFindingsAfterFault() {
   ContextState::ForEach<MailboxReader>(
       [&](MailboxReader& reader) { explained |= reader.ExplainFault(); });
   return explained;
+}
+
+bool ReportFailedAssert() {
+  bool reported = false;
+  ContextState::ForEach<MailboxReader>(
+      [&](MailboxReader& reader) { reported |= reader.ExplainAssert(); });
+  return reported;
 }
 
 bool AnyKernelHasFailed() { return any_failure.load(std::memory_order_relaxed); }

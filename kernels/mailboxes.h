@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/driver/context_state.h"
@@ -32,6 +33,8 @@ class MailboxReader : public ContextPart {
   void Settle();
   bool has_doubts() const { return has_doubts_; }
   bool ExplainFault();
+  // Reports the assertion that failed, if a checked kernel has told of it.
+  bool ExplainAssert();
 
  private:
   // Not locked if there is nothing to read.
@@ -39,6 +42,7 @@ class MailboxReader : public ContextPart {
   void RaiseCount(size_t index, uint64_t count);
   void ReportRecord(const instrument::Record& record, uint64_t count);
   void CollectSightings();
+  bool IsExplainedByRace(const instrument::Record& record) const;
   void SettleDoubts();
   void CountUnknown(uint64_t accesses);
   bool MustHaveFaulted(uint64_t address) const;
@@ -53,9 +57,10 @@ class MailboxReader : public ContextPart {
   bool fault_explained_ = false;
   std::atomic<bool> has_doubts_ = false;
   std::vector<size_t> doubts_;  // The records that wait for Settle.
-  uint64_t unknown_counted_ = 0;
+  uint64_t unknown_counted_ = 0, blocks_without_room_ = 0;
   std::vector<instrument::Record> sighted_;  // A verdict on each sighting so far.
   size_t sighted_settled_ = 0;
+  std::optional<instrument::Record> last_call_;  // Of those that may be a failed assertion's.
   std::vector<uint64_t> counted_;  // How many accesses of each record have been reported.
 };
 
@@ -67,6 +72,9 @@ void SettleKernelFindings();
 // Collects after a device fault. Returns whether a report explains the fault, as when we stopped
 // a launch that kept failing, so that it needs no finding of its own.
 bool CollectKernelFindingsAfterFault();
+
+// The same after a failed assertion.
+bool ReportFailedAssert();
 
 // Collects with exact counts, for which it reads device memory. Call it before the summary.
 void CountKernelFindings();

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/coverage.h"
 #include "base/driver/driver.h"
 #include "base/mutex.h"
 #include "kernels/mailboxes.h"
+#include "kernels/sampling.h"
 
 namespace cudaguard {
 
 using instrument::NodeState;
 
-NodeChecks::NodeChecks(ContextState& context, const LaunchSite& site)
+NodeChecks::NodeChecks(ContextState& context, const LaunchSite& site, const LaunchShape& shape)
     : context_(context.shared_from_this()),
       runtime_(context.Part<ContextRuntime>()),
       site_(site),
+      shape_(shape),
       address_(runtime_.address() != 0 ? runtime_.NewNodeState() : 0),
       looks_up_(site.kernel->uses_table) {}
 
@@ -55,9 +58,17 @@ std::optional<NodeState> NodeChecks::PrepareReplay(Sequence sequence, StackId st
 
   const uint64_t table_version = mirror.version();
   const bool table_changed = std::exchange(table_version_, table_version) != table_version;
+  next.sample = ChooseSample(*site_.kernel, shape_, ++replays_);
+  if (next.sample.checks != 0) {
+    runtime_.MakeRoomForSampling();
+    CountSampledLaunch();
+  }
+  const bool samples_alike =
+      std::bit_cast<uint64_t>(next.sample) == std::bit_cast<uint64_t>(state_.sample);
   // Failing replays need sequences of their own, or they would be taken for one endless launch.
   const bool needs_sequence = (table_changed && (looks_up_ || next.stale)) || AnyKernelHasFailed();
-  if (!needs_sequence && next.tag == state_.tag && next.stale == state_.stale) return std::nullopt;
+  if (!needs_sequence && samples_alike && next.tag == state_.tag && next.stale == state_.stale)
+    return std::nullopt;
   next.sequence = sequence;
   return state_ = next;
 }
@@ -66,7 +77,7 @@ std::optional<NodeState> NodeChecks::PrepareReplay(Sequence sequence, StackId st
 void BeforeReplay(std::span<const std::shared_ptr<NodeChecks>> nodes, CUstream stream,
                   Sequence sequence, StackId stack) {
   // The driver takes a copy this small without waiting for the stream.
-  constexpr size_t kMostStatesInOneCopy = 2048;
+  constexpr size_t kMostStatesInOneCopy = 1024;
   std::vector<std::pair<uint64_t, NodeState>> changed;
   for (const std::shared_ptr<NodeChecks>& node : nodes) {
     if (const auto state = node->PrepareReplay(sequence, stack))

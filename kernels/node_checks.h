@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "base/launch_shape.h"
 #include "instrument/device/abi.h"
 #include "kernels/context_runtime.h"
 #include "kernels/launch_tags.h"
@@ -18,7 +19,7 @@ namespace cudaguard {
 // Whoever may replay the node keeps this alive.
 class NodeChecks {
  public:
-  NodeChecks(ContextState& context, const LaunchSite& site);
+  NodeChecks(ContextState& context, const LaunchSite& site, const LaunchShape& shape);
   ~NodeChecks();
   NodeChecks(const NodeChecks&) = delete;
   NodeChecks& operator=(const NodeChecks&) = delete;
@@ -38,6 +39,7 @@ class NodeChecks {
   const std::shared_ptr<ContextState> context_;  // A node may outlive its context.
   ContextRuntime& runtime_;
   const LaunchSite site_;
+  const LaunchShape shape_;
   const uint64_t address_;
   std::vector<instrument::RootBounds> roots_;
   bool looks_up_;  // Even correct accesses are judged by the table, so by the replay's sequence.
@@ -45,6 +47,7 @@ class NodeChecks {
   Mutex mutex_{LockRank::kReplay};  // Guards all below.
   instrument::NodeState state_{};
   StackId replay_stack_ = kNoStack;
+  uint64_t replays_ = 0;
   uint64_t table_version_ = 0;
   uint64_t outer_version_ = 0;
 };

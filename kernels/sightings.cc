@@ -88,6 +88,11 @@ instrument::Record JudgeSighting(const Sighting& sighting, const Patches& patche
                             .tally = instrument::kNoSite};
   std::ranges::copy(sighting.block, record.block);
   std::ranges::copy(sighting.thread, record.thread);
+  if (site.is_call) {
+    record.verdict = Verdict::kFine;
+    record.size = 0;
+    return record;
+  }
   if (site.space == Space::kShared) {
     record.verdict = Verdict::kSharedOutOfBounds;
     record.bounds = {patches.shared_start, sighting.shared_bytes};

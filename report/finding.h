@@ -26,6 +26,11 @@ enum class Kind : uint8_t {
   kInvalidArgument,
   kDeviceFault,
   kLeak,
+  kSharedRace,
+  kBarrierMisuse,
+  kUninitializedRead,
+  kStreamRace,
+  kDeviceAssert,
 };
 enum class Severity : uint8_t { kError, kWarning };
 enum class Blame : uint8_t { kProgram, kLibrary, kUnknown };
@@ -34,7 +39,9 @@ enum class Blame : uint8_t { kProgram, kLibrary, kUnknown };
 inline constexpr std::array kKindNames = {
     "out-of-bounds-read", "out-of-bounds-write",  "use-after-free",      "double-free",
     "invalid-free",       "shared-out-of-bounds", "local-out-of-bounds", "misaligned",
-    "wild-pointer",       "invalid-argument",     "device-fault",        "leak"};
+    "wild-pointer",       "invalid-argument",     "device-fault",        "leak",
+    "shared-race",        "barrier-misuse",       "uninitialized-read",  "stream-race",
+    "device-assert"};
 inline constexpr std::array kSeverityNames = {"error", "warning"};
 inline constexpr std::array kBlameNames = {"program", "library", "unknown"};
 constexpr const char* NameOf(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
@@ -106,6 +113,13 @@ struct RelatedStack {
   Stack stack;
 };
 
+// What a race was with.
+struct OtherSide {
+  std::string api;
+  std::optional<KernelInfo> kernel;
+  Stack stack;
+};
+
 struct Finding {
   Kind kind = Kind::kDeviceFault;
   Severity severity = Severity::kError;
@@ -116,6 +130,7 @@ struct Finding {
   std::string api;
   std::string operand;
   std::optional<KernelInfo> kernel;
+  std::optional<OtherSide> other;
   std::optional<AccessInfo> access;
   std::optional<AllocationInfo> allocation;
   std::optional<MatrixInfo> matrix;

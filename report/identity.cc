@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "report/user_frame.h"
 
 namespace cudaguard {
 namespace {
@@ -28,21 +29,12 @@ bool IsScaffolding(const Frame& frame) {
           absl::StartsWith(module, "libpython") || absl::StartsWith(module, "python"));
 }
 
-bool IsInstalled(const Frame& frame) {
-  // A wheel's library may name the source files of the machine that built it.
-  if (ContainsAny(frame.module, {"/site-packages/", "/dist-packages/", "/pycuda/_driver."}))
-    return true;
-  return IsScaffolding(frame) || ContainsAny(frame.file.empty() ? frame.module : frame.file,
-                                             {"/site-packages/", "/dist-packages/", "/lib/python3",
-                                              "/usr/include/", "/usr/lib/", "/include/c++/",
-                                              "/usr/local/cuda", "-linux/include/", "tmpxft_"});
-}
-
 // From `first` outward, as far as `main`.
 std::vector<const Frame*> FramesFrom(const Frame* first, const Stack& stack) {
   std::vector<const Frame*> frames;
   if (first == nullptr) return frames;
   for (const Frame& frame : std::span(first, stack.data() + stack.size())) {
+    if (frame.function == kHandOverFrame) break;
     if (!IsScaffolding(frame)) frames.push_back(&frame);
     if (frame.function == "main") break;
   }
@@ -67,10 +59,21 @@ std::string Digest(const std::string& key) {
 
 }  // namespace
 
+bool IsInstalled(const Frame& frame) {
+  // A wheel's library may name the source files of the machine that built it.
+  if (ContainsAny(frame.module, {"/site-packages/", "/dist-packages/", "/pycuda/_driver."}))
+    return true;
+  return IsScaffolding(frame) || ContainsAny(frame.file.empty() ? frame.module : frame.file,
+                                             {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                              "/usr/include/", "/usr/lib/", "/include/c++/",
+                                              "/usr/local/cuda", "-linux/include/", "tmpxft_"});
+}
+
 const Frame* ProgramFrame(const Stack& stack) {
   if (stack.empty()) return nullptr;
-  const auto own = std::find_if_not(stack.begin(), stack.end(), IsInstalled);
-  return own != stack.end() ? &*own : stack.data();
+  const auto end = std::ranges::find(stack, kHandOverFrame, &Frame::function);
+  const auto own = std::find_if_not(stack.begin(), end, IsInstalled);
+  return own != end ? &*own : stack.data();
 }
 
 const Stack& GuiltyStack(const Finding& finding) {
@@ -81,14 +84,26 @@ const Frame* GuiltyFrame(const Finding& finding) { return ProgramFrame(GuiltySta
 
 std::string SiteOf(const Finding& finding) {
   std::string key = CallKey(finding);
-  for (const Frame* frame : FramesFrom(finding.stack.data(), finding.stack))
-    key += PlaceKey(*frame);
-  if (finding.kernel) {
-    absl::StrAppend(&key, BaseName(finding.kernel->file), ":", finding.kernel->line, "\n");
-    for (const Frame& frame : finding.kernel->device_stack) absl::StrAppend(&key, frame.line, "\n");
+  const bool in_python = std::ranges::any_of(finding.stack, IsPythonFrame);
+  const auto add_stack = [&](const Stack& stack) {
+    for (const Frame* frame : FramesFrom(in_python ? UserFrame(stack) : stack.data(), stack))
+      key += PlaceKey(*frame);
+  };
+  const auto add_kernel = [&](const std::optional<KernelInfo>& kernel) {
+    if (!kernel) return;
+    absl::StrAppend(&key, BaseName(kernel->file), ":", kernel->line, "\n");
+    for (const Frame& frame : kernel->device_stack) absl::StrAppend(&key, frame.line, "\n");
+  };
+  add_stack(finding.stack);
+  add_kernel(finding.kernel);
+  if (finding.other) {
+    add_stack(finding.other->stack);
+    add_kernel(finding.other->kernel);
   }
-  // One line can overrun two buffers, and each may need its own fix.
-  if (finding.allocation && !finding.allocation->stack.empty()) {
+  // One line can overrun two buffers, and each may need its own fix. But an autotuner runs a kernel
+  // on copies of its arguments.
+  if (finding.allocation && !finding.allocation->stack.empty() &&
+      !(in_python && !finding.operand.empty())) {
     key += PlaceKey(*ProgramFrame(finding.allocation->stack));
   }
   return Digest(key);

@@ -8,8 +8,12 @@
 
 namespace cudaguard {
 
+// Whether it is in a system header or an installed package.
+bool IsInstalled(const Frame& frame);
+
 // The innermost frame outside system headers and installed packages, or failing that the
-// innermost. Null if `stack` is empty.
+// innermost. Null if `stack` is empty. Fingerprints and rules rest on it, so it looks only at the
+// thread's own frames; reports lead with UserFrame.
 const Frame* ProgramFrame(const Stack& stack);
 
 // The stack of the guilty call, or of the allocation if no call is known.
@@ -18,7 +22,8 @@ const Stack& GuiltyStack(const Finding& finding);
 // The program's frame in that stack. May be null.
 const Frame* GuiltyFrame(const Finding& finding);
 
-// Equal for findings of one kind whose whole stacks name the same source lines.
+// Equal for findings of one kind whose stacks name the same source lines. In Python only the
+// user's own part counts, since a framework reaches one kernel in many ways.
 std::string SiteOf(const Finding& finding);
 
 // Survives a rebuild, another load address and shifted lines. Baselines store it, so what goes

@@ -67,12 +67,17 @@ void Fields(auto& io, MaybeConst<Detail> auto& self) { ALWAYS(label, text); }
 
 void Fields(auto& io, MaybeConst<RelatedStack> auto& self) { ALWAYS(label, stack); }
 
+void Fields(auto& io, MaybeConst<OtherSide> auto& self) {
+  IF_KNOWN(api, kernel);
+  ALWAYS(stack);
+}
+
 void Fields(auto& io, MaybeConst<Finding> auto& self) {
   REQUIRED(kind, severity);
   ALWAYS(blame, message);
   IF_KNOWN(api, operand, thread, kernel, access, matrix, fault, details);
   ALWAYS(stack);
-  IF_KNOWN(allocation, related_stacks, arguments, launches, hints);
+  IF_KNOWN(other, allocation, related_stacks, arguments, launches, hints);
 }
 
 void Fields(auto& io, MaybeConst<Origin> auto& self) { IF_KNOWN(pid, process, host, rank); }
@@ -106,7 +111,8 @@ void Fields(auto& io, MaybeConst<CoverageReason> auto& self) {
 }
 
 void Fields(auto& io, MaybeConst<CoverageCounts> auto& self) {
-  ALWAYS(launches_exact, launches_partial, launches_guarded, launches_unchecked, reasons);
+  ALWAYS(launches_exact, launches_partial, launches_guarded, launches_unchecked, launches_sampled,
+         reasons);
   IF_KNOWN(cublas_calls_checked);
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/input.h"
+#include "base/process.h"
 #include "report/json_records.h"
 #include "report/text.h"
 #include "report/trace.h"
@@ -45,10 +46,14 @@ void RunOutputs::Write(const StartRecord& start) {
 void RunOutputs::Write(const FindingRecord& record) {
   WriteJson(ToJsonLine(record));
   TraceFinding(record.finding);
+  // The test runner shows it with the test that caused it.
+  if (test_runner_.IsIntact() && options_.log.pattern.empty() && !options_.halt_on_error &&
+      access(absl::StrCat(OwnVariable(kWatchFolderVariable), "/in-test").c_str(), F_OK) == 0)
+    return;
   const uint64_t limit = options_.print_limit.value;
   if (++findings_ <= limit || limit == 0) {
-    text_.WriteOrFallBack(
-        RenderFinding(record.finding, WantsColor(options_.color, text_.IsTerminal())));
+    text_.WriteOrFallBack(RenderFinding(
+        record.finding, WantsColor(options_.color, text_.IsTerminal()), options_.stacks));
   } else if (findings_ == limit + 1) {
     WriteNote(
         absl::StrCat("further findings are counted but not printed, as print_limit is ", limit));

@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "report/identity.h"
 #include "report/output.h"
+#include "report/user_frame.h"
 
 namespace cudaguard {
 namespace {
@@ -34,19 +35,22 @@ std::string Triple(const Dim3& dim) { return absl::StrCat("(", absl::StrJoin(dim
 
 class FindingText {
  public:
-  FindingText(const Finding& finding, bool color) : finding_(finding), color_(color) {}
+  FindingText(const Finding& finding, bool color, Stacks stacks)
+      : finding_(finding), color_(color), folds_(stacks == Stacks::kShort) {}
 
   std::string Render() && {
     const std::string tag =
         absl::StrCat(NameOf(finding_.severity), "[", NameOf(finding_.kind), "]");
     Line("cudaguard: ", Paint(color_, finding_.severity == Severity::kError ? kRed : kYellow, tag),
-         ": ", Paint(color_, kBold, finding_.message));
-    for (const Detail& row : RowsOf(finding_)) AddRow(row.label, row.text);
+         ": ", Paint(color_, kBold, Name(finding_.message)), Headline());
+    for (const Detail& row : RowsOf(finding_))
+      AddRow(row.label, row.label == "kernel" ? Name(row.text) : row.text);
     if (finding_.kernel) AddStack("in device code at", finding_.kernel->device_stack);
     AddStack(absl::StrCat(finding_.kernel ? "launched" : "called",
                           finding_.thread != 0 ? absl::StrCat(" by thread ", finding_.thread) : "",
                           " at"),
              finding_.stack);
+    if (finding_.other) AddOtherSide(*finding_.other);
     if (finding_.allocation) AddAllocation(*finding_.allocation);
     for (const RelatedStack& related : finding_.related_stacks)
       AddStack(related.label, related.stack);
@@ -56,7 +60,7 @@ class FindingText {
       Line(Paint(color_, kCyan, "hint:"), " ", PrintableLines(hint, 6));
     const std::string location = LocationOf(finding_);
     Line("cudaguard: summary: ", NameOf(finding_.kind), location.empty() ? "" : " in ",
-         Printable(location));
+         Printable(Name(location)));
     return std::move(text_);
   }
 
@@ -68,23 +72,74 @@ class FindingText {
          PrintableLines(text, kLabelWidth + 3));
   }
 
+  std::string Name(absl::string_view name) const {
+    return folds_ ? Abridged(name) : std::string(name);
+  }
+
+  // Where the stack does not start with the user's line, the first line of the report names it.
+  std::string Headline() const {
+    const Frame* own = UserFrame(finding_.stack);
+    const bool is_hidden = own != nullptr && own != finding_.stack.data() && own->line != 0;
+    return is_hidden ? absl::StrCat(", from ", Paint(color_, kCyan, PlaceOf(*own))) : "";
+  }
+
+  // Such as "torch, triton": the packages or modules that those frames are in.
+  static std::string OwnersOf(std::span<const Frame> frames) {
+    constexpr absl::string_view kPackages = "-packages/";
+    constexpr size_t kMostNamed = 3;
+    std::vector<absl::string_view> owners;
+    for (const Frame& frame : frames) {
+      const absl::string_view path =
+          absl::StrContains(frame.module, kPackages) || frame.file.empty() ? frame.module
+                                                                           : frame.file;
+      const size_t at = path.rfind(kPackages);
+      const absl::string_view rest =
+          at == path.npos ? BaseName(path) : path.substr(at + kPackages.size());
+      const absl::string_view owner = rest.substr(0, rest.find('/'));
+      if (!owner.empty() && std::ranges::count(owners, owner) == 0) owners.push_back(owner);
+    }
+    if (owners.size() > kMostNamed) {
+      owners.resize(kMostNamed);
+      owners.emplace_back("others");
+    }
+    return absl::StrJoin(owners, ", ");
+  }
+
   void AddStack(absl::string_view heading, const Stack& stack) {
     if (stack.empty()) return;
-    Line(Printable(heading), ":");
-    size_t width = 2;
-    for (const Frame& frame : stack) {
-      if (frame.function.size() <= kWidestAlignedFunction)
-        width = std::max(width, frame.function.size());
+    Line(Printable(Name(heading)), ":");
+    const Frame* own = UserFrame(stack);
+    std::vector<bool> is_shown = MarkUsersFrames(stack);
+    if (!folds_ || std::find(is_shown.begin(), is_shown.end(), true) == is_shown.end()) {
+      is_shown.assign(stack.size(), true);
     }
-    const Frame* own = ProgramFrame(stack);
-    for (const Frame& frame : stack) {
+    size_t width = 2;
+    for (size_t i = 0; i < stack.size(); ++i) {
+      const size_t letters = Name(stack[i].function).size();
+      if (is_shown[i] && letters <= kWidestAlignedFunction) width = std::max(width, letters);
+    }
+    for (size_t i = 0, end = 0; i < stack.size(); i = end) {
+      for (end = i + 1; !is_shown[i] && end < stack.size() && !is_shown[end];) ++end;
+      if (end - i > 1) {
+        const std::string owners = OwnersOf(std::span(stack).subspan(i, end - i));
+        Line("  ", Paint(color_, kDim, absl::StrFormat("#%d-%d in %s", i, end - 1, owners)));
+        continue;
+      }
+      const Frame& frame = stack[i];
       const std::string name =
-          absl::StrFormat("%-*s", width, frame.function.empty() ? "??" : frame.function);
-      Line("  #", &frame - stack.data(), " ", Paint(color_ && &frame == own, kBold, name), "  ",
+          absl::StrFormat("%-*s", width, frame.function.empty() ? "??" : Name(frame.function));
+      Line("  #", i, " ", Paint(color_ && &frame == own, kBold, name), "  ",
            Paint(color_, kCyan, PlaceOf(frame)));
       if (!frame.source.empty())
         Line("       ", Paint(color_, kDim, absl::StripAsciiWhitespace(frame.source)));
     }
+  }
+
+  void AddOtherSide(const OtherSide& other) {
+    if (other.kernel) AddStack("the other side, in device code at", other.kernel->device_stack);
+    if (finding_.kind == Kind::kSharedRace || finding_.kind == Kind::kBarrierMisuse) return;
+    AddStack(absl::StrCat("the other side, ", other.kernel ? "launched" : other.api, " at"),
+             other.stack);
   }
 
   void AddAllocation(const AllocationInfo& allocation) {
@@ -99,14 +154,14 @@ class FindingText {
     const bool marks = std::ranges::any_of(finding_.launches, &LaunchInfo::candidate);
     Line("last launches, oldest first", marks ? " (* may be at fault)" : "", ":");
     for (const LaunchInfo& launch : finding_.launches) {
-      const Frame* frame = ProgramFrame(launch.stack);
-      Line(launch.candidate ? "  * " : "    ", Printable(DescribeLaunch(launch)),
+      const Frame* frame = UserFrame(launch.stack);
+      Line(launch.candidate ? "  * " : "    ", Printable(Name(DescribeLaunch(launch))),
            frame != nullptr ? "  " + Paint(color_, kCyan, PlaceOf(*frame)) : "");
     }
   }
 
   const Finding& finding_;
-  const bool color_;
+  const bool color_, folds_;
   std::string text_;
 };
 
@@ -119,7 +174,9 @@ std::string RenderSites(std::vector<SiteCount> sites, SiteList list) {
   for (const SiteCount& site : std::span(sites).first(listed)) {
     text += RenderNote(
         Counted(site.count, "time"),
-        absl::StrCat(NameOf(site.kind), site.location.empty() ? "" : " in ", site.location));
+        absl::StrCat(
+            NameOf(site.kind), site.location.empty() ? "" : " in ", Abridged(site.location),
+            site.overrun == 0 ? "" : ", as far as " + Counted(site.overrun, "byte") + " outside"));
   }
   if (listed < sites.size())
     text += RenderNote("", "and " + Counted(sites.size() - listed, "more site"));
@@ -134,8 +191,8 @@ bool WantsColor(Color setting, bool to_terminal) {
          absl::NullSafeStringView(std::getenv("TERM")) != "dumb";
 }
 
-std::string RenderFinding(const Finding& finding, bool color) {
-  return FindingText(finding, color).Render();
+std::string RenderFinding(const Finding& finding, bool color, Stacks stacks) {
+  return FindingText(finding, color, stacks).Render();
 }
 
 std::string RenderSummary(const SummaryRecord& summary, SiteList list, absl::string_view scope,
@@ -162,7 +219,7 @@ std::string PlaceOf(const Frame& frame) {
 }
 
 std::string LocationOf(const Finding& finding) {
-  const Frame* frame = GuiltyFrame(finding);
+  const Frame* frame = UserFrame(finding);
   if (frame == nullptr) return finding.kernel ? finding.kernel->name : finding.api;
   if (frame->function.empty()) return PlaceOf(*frame);
   // The parameters are in the stack; here they would push the line number out of sight.
@@ -195,6 +252,7 @@ std::vector<Detail> RowsOf(const Finding& finding) {
     if (kernel->thread && kernel->block)
       add("thread", absl::StrCat(Triple(*kernel->thread), " of block ", Triple(*kernel->block)));
   }
+  if (std::string name = OperatorOf(finding.stack); !name.empty()) add("operator", std::move(name));
   rows.insert(rows.end(), finding.details.begin(), finding.details.end());
   if (finding.blame == Blame::kLibrary) add("blame", "the library, not its caller");
   return rows;
@@ -220,9 +278,13 @@ std::string DescribeCounts(const SummaryRecord& summary) {
 
 std::string DescribeLaunchCounts(const CoverageCounts& coverage) {
   const uint64_t partial = coverage.launches_partial;
-  return absl::StrFormat("launches: %d exact, %s%d guarded, %d unchecked", coverage.launches_exact,
-                         partial > 0 ? absl::StrCat(partial, " partial, ") : "",
-                         coverage.launches_guarded, coverage.launches_unchecked);
+  return absl::StrFormat(
+      "launches: %d exact, %s%d guarded, %d unchecked%s", coverage.launches_exact,
+      partial > 0 ? absl::StrCat(partial, " partial, ") : "", coverage.launches_guarded,
+      coverage.launches_unchecked,
+      coverage.launches_sampled == 0 ? ""
+                                     : absl::StrCat("; ", coverage.launches_sampled,
+                                                    " sampled for races and unwritten memory"));
 }
 
 std::vector<std::string> DescribeGaps(const CoverageCounts& coverage) {

@@ -15,7 +15,7 @@ namespace cudaguard {
 // Whether `setting` asks for colour, given where the text goes and the NO_COLOR convention.
 bool WantsColor(Color setting, bool to_terminal);
 
-std::string RenderFinding(const Finding& finding, bool color);
+std::string RenderFinding(const Finding& finding, bool color, Stacks stacks = Stacks::kShort);
 
 enum class SiteList : uint8_t { kRepeated, kAll };
 

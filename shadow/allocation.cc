@@ -2,6 +2,7 @@
 
 #include "base/driver/context_state.h"
 #include "base/driver/driver.h"
+#include "base/options.h"
 #include "base/thread_id.h"
 #include "report/reporter.h"
 
@@ -9,6 +10,11 @@ namespace cudaguard {
 
 Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const char* api) {
   const StackId stack = CaptureStack();
+  const bool of_library = PassesThroughNvidiaLibrary(stack);
+  // The host writes to the other kinds.
+  const bool is_followed = !of_library &&
+                           (kind == MemoryKind::kDevice || kind == MemoryKind::kStreamOrdered) &&
+                           GetOptions().uninitialized != Sampling::kOff;
   return {.address = address,
           .size = size,
           .allocated_at = NextSequence(),
@@ -18,7 +24,8 @@ Allocation NewAllocation(uint64_t address, uint64_t size, MemoryKind kind, const
           .thread = ThreadId(),
           .device = static_cast<int16_t>(CurrentDevice()),
           .kind = kind,
-          .of_library = PassesThroughNvidiaLibrary(stack)};
+          .of_library = of_library,
+          .unwritten = {0, is_followed ? size : 0}};
 }
 
 uint64_t AcceptedPadding(const Allocation& allocation) {

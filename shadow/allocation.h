@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/sequence.h"
@@ -30,6 +31,26 @@ enum class Tier : uint8_t {
   kNative,   // Placed by the driver.
 };
 
+// A part of an allocation that nothing has written. Other parts may be unwritten too.
+struct Unwritten {
+  uint64_t begin = 0;  // Both from the allocation's start.
+  uint64_t end = 0;
+  // If not 0, kernels have written there, and the device has a bitmap of where under this number.
+  uint32_t bitmap = 0;
+  uint32_t stream = 0;  // A hash of the one stream whose work may use that bitmap.
+  uint64_t origin = 0;  // Where the bitmap starts.
+
+  bool empty() const { return begin >= end; }
+  // The larger of what is left beside the range.
+  Unwritten Without(uint64_t first, uint64_t last) const {
+    if (last <= begin || first >= end) return *this;
+    const uint64_t below = first - std::min(first, begin), above = end - std::min(end, last);
+    Unwritten left = *this;
+    (below > above ? left.end : left.begin) = below > above ? first : last;
+    return left;
+  }
+};
+
 struct Allocation {
   uint64_t address = 0;
   uint64_t size = 0;  // As requested.
@@ -47,7 +68,11 @@ struct Allocation {
   int16_t device = 0;
   MemoryKind kind = MemoryKind::kDevice;
   Tier tier = Tier::kNative;
-  bool of_library = false;  // One of NVIDIA's libraries made it for itself.
+  bool of_library = false;   // One of NVIDIA's libraries made it for itself.
+  bool is_exported = false;  // Another process or device may write to it unseen.
+  // A pool block that graphs go on using after it is freed, as a temporary of theirs.
+  bool stays_with_graphs = false;
+  Unwritten unwritten;
 
   uint64_t end() const { return address + size; }
   uint64_t region_begin() const { return address - margin_before; }

@@ -44,6 +44,7 @@ void ShadowTable::Insert(const Allocation& allocation) {
 
 void ShadowTable::Add(const Allocation& allocation) {
   LayerOf(allocation).emplace(allocation.region_begin(), std::make_unique<Allocation>(allocation));
+  if (allocation.kind == MemoryKind::kPoolBlock) has_blocks_ = true;
   lowest_ = std::min(lowest_.load(), allocation.region_begin());
   highest_ = std::max(highest_.load(), allocation.region_end());
   ++version_;
@@ -110,10 +111,48 @@ Place ShadowTable::PlaceOf(uint64_t address) const {
   return {.begin = inner.address,
           .end = inner.end(),
           .allocation = allocation.allocated_at,
+          .identity = inner.allocated_at,
+          .unwritten = inner.unwritten,
           .kind = allocation.kind,
           .in_block = block != blocks_.end(),
           .freed = inner.freed(),
-          .of_library = allocation.of_library};
+          .of_library = allocation.of_library,
+          .stays_with_graphs = inner.stays_with_graphs};
+}
+
+void ShadowTable::NoteWritten(uint64_t begin, uint64_t end) {
+  const std::lock_guard lock(mutex_);
+  for (Layer* layer : {&allocations_, &blocks_}) {
+    auto entry = FindIn(*layer, begin);
+    if (entry == layer->end()) entry = layer->lower_bound(begin);
+    for (; entry != layer->end() && entry->first < end; ++entry) {
+      Allocation& allocation = *entry->second;
+      allocation.unwritten = allocation.unwritten.Without(
+          begin - std::min(begin, allocation.address), end - std::min(end, allocation.address));
+    }
+  }
+  ++version_;
+}
+
+void ShadowTable::SetUnwritten(const Place& place, Unwritten unwritten) {
+  const std::lock_guard lock(mutex_);
+  Layer& layer = place.in_block ? blocks_ : allocations_;
+  const auto entry = FindIn(layer, place.begin);
+  if (entry == layer.end() || entry->second->allocated_at != place.identity) return;
+  // Another thread may have narrowed it meanwhile, or given it a bitmap of its own.
+  Unwritten& present = entry->second->unwritten;
+  if (present.bitmap != place.unwritten.bitmap) unwritten = {};
+  unwritten.begin = std::max(unwritten.begin, present.begin);
+  unwritten.end = std::min(unwritten.end, present.end);
+  present = unwritten;
+  ++version_;
+}
+
+void ShadowTable::NoteExported(uint64_t address) {
+  CountAllAsWritten();
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = FindIn(allocations_, address); entry != allocations_.end())
+    entry->second->is_exported = true;
 }
 
 void ShadowTable::Locate(std::span<Use> uses) const {

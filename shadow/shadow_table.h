@@ -52,6 +52,20 @@ class ShadowTable {
   // Fills in the place of each use. Takes no lock for addresses that this thread has asked about
   // since the table last changed.
   void Locate(std::span<Use> uses) const;
+  // These three keep Allocation::unwritten up to date. A range may span several pool blocks.
+  void NoteWritten(uint64_t begin, uint64_t end);
+  void SetUnwritten(const Place& place, Unwritten unwritten);
+  void NoteExported(uint64_t address);
+  bool has_blocks() const { return has_blocks_.load(std::memory_order_relaxed); }
+  // For when something may have written anywhere. Takes no lock.
+  void CountAllAsWritten() { all_written_at_.store(NextSequence(), std::memory_order_relaxed); }
+  // What holds now of a place that was just located.
+  Unwritten UnwrittenOf(const Place& place) const {
+    const bool holds =
+        !place.freed && place.identity > all_written_at_.load(std::memory_order_relaxed);
+    return holds ? place.unwritten : Unwritten();
+  }
+
   // A quick test that rules out most numbers that are no pointers. Takes no lock.
   bool MayHold(uint64_t address) const {
     return address >= lowest_.load(std::memory_order_relaxed) &&
@@ -87,6 +101,8 @@ class ShadowTable {
   Layer blocks_;
   ShadowObserver* observer_ = nullptr;
   std::atomic<uint64_t> version_ = 1;
+  std::atomic<bool> has_blocks_ = false;  // Or has had.
+  std::atomic<Sequence> all_written_at_ = 0;
   std::atomic<uint64_t> lowest_ = UINT64_MAX;  // These two span every region there has been.
   std::atomic<uint64_t> highest_ = 0;
 };

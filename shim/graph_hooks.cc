@@ -1,9 +1,14 @@
 #include "shim/graph_hooks.h"
 
+#include "frameworks/private_pools.h"
+
 namespace cudaguard {
 
 CUresult StreamEndCapture(const Call& call, CUstream stream, CUgraph* graph) {
-  return EndCapture(call.Resolve(stream), [&] { return call.Forward(stream, graph); });
+  const CUresult result =
+      EndCapture(call.Resolve(stream), [&] { return call.Forward(stream, graph); });
+  NoticeCaptureEnded();
+  return result;
 }
 
 CUresult GraphCreate(const Call& call, CUgraph* graph, unsigned flags) {

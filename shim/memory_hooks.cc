@@ -9,6 +9,8 @@
 #include "calls/frees.h"
 #include "calls/graphs.h"
 #include "calls/mapped_memory.h"
+#include "calls/poison.h"
+#include "calls/races/pinned_sources.h"
 #include "calls/synchronization.h"
 #include "frameworks/pools.h"
 #include "frameworks/split_pools.h"
@@ -40,6 +42,7 @@ CUresult AllocateGuarded(const Call& call, CUdeviceptr* address, uint64_t size) 
   const CUresult result = AllocateDevice(allocation);
   if (result != CUDA_SUCCESS) return result;
   *address = allocation.address;
+  if (!allocation.of_library) Poison(allocation.address, size, nullptr);
   NoticeDeviceMemory(allocation.stack);
   return result;
 }
@@ -72,6 +75,7 @@ CUresult AllocateInStream(const Call& call, CUdeviceptr* address, size_t size, C
     AddCapturedNode(stream, {.memory = TrackGraphMemory(*address, size, call.api)});
   } else {
     TrackStreamOrdered(*address, size, margin, call.api, stream);
+    Poison(*address, size, stream);
   }
   return result;
 }
@@ -116,6 +120,7 @@ CUresult MemHostRegister(const Call& call, void* address, size_t size, unsigned 
 
 CUresult MemHostUnregister(const Call& call, void* address) {
   const std::optional<Allocation> found = Shadow().FindOuter(reinterpret_cast<uint64_t>(address));
+  if (found) CheckNoCopyInFlight(*found, call.api, CaptureStack());
   const CUresult result = call.Forward(address);
   if (result == CUDA_SUCCESS && found) Shadow().Erase(*found);
   return result;

@@ -119,6 +119,7 @@ CUresult PointerGetAttributes(const Call& call, unsigned count, CUpointer_attrib
 
 CUresult PointerSetAttribute(const Call& call, const void* value, CUpointer_attribute attribute,
                              CUdeviceptr address) {
+  Shadow().NoteExported(address);  // A network card or a disk is about to use it.
   const Query query = QueryFor(address);
   if (!query.guarded() || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr) {
     return call.Forward(value, attribute, query.address);
@@ -150,6 +151,7 @@ CUresult StreamAttachMemAsync(const Call& call, CUstream stream, CUdeviceptr add
 }
 
 CUresult IpcGetMemHandle(const Call& call, CUipcMemHandle* handle, CUdeviceptr address) {
+  Shadow().NoteExported(address);
   const Query query = QueryFor(address);
   const bool emulate =
       handle != nullptr && query.guarded() && query.ours->kind == MemoryKind::kDevice;

@@ -15,9 +15,9 @@ namespace {
 constexpr size_t kRoomNeeded = 256 << 10;
 constexpr size_t kSpareBytes = 1 << 20;
 
-class Stacks {
+class ThreadStacks {
  public:
-  Stacks() {
+  ThreadStacks() {
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
     void* lowest = nullptr;
@@ -25,9 +25,9 @@ class Stacks {
     own_ = reinterpret_cast<uintptr_t>(lowest);
     pthread_attr_destroy(&attributes);
   }
-  Stacks(const Stacks&) = delete;
-  Stacks& operator=(const Stacks&) = delete;
-  ~Stacks() {
+  ThreadStacks(const ThreadStacks&) = delete;
+  ThreadStacks& operator=(const ThreadStacks&) = delete;
+  ~ThreadStacks() {
     if (spare_ != nullptr && !on_spare) munmap(spare_, kSpareBytes);
   }
 
@@ -58,13 +58,13 @@ class Stacks {
 }  // namespace
 
 char* SpareStackIfNeeded() {
-  Stacks& stacks = PerThread<Stacks>();
+  ThreadStacks& stacks = PerThread<ThreadStacks>();
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   return stacks.on_spare || stacks.HasRoomAt(here) ? nullptr : stacks.TopOfSpare();
 }
 
 void RunOnSpareStack(absl::FunctionRef<void()> body, char* top) {
-  Stacks& stacks = PerThread<Stacks>();
+  ThreadStacks& stacks = PerThread<ThreadStacks>();
   stacks.on_spare = true;
   cudaguard_call_on_stack(
       &body, [](void* function) { (*static_cast<decltype(body)*>(function))(); }, top);

@@ -59,6 +59,25 @@ CUresult EventDestroy(const Call& call, CUevent event) {
   return call.Forward(event);
 }
 
+// It succeeds only once both have happened.
+CUresult EventElapsedTime(const Call& call, float* milliseconds, CUevent start, CUevent end) {
+  StreamClock both = PendingWork(start);
+  for (const StreamPoint point : PendingWork(end)) both.push_back(point);
+  return Await(both, [&] { return call.Forward(milliseconds, start, end); });
+}
+
+CUresult IpcGetEventHandle(const Call& call, CUipcEventHandle* handle, CUevent event) {
+  NoteEventExported(event);
+  return call.Forward(handle, event);
+}
+
+CUresult WaitExternalSemaphores(const Call& call, const CUexternalSemaphore* semaphores,
+                                const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS* parameters,
+                                unsigned count, CUstream stream) {
+  if (!IsCapturing(call.Resolve(stream))) NoteUnseenOrder(call.Resolve(stream));
+  return call.Forward(semaphores, parameters, count, stream);
+}
+
 CUresult StreamDestroy(const Call& call, CUstream stream) {
   if (stream != nullptr) ForgetStream(stream);
   return call.Forward(stream);

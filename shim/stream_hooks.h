@@ -3,6 +3,9 @@
 
 #include <cuda.h>
 
+#include "calls/copies.h"
+#include "calls/races/stream_races.h"
+#include "shadow/shadow_table.h"
 #include "shim/hook.h"
 #include "timeline/captures.h"
 #include "timeline/streams.h"
@@ -19,6 +22,11 @@ CUresult CtxWaitEvent(const Call& call, CUcontext context, CUevent event);
 CUresult GreenCtxRecordEvent(const Call& call, CUgreenCtx green, CUevent event);
 CUresult GreenCtxWaitEvent(const Call& call, CUgreenCtx green, CUevent event);
 CUresult EventDestroy(const Call& call, CUevent event);
+CUresult EventElapsedTime(const Call& call, float* milliseconds, CUevent start, CUevent end);
+CUresult IpcGetEventHandle(const Call& call, CUipcEventHandle* handle, CUevent event);
+CUresult WaitExternalSemaphores(const Call& call, const CUexternalSemaphore* semaphores,
+                                const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS* parameters,
+                                unsigned count, CUstream stream);
 CUresult StreamDestroy(const Call& call, CUstream stream);
 CUresult SignalExternalSemaphores(const Call& call, const CUexternalSemaphore* semaphores,
                                   const CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS* parameters,
@@ -44,11 +52,35 @@ CUresult StreamSignal(const Call& call, CUstream stream, Rest... rest) {
   return result;
 }
 
+template <typename... Args>
+CUresult StreamCreate(const Call& call, Args... args) {
+  const CUresult result = call.Forward(args...);
+  if (result == CUDA_SUCCESS) NoteNewStream();
+  return result;
+}
+
+// The host's function may also hold the stream up, or fill a buffer for it.
+template <typename... Rest>
+CUresult StreamCallHost(const Call& call, CUstream stream, Rest... rest) {
+  if (!IsCapturing(call.Resolve(stream))) NoteUnseenOrder(call.Resolve(stream));
+  return StreamSignal(call, stream, rest...);
+}
+
+template <typename Value>
+CUresult StreamWriteValue(const Call& call, CUstream stream, CUdeviceptr address, Value value,
+                          unsigned flags) {
+  const CopyOperand operands[] = {
+      {.direction = Direction::kWrite, .address = address, .width = sizeof(value)}};
+  if (!CheckOperands(call.api, operands)) return CUDA_ERROR_INVALID_VALUE;
+  Shadow().NoteWritten(address, address + sizeof(value));
+  return StreamSignal(call, stream, address, value, flags);
+}
+
 // For work that may wait for a value in memory, which any other work may write.
 template <typename... Rest>
 CUresult StreamWaitUnseen(const Call& call, CUstream stream, Rest... rest) {
   NoteUnseenWait();
-  return StreamSignal(call, stream, rest...);
+  return StreamCallHost(call, stream, rest...);
 }
 
 }  // namespace cudaguard

@@ -2,6 +2,7 @@
 
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
+#include <sys/prctl.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -35,6 +36,7 @@ constexpr int kIdBits = 24;
 struct StoredStack {
   std::vector<CodePlace> native;
   std::vector<PythonFrame> python;
+  StackId on_behalf_of = kNoStack;
 };
 
 template <typename T>
@@ -45,7 +47,8 @@ uint64_t HashOf(std::span<T> items, uint64_t seed) {
 class Depot {
  public:
   StackId Intern(StoredStack stack) {
-    const uint64_t hash = HashOf(std::span(stack.native), HashOf(std::span(stack.python), 0));
+    const uint64_t hash =
+        HashOf(std::span(stack.native), HashOf(std::span(stack.python), stack.on_behalf_of));
     const std::lock_guard lock(mutex_);
     if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
     if (bytes_ > kMostBytes) return kNoStack;
@@ -91,6 +94,24 @@ Stack NameFrames(std::span<const CodePlace> places) {
   return stack;
 }
 
+// The count of open BackwardScopes, over the sum of their stacks.
+constinit std::atomic<uint64_t> backward_calls = 0;
+constexpr uint64_t kOneCall = uint64_t{1} << 40;
+
+bool IsAutogradThread() {
+  thread_local const bool is_one = [] {
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return absl::StartsWith(name, "pt_autograd");
+  }();
+  return is_one;
+}
+
+StackId StackWorkedFor() {
+  const uint64_t calls = backward_calls.load(std::memory_order_relaxed);
+  return calls / kOneCall == 1 && IsAutogradThread() ? calls % kOneCall : kNoStack;
+}
+
 // Each thread keeps its answers, under the address `question`.
 bool HasModule(StackId id, const char* question,
                absl::FunctionRef<bool(const std::string&)> wanted) {
@@ -109,21 +130,35 @@ bool HasModule(StackId id, const char* question,
   const int depth = unw_backtrace(buffer.data(), buffer.size());
   const auto callers = std::span(buffer).subspan(1, std::max(depth, 1) - 1);
 
-  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules()));
+  const StackId worked_for = StackWorkedFor();
+  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules()) + worked_for);
   std::atomic<uint64_t>& recent = recent_stacks[hash % recent_stacks.size()];
   uint64_t entry = recent.load(std::memory_order_acquire);
   if (entry >> kIdBits != hash >> kIdBits) {
     entry = hash >> kIdBits << kIdBits |
-            Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack()});
+            Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack(), worked_for});
     recent.store(entry, std::memory_order_release);
   }
   errno = program_errno;
   return entry % (1 << kIdBits);
 }
 
+// A nested backward pass is part of the outer one.
+BackwardScope::BackwardScope() : stack_(IsAutogradThread() ? kNoStack : CaptureStack()) {
+  if (stack_ != kNoStack) backward_calls += kOneCall + stack_;
+}
+
+BackwardScope::~BackwardScope() {
+  if (stack_ != kNoStack) backward_calls -= kOneCall + stack_;
+}
+
 CallSite Symbolize(StackId id) {
   const StoredStack stack = Immortal<Depot>().Get(id);
-  return FoldStack(WeavePythonFrames(NameFrames(stack.native), stack.python));
+  CallSite site = FoldStack(WeavePythonFrames(NameFrames(stack.native), stack.python));
+  if (stack.on_behalf_of == kNoStack) return site;
+  site.stack.push_back({.function = std::string(kHandOverFrame)});
+  std::ranges::move(Symbolize(stack.on_behalf_of).stack, std::back_inserter(site.stack));
+  return site;
 }
 
 bool PassesThroughNvidiaLibrary(StackId id) { return HasModule(id, nullptr, IsNvidiaLibrary); }

@@ -11,6 +11,19 @@ namespace cudaguard {
 // The calling thread's stack. Cheap enough for every launch.
 StackId CaptureStack();
 
+// While one lasts, the stacks of PyTorch's autograd threads go on into that of the thread which
+// made it. With several at once, which of them a piece of work is for cannot be told.
+class BackwardScope {
+ public:
+  BackwardScope();
+  ~BackwardScope();
+  BackwardScope(const BackwardScope&) = delete;
+  BackwardScope& operator=(const BackwardScope&) = delete;
+
+ private:
+  const StackId stack_;
+};
+
 struct CallSite {
   // From the program's innermost frame outward. Our frames and the CUDA runtime's are left out.
   Stack stack;

@@ -126,11 +126,21 @@ const char* MeaningOf(CUresult error) {
 }  // namespace
 
 const Suspect* PrimeSuspect(const Suspects& suspects) {
+  // A launch that was given no memory hardly faults, and one with checks would have said so.
+  const auto likelihood = [](const Work& launch) {
+    bool has_memory = launch.nodes != nullptr || launch.library_call != nullptr, has_freed = false;
+    for (const Use& use : launch.uses) {
+      has_memory |= LooksLikePointer(use);
+      has_freed |= LooksLikePointer(use) && use.place.freed && !use.place.in_block;
+    }
+    if (launch.instrumented()) return launch.coverage == Coverage::kPartial ? 2 : 0;
+    return has_freed ? 4 : has_memory ? 3 : 1;
+  };
   const Suspect* prime = nullptr;
   for (const Suspect& suspect : suspects) {
-    if (!suspect.candidate) continue;
-    if (!suspect.launch.instrumented()) return &suspect;
-    if (prime == nullptr) prime = &suspect;
+    if (suspect.candidate &&
+        (prime == nullptr || likelihood(suspect.launch) > likelihood(prime->launch)))
+      prime = &suspect;
   }
   return prime;
 }
@@ -179,6 +189,14 @@ std::string AssignBlame(const Suspects& suspects, Finding& finding) {
                         : absl::StrCat("kernel ", info.kernel);
   }
   return absl::StrCat("a kernel of ", info.api);
+}
+
+void DescribeAssert(const std::string& culprit, Finding& finding) {
+  finding.kind = Kind::kDeviceAssert;
+  finding.severity = Severity::kWarning;
+  finding.message = absl::StrCat("an assertion failed in ", culprit);
+  finding.details.push_back(
+      {"effect", "this ends the process's use of CUDA, and a later call gets the error"});
 }
 
 Finding DescribeFault(const Suspects& suspects, CUresult error, const char* noticed_by) {

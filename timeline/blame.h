@@ -15,6 +15,9 @@ const Suspect* PrimeSuspect(const Suspects& suspects);
 // subject of a sentence: "kernel fill", "cublasSgemm" or "one of 2 launches".
 std::string AssignBlame(const Suspects& suspects, Finding& finding);
 
+// Makes `finding`, which names the launch of `culprit`, one of a failed assertion.
+void DescribeAssert(const std::string& culprit, Finding& finding);
+
 // `noticed_by` is the call that returned `error`, which is never the one to blame.
 Finding DescribeFault(const Suspects& suspects, CUresult error, const char* noticed_by);
 

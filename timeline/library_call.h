@@ -17,6 +17,7 @@ struct LibraryCall {
   Uses uses;  // Its operands.
   // Every operand was found inside a live allocation, so a fault is the library's.
   bool operands_valid = false;
+  bool touches_only_uses = false;  // But for its own workspace.
 
   virtual ~LibraryCall() = default;
   // Adds the call's arguments and operands to a fault's finding.

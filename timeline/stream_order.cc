@@ -5,7 +5,9 @@
 namespace cudaguard {
 
 StreamId StreamOrder::Add(CUcontext context, StreamKind kind) {
-  streams_.emplace(++last_id_, Stream{context, kind});
+  Stream& stream = streams_[++last_id_];
+  stream.context = context;
+  stream.kind = kind;
   Context& state = contexts_[context];
   if (kind == StreamKind::kLegacy) state.legacy = last_id_;
   return last_id_;
@@ -101,6 +103,22 @@ void StreamOrder::Signal(StreamPoint point) {
 
 bool StreamOrder::IsPending(StreamPoint point) const {
   return !IsFinished(point) && streams_.at(point.stream).signalled < point.sequence;
+}
+
+StreamClock StreamOrder::UnorderedWith(StreamId id) const {
+  StreamClock clock;
+  for (const auto& [handle, context] : contexts_) {
+    for (const StreamId other : context.unfinished) {
+      if (other == id) continue;
+      const Stream& stream = streams_.at(other);
+      Sequence ordered = std::max(stream.finished, stream.signalled);
+      for (const StreamPoint waited : streams_.at(id).after) {
+        if (waited.stream == other) ordered = std::max(ordered, waited.sequence);
+      }
+      if (ordered < stream.issued) clock.push_back({other, ordered});
+    }
+  }
+  return clock;
 }
 
 bool StreamOrder::Follows(StreamId id, StreamPoint point) const {

@@ -22,7 +22,7 @@ struct StreamPoint {
   StreamId stream;
   Sequence sequence;
 };
-using StreamClock = absl::InlinedVector<StreamPoint, 4>;
+using StreamClock = absl::InlinedVector<StreamPoint, 8>;
 
 enum class StreamKind : uint8_t { kLegacy, kBlocking, kNonBlocking };
 
@@ -54,6 +54,9 @@ class StreamOrder {
   bool IsPending(StreamPoint point) const;
   // Whether new work in `stream` comes after `point`, if that is unfinished.
   bool Follows(StreamId stream, StreamPoint point) const;
+  // For each other stream with work that may run beside new work in `stream`, the point after which
+  // that starts.
+  StreamClock UnorderedWith(StreamId stream) const;
 
  private:
   struct Stream {

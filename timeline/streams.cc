@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/coverage.h"
 #include "base/immortal.h"
 
@@ -16,6 +17,7 @@ std::atomic<bool> any_unseen_wait = false;
 struct Events {
   Mutex mutex{LockRank::kLeaf};
   absl::flat_hash_map<CUevent, StreamClock> recorded ABSL_GUARDED_BY(mutex);
+  absl::flat_hash_set<CUevent> exported ABSL_GUARDED_BY(mutex);
 };
 
 Timeline& TimelineOf(const StreamHandle& stream) { return stream.state->Part<Timeline>(); }
@@ -51,10 +53,13 @@ void ForgetStream(CUstream stream) {
   if (auto* timeline = handle.state->FindPart<Timeline>()) timeline->DestroyStream(handle);
 }
 
-void NoteEvent(CUevent event, StreamClock clock) {
+void NoteEvent(CUevent event, const StreamClock& clock) {
   auto& events = Immortal<Events>();
-  const std::lock_guard lock(events.mutex);
-  events.recorded[event] = std::move(clock);
+  std::unique_lock lock(events.mutex);
+  events.recorded[event] = clock;
+  if (!events.exported.contains(event)) return;
+  lock.unlock();
+  Signal(clock);
 }
 
 void NoteEvent(CUevent event, CUstream stream) {
@@ -64,7 +69,10 @@ void NoteEvent(CUevent event, CUstream stream) {
 
 void NoteStreamWaits(CUstream stream, CUevent event) {
   const StreamHandle handle(stream);
-  TimelineOf(handle).Wait(handle, PendingWork(event));
+  const StreamClock clock = PendingWork(event);
+  TimelineOf(handle).Wait(handle, clock);
+  // One that we never saw recorded may be another process's, or a graph's.
+  if (clock.empty()) TimelineOf(handle).NoteUnseenOrder();
 }
 
 // It binds streams that we have yet to see as well.
@@ -74,6 +82,7 @@ void ForgetEvent(CUevent event) {
   auto& events = Immortal<Events>();
   const std::lock_guard lock(events.mutex);
   events.recorded.erase(event);
+  events.exported.erase(event);
 }
 
 StreamClock PendingWork(CUstream stream) {
@@ -103,6 +112,17 @@ void FinishWork(const StreamClock& clock, absl::FunctionRef<void(const Work&)> v
 void NoteUnseenWait() {
   any_unseen_wait = true;
   ++GapCounter(Gap::kUnseenWait);
+}
+
+bool AnyUnseenWait() { return any_unseen_wait; }
+
+void NoteUnseenOrder(CUstream stream) { TimelineOf(StreamHandle(stream)).NoteUnseenOrder(); }
+
+void NoteEventExported(CUevent event) {
+  Signal(PendingWork(event));
+  auto& events = Immortal<Events>();
+  const std::lock_guard lock(events.mutex);
+  events.exported.insert(event);
 }
 
 bool MayOverlap(StreamPoint earlier, StreamPoint later) {

@@ -19,7 +19,7 @@ void IssueSignal(CUstream stream);
 void ForgetStream(CUstream stream);
 
 // Call when `event` is recorded, with what it then stands for.
-void NoteEvent(CUevent event, StreamClock clock);
+void NoteEvent(CUevent event, const StreamClock& clock);
 void NoteEvent(CUevent event, CUstream stream);
 void NoteStreamWaits(CUstream stream, CUevent event);
 void NoteContextWaits(CUevent event);
@@ -35,6 +35,11 @@ void FinishWork(const StreamClock& clock, absl::FunctionRef<void(const Work&)> v
 
 // A stream waits for a value in memory, so from now on any work may be ordered after any other.
 void NoteUnseenWait();
+bool AnyUnseenWait();
+// See Timeline::NoteUnseenOrder.
+void NoteUnseenOrder(CUstream stream);
+// Another process can learn when the event has happened.
+void NoteEventExported(CUevent event);
 // Whether `earlier` is certain to be free to run at the same time as `later`, which is the newest
 // work of its stream.
 bool MayOverlap(StreamPoint earlier, StreamPoint later);

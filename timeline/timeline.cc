@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/coverage.h"
 #include "base/driver/driver.h"
 #include "base/thread_id.h"
 
@@ -171,6 +172,7 @@ void Timeline::Finish(StreamPoint point, absl::FunctionRef<void(const Work&)> vi
   const std::lock_guard lock(mutex_);
   if (order_.IsFinished(point)) return;
   order_.Finish(point);
+  if (has_unseen_order_ && order_.All().empty()) has_unseen_order_ = false;
   auto& launches = progress_.at(point.stream).uninstrumented;
   for (; !launches.empty() && launches.front().first <= point.sequence; launches.pop_front()) {
     const uint64_t index = launches.front().second;
@@ -181,6 +183,32 @@ void Timeline::Finish(StreamPoint point, absl::FunctionRef<void(const Work&)> vi
 void Timeline::Signal(StreamPoint point) {
   const std::lock_guard lock(mutex_);
   order_.Signal(point);
+}
+
+std::pair<StreamPoint, StreamClock> Timeline::Enter(const StreamHandle& stream) {
+  const std::lock_guard lock(mutex_);
+  const StreamPoint point = Append(stream);
+  return {point, has_unseen_order_ ? StreamClock() : order_.UnorderedWith(point.stream)};
+}
+
+bool Timeline::IsFinished(StreamPoint point) {
+  const std::lock_guard lock(mutex_);
+  return order_.IsFinished(point);
+}
+
+void Timeline::NoteUnseenOrder() {
+  if (!has_unseen_order_.exchange(true)) ++GapCounter(Gap::kUnseenWait);
+}
+
+std::vector<std::pair<StreamPoint, Work>> Timeline::PendingLaunches() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<StreamPoint, Work>> pending;
+  for (uint64_t index = Oldest(); index < launches_; ++index) {
+    const Slot& slot = ring_[index % kRecords];
+    const StreamPoint point{slot.stream, slot.launch.sequence};
+    if (slot.stream != 0 && order_.IsPending(point)) pending.emplace_back(point, slot.launch);
+  }
+  return pending;
 }
 
 bool Timeline::IsPending(StreamPoint point) {

@@ -73,6 +73,15 @@ class Timeline : public ContextPart {
   bool IsPending(StreamPoint point);
   bool Follows(StreamId stream, StreamPoint point);
 
+  // A point for work that is about to go into `stream`, and StreamOrder::UnorderedWith for it.
+  std::pair<StreamPoint, StreamClock> Enter(const StreamHandle& stream);
+  bool IsFinished(StreamPoint point);
+  // A stream may be waiting for something that we cannot see. Until the context is idle, any work
+  // may then be ordered after any other, and after whatever the host does.
+  void NoteUnseenOrder();
+  bool has_unseen_order() const { return has_unseen_order_; }
+  std::vector<std::pair<StreamPoint, Work>> PendingLaunches();
+
   // The newest launch, in any context, of a kernel without checks; 0 if there was none.
   static Sequence LastUninstrumented() { return last_uninstrumented_; }
   // Of those in this context; UINT64_MAX if all have finished.
@@ -123,6 +132,7 @@ class Timeline : public ContextPart {
   std::vector<Slot> ring_;
   std::array<Repeats, kRecords> repeats_{};
   uint64_t launches_ = 0;
+  std::atomic<bool> has_unseen_order_ = false;
 };
 
 }  // namespace cudaguard

@@ -18,6 +18,8 @@
 
 namespace cudaguard {
 
+struct Kernel;
+
 struct Work {
   // A kernel with checks is told its sequence, so it has one from the start. Other work gets one
   // when the driver has accepted it, which puts it after the canaries that were painted for it.
@@ -30,6 +32,7 @@ struct Work {
   Uses uses;                                 // For a kernel, its arguments in tracked memory.
 
   const std::string* kernel = nullptr;  // Mangled, and never destroyed. Null for other work.
+  const Kernel* known = nullptr;        // What the registry has of it; never destroyed either.
   CUfunction function = nullptr;
   LaunchShape shape;
   uint64_t argument_hash = 0;

@@ -20,7 +20,9 @@ CUDAGUARD_GAP(kUnsupportedMachineCode, "unsupported-machine-code", kPrinted, CUD
 
 CUDAGUARD_GAP(kNoMemoryForChecks, "no-memory-for-checks", kPrinted, "kernels ran without inline checks: no memory for them", "")
 CUDAGUARD_GAP(kOtherAllocationMeant, "other-allocation-meant", kJsonOnly, "places in kernels reach one allocation from a pointer into another, as one-based pointers do, and were checked against the first", "")
-CUDAGUARD_GAP(kPatchedNode, "patched-node", kJsonOnly, "patched kernels in graphs kept the bounds they were captured with, so a use after free would only meet a guard", "")
+CUDAGUARD_GAP(kPatchedNode, "patched-node", kJsonOnly, "patched kernels in graphs follow pointers that they load, and a use of those after a free would only meet a guard", "")
+CUDAGUARD_GAP(kRacesNotFollowed, "races-not-followed", kJsonOnly, "launches were not checked for races in shared memory, as their kernels synchronise in ways that cannot be followed", "")
+CUDAGUARD_GAP(kNoRoomToSample, "no-room-to-sample", kPrinted, "blocks were not checked for races, for lack of memory", "")
 CUDAGUARD_GAP(kTooManyKernelFindings, "too-many-kernel-findings", kPrinted, "kernels failed at more than $0 places, and not all of the rest were reported", "")
 CUDAGUARD_GAP(kUncheckedInstructions, "unchecked-instructions", kJsonOnly, "some memory instructions of $0 are of kinds that inline checks do not cover", "")
 CUDAGUARD_GAP(kUnknownMemory, "unknown-memory", kJsonOnly, "kernels accessed memory whose bounds are not known, such as the device heap", "")

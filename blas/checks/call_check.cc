@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/coverage.h"
 #include "base/driver/driver.h"
@@ -11,6 +12,7 @@
 #include "blas/explain.h"
 #include "blas/extent.h"
 #include "blas/lt_operands.h"
+#include "instrument/device/kernel_layout.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard::blas {
@@ -43,6 +45,34 @@ std::optional<Extent> AllocationAt(uint64_t address) {
   const std::optional<Allocation> allocation = Shadow().FindOuter(address);
   if (!allocation) return std::nullopt;
   return Extent{allocation->address, allocation->size};
+}
+
+// Then the output's old contents are an input too. cublasLt has an operand of its own for those.
+bool HasNonZeroBeta(const Arguments& arguments, const Operands& operands) {
+  const auto beta = std::ranges::find(operands, absl::string_view("beta"), &Operand::name);
+  return arguments.signature->symbol().form != Form::kLt && beta != operands.end() &&
+         beta->Is(kOnHost) && beta->address != 0 &&
+         !IsZero(reinterpret_cast<const void*>(beta->address), beta->element);
+}
+
+// Only plain matrices and vectors have a shape that is touched in full, and of a batch the first.
+void DescribeCertainUse(const Operand& operand, bool reads_output, Use& use) {
+  const Factor& factor = operand.factor;
+  const bool may_be_skipped = factor.name != nullptr && (factor.host_value == nullptr ||
+                                                         IsZero(factor.host_value, factor.element));
+  const bool is_plain = operand.layout == Layout::kMatrix || operand.layout == Layout::kRowMajor ||
+                        operand.layout == Layout::kVector;
+  if (!is_plain || may_be_skipped || operand.Is(kOnHost) || operand.Is(kCopied) ||
+      operand.Is(kPointerArray) || operand.element.bits < 8 ||
+      absl::StartsWith(operand.name, "workspace") || use.bytes >= kBeyondAddressSpace)
+    return;
+  const uint64_t element = operand.element.bits / 8;
+  use.certain = {operand.address, operand.rows.value * element,
+                 static_cast<uint64_t>(operand.columns.value),
+                 std::abs(operand.step.value) * element};
+  use.traits = operand.Is(kWritten) ? instrument::kPlainWrite : 0;
+  if (!operand.Is(kWritten) || reads_output)
+    use.traits |= instrument::kPlainRead | instrument::kComputes;
 }
 
 void AddOperand(const Operand& operand, Finding& finding) {
@@ -88,10 +118,14 @@ Judgement CallCheck::JudgeUngrouped(const Arguments& arguments, StackId stack, A
   for (const Operand& operand : *operands) {
     if (defect_ != nullptr && defect_->padding != 0 && !operand.Is(kOnHost))
       pad(operand.address, defect_->padding);
+    follows_pointers_ |=
+        operand.Is(kPointerArray) || (operand.Is(kLowerBound) && operand.Is(kWritten));
     const Extent extent = ExtentOf(operand);
     if (extent.bytes == 0 || !Shadow().MayHold(extent.begin)) continue;
     uses_.push_back({extent.begin, extent.bytes, operand.name,
                      operand.Is(kWritten) ? Direction::kWrite : Direction::kRead});
+    DescribeCertainUse(operand, operand.Is(kWritten) && HasNonZeroBeta(arguments, *operands),
+                       uses_.back());
   }
   const Judgement judgement =
       CheckOperands(arguments, *operands, stack, [&] { return StreamOf(library_, arguments); });

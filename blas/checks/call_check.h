@@ -29,6 +29,9 @@ class CallCheck {
   // arrays may be gone, so this reads no memory.
   void DescribeForFault(Finding& finding) const;
 
+  // Whether it may touch memory that is not among its uses.
+  bool follows_pointers() const { return follows_pointers_; }
+
  private:
   Judgement Judge(const Arguments& arguments, StackId stack, AddPadding pad);
   Judgement JudgeUngrouped(const Arguments& arguments, StackId stack, AddPadding pad);
@@ -38,6 +41,7 @@ class CallCheck {
   Scalars scalars_;
   const KnownDefect* defect_ = nullptr;
   Uses uses_;
+  bool follows_pointers_ = false;
   Judgement judgement_;
 };
 

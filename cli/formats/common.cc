@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "report/identity.h"
 #include "report/text.h"
+#include "report/user_frame.h"
 
 namespace cudaguard {
 namespace {
@@ -45,7 +46,7 @@ std::optional<Frame> DeviceFrame(const Finding& finding) {
 
 std::optional<Frame> FrameToAnnotate(const Finding& finding) {
   std::optional<Frame> device = DeviceFrame(finding);
-  const Frame* host = GuiltyFrame(finding);
+  const Frame* host = UserFrame(finding);
   if (host == nullptr || host->line <= 0 || host->file.empty()) return device;
   const auto is_here = [](const Frame& frame) {
     return !absl::StartsWith(ShortPath(frame.file), "/");

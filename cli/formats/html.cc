@@ -18,6 +18,7 @@
 #include "cli/gate.h"
 #include "report/identity.h"
 #include "report/text.h"
+#include "report/user_frame.h"
 
 namespace cudaguard {
 namespace {
@@ -98,7 +99,7 @@ class SourceFiles {
 std::string StackSection(absl::string_view heading, const Stack& stack, SourceFiles& sources,
                          bool open = true) {
   if (stack.empty()) return "";
-  const Frame* own = ProgramFrame(stack);
+  const Frame* own = UserFrame(stack);
   std::string items;
   for (const Frame& frame : stack) {
     items +=
@@ -121,7 +122,7 @@ std::string LaunchesSection(const std::vector<LaunchInfo>& launches) {
   if (launches.empty()) return "";
   std::string rows;
   for (const LaunchInfo& launch : launches) {
-    const Frame* frame = ProgramFrame(launch.stack);
+    const Frame* frame = UserFrame(launch.stack);
     rows += Wrap("tr", Element("td", DescribeLaunch(launch)) +
                            Element("td", frame != nullptr ? PlaceOf(*frame) : "", "dim") +
                            Element("td", launch.candidate ? "may be at fault" : "", "error short"));

@@ -11,6 +11,7 @@
 #include "cli/formats/formats.h"
 #include "report/identity.h"
 #include "report/text.h"
+#include "report/user_frame.h"
 
 namespace cudaguard {
 namespace {
@@ -31,6 +32,11 @@ constexpr std::array<const char*, kKindNames.size()> kDescriptions = {
     "An argument that the call cannot accept",
     "A device fault whose address is unknown",
     "An allocation that was never freed",
+    "Two threads touch the same shared memory with no barrier between",
+    "A barrier or warp mask that not all its threads reach",
+    "A use of memory that nothing wrote",
+    "Work in two streams touches the same memory in no order",
+    "An assertion failed in a kernel",
 };
 
 std::string Dump(const Json& json) {
@@ -77,7 +83,7 @@ void AddStack(Json& result, absl::string_view label, const Stack& stack) {
   if (std::find(stacks.begin(), stacks.end(), entry) != stacks.end())
     return;  // SARIF forbids repeats.
   stacks.push_back(std::move(entry));
-  Json related = Location(*ProgramFrame(stack));
+  Json related = Location(*UserFrame(stack));
   related["id"] = stacks.size();
   related["message"] = Message(label);
   result["relatedLocations"].push_back(std::move(related));
@@ -97,7 +103,7 @@ Json Result(const FindingRecord& record) {
   result["properties"]["blame"] = NameOf(finding.blame);
   if (const std::optional<Frame> place = FrameToAnnotate(finding)) {
     result["locations"].push_back(Location(*place));
-  } else if (const Frame* frame = GuiltyFrame(finding)) {
+  } else if (const Frame* frame = UserFrame(finding)) {
     result["locations"].push_back(Location(*frame));
   }
   if (finding.kernel) {

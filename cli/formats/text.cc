@@ -1,5 +1,6 @@
 #include "report/text.h"
 
+#include "base/options.h"
 #include "cli/formats/common.h"
 #include "cli/formats/formats.h"
 
@@ -8,7 +9,7 @@ namespace cudaguard {
 std::string RenderText(const MergedReport& report, bool color) {
   std::string text;
   for (const FindingRecord& record : report.findings) {
-    text += RenderFinding(record.finding, color);
+    text += RenderFinding(record.finding, color, GetOptions().stacks);
     if (report.processes > 1) text += RenderNote("seen", DescribeOccurrences(record));
     text += '\n';
   }

@@ -23,7 +23,9 @@ template <typename Predicate>
 const FindingRecord* First(const Experiment& experiment, Predicate predicate) {
   for (const FindingRecord& record : experiment.report.findings) {
     const Finding& finding = record.finding;
-    if (finding.kind == Kind::kLeak || IsOurDoing(finding, experiment.trial)) continue;
+    if (finding.kind == Kind::kLeak || finding.kind == Kind::kDeviceAssert ||
+        IsOurDoing(finding, experiment.trial))
+      continue;
     if (predicate(finding)) return &record;
   }
   return nullptr;
@@ -83,7 +85,17 @@ std::string Experiment::Outcome() const {
   for (const FindingRecord& record : report.findings) {
     if (IsOurDoing(record.finding, trial)) return "needs CUDA's own alignment, which is no bug";
   }
-  return status == 0 ? "clean" : absl::StrCat("no finding, but exit status ", status);
+  if (status == 0) return "clean";
+  const char* cause =
+      trial.Sets("pools")
+          ? "; CUDA graphs and memory statistics need the pool that this pass turns off"
+      : trial.Sets("poison") ? "; the program may rely on new memory being zero"
+                             : "";
+  return absl::StrCat("no finding, but exit status ", status,
+                      last_words.empty()
+                          ? ""
+                          : absl::StrCat(" after \"", Printable(last_words.substr(0, 120)), "\""),
+                      cause);
 }
 
 std::vector<const Experiment*> WithSymptom(const std::vector<Experiment>& experiments) {

@@ -45,6 +45,7 @@ struct Experiment {
   int status = 0;
   double seconds = 0;
   bool lacked_input = false;  // It read from stdin, and we had nothing to give it.
+  std::string last_words;     // The last line of its output, if it failed.
   MergedReport report;
 
   // The first finding that shows a bug of the program's, and where it is. Null if none does.

@@ -79,7 +79,11 @@ class Investigation {
 
   void LookHarder() {
     const std::vector<Setting> passes[] = {
-        {Tight()}, {{"guard", "start"}}, {{"pools", "split"}}, {{"sync_launches", "1"}}};
+        {Tight(), {"machine_code", "all"}},
+        {{"guard", "start"}},
+        {{"pools", "split"}},
+        {{"sync_launches", "1"}},
+        {{"races", "all"}, {"uninitialized", "all"}, {"poison", "1"}}};
     for (const std::vector<Setting>& settings : passes) {
       const Trial trial{Purpose::kStricter, settings};
       if (Try(trial).Symptom() != nullptr) return Pursue(trial);

@@ -96,7 +96,7 @@ Experiment Runner::Run(const Trial& trial) {
   PrintNote("triage", absl::StrFormat("run %d: %s", ++runs_, trial.Label()));
   lseek(input_, input_start_, SEEK_SET);
   const ChildSpec child{.command = command_,
-                        .output_path = runs_ == 1 ? OutputPath(runs_) : "/dev/null",
+                        .output_path = OutputPath(std::min(runs_, 2)),
                         .input = input_,
                         .time_limit = std::chrono::ceil<std::chrono::milliseconds>(limit)};
   const Clock::time_point start = Clock::now();
@@ -110,6 +110,9 @@ Experiment Runner::Run(const Trial& trial) {
   if (runs_ == 1) first_run_ = taken;
   experiment.end = run.end.timed_out ? Experiment::End::kTimedOut : Experiment::End::kFinished;
   experiment.status = run.end.status;
+  if (const auto lines = LastLines(child.output_path); experiment.status != 0 && !lines.empty())
+    experiment.last_words = lines.back();
+  if (runs_ > 1) unlink(child.output_path.c_str());
   experiment.seconds = taken.count();
   experiment.lacked_input = !has_input_ && lseek(input_, 0, SEEK_CUR) != input_start_;
   experiment.report = std::move(run.report);

@@ -5,8 +5,9 @@ SERVICES: int  # The address of the core library's table of functions, set befor
 
 def start(pools: str, inline_checks: bool) -> None:
     """Patches each framework as soon as it is imported."""
-    from . import import_watch, line_info, pool_splitting, pool_tracking
+    from . import backward, import_watch, line_info, pool_splitting, pool_tracking
 
+    import_watch.apply(backward.PATCHES)
     if inline_checks:
         import_watch.apply(line_info.PATCHES)
     if pools != "off":

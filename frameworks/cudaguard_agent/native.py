@@ -5,8 +5,10 @@ from typing import Callable
 
 from . import SERVICES
 
-_services = (c_size_t * 8).from_address(SERVICES)
-_keep_text, _add_block, _free_block, _route, _version, _setting, _source, _split_pool = _services
+_services = (c_size_t * 9).from_address(SERVICES)
+_keep_text, _add_block, _free_block, _route, _version, _setting, _source = _services[:7]
+_split_pool, _follow_backward = _services[7:]
+follow_backward_calls: Callable[[object], bool] = PYFUNCTYPE(c_bool, py_object)(_follow_backward)
 
 route_cupy_hooks: Callable[[bytes, Callable[[], object]], bool]
 route_cupy_hooks = PYFUNCTYPE(c_bool, c_char_p, py_object)(_route)

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "instrument/bounds/call_graph.h"
 #include "instrument/bounds/function_rewriter.h"
@@ -42,6 +43,12 @@ class BoundsPass {
   Module Run() && {
     for (const auto& item : module_.items) {
       if (const Variable* variable = std::get_if<Variable>(&item)) NoteVariable(*variable);
+      if (const Function* function = std::get_if<Function>(&item)) {
+        context_.has_shared_memory |=
+            std::ranges::count(function->variables, "shared", &Variable::space) != 0;
+        context_.synchronises |= std::ranges::any_of(
+            function->body, [](const Statement& s) { return s.Is("bar") || TakesWarpMask(s); });
+      }
     }
     for (const auto& item : module_.items) {
       const Function* function = std::get_if<Function>(&item);
@@ -56,6 +63,7 @@ class BoundsPass {
  private:
   void NoteVariable(const Variable& variable) {
     context_.variables[variable.name] = &variable;
+    context_.has_shared_memory |= variable.space == "shared";
     if (variable.space == "global" && !variable.is_extern && variable.size != 0) {
       result_.globals.push_back({std::string(variable.name), variable.size});
     }
@@ -73,7 +81,10 @@ class BoundsPass {
     RewrittenFunction rewritten =
         RewriteFunction(std::move(function), context_, allowance, redirected.passes_frame);
     rewritten.unchecked_instructions += redirected.unchecked_calls;
+    // What an unchecked callee does with memory and barriers is not known.
+    if (redirected.unchecked_calls != 0) rewritten.defeated_checks = UINT8_MAX;
     has_checks_ |= rewritten.has_checks;
+    is_observed_ |= rewritten.is_observed;
     return rewritten;
   }
 
@@ -84,12 +95,13 @@ class BoundsPass {
     RewrittenFunction& twin = it->second;
     if (!is_new) return &twin;
     const Function* definition = calls_.Definition(name);
-    if (definition == nullptr) return &(twin = {.looks_up = true});
+    if (definition == nullptr)
+      return &(twin = {.other_traits = kAnyWrite, .defeated_checks = UINT8_MAX, .looks_up = true});
     try {
       twin = Rewrite(*definition, {});
     } catch (const Unsupported&) {
       // Its callers name the twin already, so it gets one without checks.
-      twin = {.function = *definition, .unchecked_instructions = 1};
+      twin = {.function = *definition, .defeated_checks = UINT8_MAX, .unchecked_instructions = 1};
       MakeTwin(twin.function, module_);
     }
     return &twin;
@@ -159,19 +171,29 @@ class BoundsPass {
     std::iota(layout.sites.begin(), layout.sites.end(), first_site);
     layout.root_offsets = rewritten.parameter_roots;
     layout.limits = rewritten.limits;
-    layout.unchecked_instructions = rewritten.unchecked_instructions;
-    layout.uses_table = rewritten.looks_up;
+    layout.root_traits = rewritten.root_traits;
     layout.recursive = reach.recursive;
+    const auto add = [&](const RewrittenFunction& part) {
+      layout.unchecked_instructions += part.unchecked_instructions;
+      layout.uses_table |= part.looks_up;
+      layout.other_traits |= part.other_traits;
+      layout.sampled_checks |= part.sampled_checks;
+      layout.defeated_checks |= part.defeated_checks;
+      layout.cell_log = std::min(layout.cell_log, part.cell_log);
+    };
+    add(rewritten);
     for (const absl::string_view callee : reach.functions) {
-      const RewrittenFunction* twin = Twin(callee);
-      if (twin == nullptr) continue;
-      layout.unchecked_instructions += twin->unchecked_instructions;
-      layout.uses_table |= twin->looks_up;
+      if (const RewrittenFunction* twin = Twin(callee)) add(*twin);
     }
+    layout.defeated_checks &= layout.sampled_checks;
+    layout.sampled_checks &= ~layout.defeated_checks;
   }
 
   void AppendSlowPath(std::vector<Item>& items) const {
     for (const Item& item : Immortal<SlowPath>().module.items) {
+      const bool is_observer =
+          absl::StartsWith(std::get<Function>(item).name, "__cudaguard_observe");
+      if (!(is_observer ? is_observed_ : has_checks_)) continue;
       Function& function = std::get<Function>(items.emplace_back(item));
       if (ArchitectureOf(module_) >= 70) continue;
       for (Statement& statement : function.body) {
@@ -200,7 +222,7 @@ class BoundsPass {
 
   std::vector<Item> NewItems() {
     std::vector<Item> items;
-    if (has_checks_) AppendSlowPath(items);
+    AppendSlowPath(items);
     ParseItems(calls_.dispatcher_declarations(), module_, items);
     for (const Item& item : module_.items) {
       if (const Function* function = std::get_if<Function>(&item)) {
@@ -220,6 +242,7 @@ class BoundsPass {
   ModuleContext context_;
   NameMap<RewrittenFunction> rewritten_;
   bool has_checks_ = false;
+  bool is_observed_ = false;
 };
 
 }  // namespace

@@ -6,8 +6,11 @@
 #include <utility>
 
 #include "base/align.h"
+#include "instrument/device/kernel_layout.h"
+#include "instrument/initialization/value_use.h"
 #include "instrument/ptx/access_list.h"
 #include "instrument/ptx/effects.h"
+#include "instrument/races/observation_writer.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -44,6 +47,26 @@ bool MayPoll(const Statement& statement) {
          (statement.Is("ld") || statement.Has("cas") || statement.Has("exch"));
 }
 
+std::vector<SourceLocation> LocationsOf(const Statement& statement, const Function& function,
+                                        const Module& module) {
+  std::vector<SourceLocation> locations;
+  int index = statement.location;
+  do {
+    SourceLocation& next = locations.emplace_back();
+    next.function = std::string(function.name);
+    if (index < 0) break;
+    const Location& location = function.locations[index];
+    next.line = location.line;
+    if (const auto it = module.files.find(location.file); it != module.files.end())
+      next.file = it->second;
+    index = location.inlined_at;
+    if (index < 0) break;
+    const auto name = module.debug_strings.find(location.function_label);
+    next.function = name == module.debug_strings.end() ? "" : name->second;
+  } while (locations.size() < kMaxInlinedCalls);
+  return locations;
+}
+
 class Planner {
  public:
   Planner(Function& function, ModuleContext& context, size_t max_parameter_roots)
@@ -61,10 +84,14 @@ class Planner {
     std::set<size_t> unchecked(accesses.unknown.begin(), accesses.unknown.end());
     for (const TracedAccess& traced : accesses.known) {
       if (traced.origin.kind == Origin::kDriver) continue;
-      if (traced.known_in_bounds && traced.known_aligned) continue;
       const Statement& statement = function_.body[traced.statement];
-      Check check = {
-          .access = traced.access, .origin = traced.origin, .known_aligned = traced.known_aligned};
+      Check check = {.access = traced.access,
+                     .origin = traced.origin,
+                     .known_aligned = traced.known_aligned,
+                     .is_ordered = Synchronises(statement),
+                     .is_safe = traced.known_in_bounds && traced.known_aligned};
+      NoteUse(traced.statement, check);
+      if (check.is_safe && !check.is_observed) continue;
       if (ChooseBounds(statement, check)) {
         checks[traced.statement].push_back(Complete(statement, check));
       } else {
@@ -85,6 +112,42 @@ class Planner {
   }
 
  private:
+  // What the checks other than those of bounds need to know.
+  void NoteUse(size_t index, Check& check) {
+    const Statement& statement = function_.body[index];
+    const Access& access = check.access;
+    const Variable* variable = check.origin.variable;
+    const Space space =
+        access.space == Space::kGeneric && variable != nullptr ? SpaceOf(*variable) : access.space;
+    const bool is_rooted =
+        check.origin.kind == Origin::kParameter || check.origin.kind == Origin::kChoice;
+    check.is_observed =
+        IsObservable(statement, access) &&
+        (space == Space::kShared || (space == Space::kGeneric && !is_rooted &&
+                                     variable == nullptr && context_.has_shared_memory));
+    if (check.is_observed) {
+      plan_.has_shared_accesses = true;
+      plan_.cell_log = std::min<int>(plan_.cell_log, std::countr_zero(access.size));
+    }
+    const size_t elements =
+        statement.Is("ld") ? std::max<size_t>(statement.operands[0].elements.size(), 1) : 1;
+    if (!IsWordAroundByte(access) && access.alignment / elements <= sizeof(uint64_t)) {
+      check.element_bytes = access.alignment / elements;
+      if (statement.Is("ld") || statement.Has("exch")) check.used_elements = used_results_[index];
+      if (access.is_atomic && !statement.Has("exch")) check.used_elements = 1;
+    }
+    if (space != Space::kGlobal && space != Space::kGeneric) return;
+    const bool reads = !access.writes || (statement.Is("atom"));
+    const int traits = (access.writes ? check.is_ordered ? kOrderedWrite : kPlainWrite : 0) |
+                       (reads ? check.is_ordered ? kPolls : kPlainRead : 0) |
+                       (check.used_elements != 0 ? kComputes : 0);
+    if (check.origin.kind == Origin::kParameter) {
+      plan_.traits_by_root[check.origin.begin] |= traits;
+    } else {
+      plan_.other_traits |= variable != nullptr ? traits & kPolls : traits;
+    }
+  }
+
   // The kernel's one local variable, if all local addresses must lie in it.
   const Variable* WholeFrame() const {
     if (!function_.is_kernel) return nullptr;
@@ -213,9 +276,8 @@ class Planner {
       if (check.aligned_like_root) check.indexing = FindIndexing(*check.access.base);
     }
     if (check.kind == BoundsKind::kCached) plan_.cache_owners.insert(check.origin.owner);
-    check.site = context_.first_site + static_cast<uint32_t>(context_.sites.size());
-    AccessSite& site = context_.sites.emplace_back();
-    site.locations = LocationsOf(statement);
+    check.site = context_.AddSite(function_, statement);
+    AccessSite& site = context_.sites.back();
     site.space = check.access.space;
     site.writes = check.access.writes;
     if (check.origin.kind == Origin::kParameter) site.root_offset = check.origin.begin;
@@ -225,26 +287,6 @@ class Planner {
       site.dynamic_shared = variable->size == 0;
     }
     return check;
-  }
-
-  std::vector<SourceLocation> LocationsOf(const Statement& statement) const {
-    const Module& module = context_.module;
-    std::vector<SourceLocation> locations;
-    int index = statement.location;
-    do {
-      SourceLocation& next = locations.emplace_back();
-      next.function = std::string(function_.name);
-      if (index < 0) break;
-      const Location& location = function_.locations[index];
-      next.line = location.line;
-      if (const auto it = module.files.find(location.file); it != module.files.end())
-        next.file = it->second;
-      index = location.inlined_at;
-      if (index < 0) break;
-      const auto name = module.debug_strings.find(location.function_label);
-      next.function = name == module.debug_strings.end() ? "" : name->second;
-    } while (locations.size() < kMaxInlinedCalls);
-    return locations;
   }
 
   void FindArrays() {
@@ -352,6 +394,7 @@ class Planner {
   const Values values_;
   Provenance provenance_;
   const bool polls_ = std::ranges::any_of(function_.body, MayPoll);
+  const std::vector<uint8_t> used_results_ = FindUsedResults(function_);
   CheckPlan plan_;
   std::vector<Shadow> shadows_;
   std::vector<Reg> shadows_to_keep_;
@@ -362,6 +405,11 @@ class Planner {
 };
 
 }  // namespace
+
+uint32_t ModuleContext::AddSite(const Function& function, const Statement& statement) {
+  sites.push_back({.locations = LocationsOf(statement, function, module)});
+  return first_site + static_cast<uint32_t>(sites.size()) - 1;
+}
 
 uint32_t HeaderOffset(const Function& kernel) {
   return RoundUp(ParameterOffsets(kernel).back(), 8);

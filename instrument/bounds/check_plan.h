@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -39,6 +40,10 @@ struct Check {
   bool aligned_like_root = false;  // The base operand is, by the access's measure.
   bool word_around_byte = false;
   bool awaited = false;  // See kAwaited.
+  bool is_ordered = false;
+  bool is_safe = false;      // It needs no test, and is here only to be observed.
+  bool is_observed = false;  // It may be in shared memory.
+  uint8_t used_elements = 0, element_bytes = 0;  // As in AccessDescriptor.
 };
 
 // What the functions of one module have in common.
@@ -48,6 +53,11 @@ struct ModuleContext {
   std::vector<AccessSite>& sites;
   uint32_t first_site = 0;
   bool relies_on_lock_step = false;
+  bool has_shared_memory = false;
+  bool synchronises = false;
+
+  // Returns the number of a new site, which is then the last of `sites`.
+  uint32_t AddSite(const Function& function, const Statement& statement);
 };
 
 struct CheckPlan {
@@ -58,6 +68,10 @@ struct CheckPlan {
   std::vector<Origin> arrays;  // The function's shared and local ones.
   uint32_t unchecked_instructions = 0;
   std::set<Reg> cache_owners;
+  std::map<uint32_t, uint8_t> traits_by_root;  // This and the next as in KernelLayout.
+  uint8_t other_traits = 0;
+  uint8_t cell_log = 2;
+  bool has_shared_accesses = false;
 };
 
 // The name of a checked kernel's last parameter.

@@ -11,6 +11,8 @@
 #include "instrument/ptx/contraction.h"
 #include "instrument/ptx/effects.h"
 #include "instrument/ptx/lock_step.h"
+#include "instrument/races/observation_writer.h"
+#include "instrument/races/synchronisation.h"
 
 namespace cudaguard::instrument {
 namespace {
@@ -66,20 +68,46 @@ void DropUnusedAtomicResults(Function& kernel, Module& module) {
   }
 }
 
+bool IsFailedAssert(const Statement& statement) {
+  return statement.Is("call") && !statement.operands.empty() &&
+         statement.operands[0].text == "__assertfail";
+}
+
 class BodyWriter {
  public:
-  BodyWriter(Function& function, const ModuleContext& context, const CheckPlan& plan,
-             bool shares_frame, size_t max_limits)
+  BodyWriter(Function& function, ModuleContext& context, const CheckPlan& plan, bool passes_frame,
+             size_t max_limits)
       : function_(function),
+        context_(context),
         module_(context.module),
         plan_(plan),
-        shares_frame_(shares_frame),
+        shares_frame_(passes_frame || !function.is_kernel),
         symbols_(function, context.variables),
         values_(function, symbols_),
         blocks_(FindBlocks(function)),
         out_(function),
         tests_(function, plan, out_, max_limits),
-        regions_(function, values_, plan, tests_, out_, shares_frame, context.relies_on_lock_step) {
+        observation_(
+            function, values_, out_, kFrameRegister,
+            plan.has_shared_accesses || (shares_frame_ && context.has_shared_memory),
+            [&](const Statement& statement) { return context.AddSite(function, statement); }),
+        regions_(function, values_, plan, tests_, out_, observation_, shares_frame_,
+                 context.relies_on_lock_step ||
+                     std::ranges::any_of(function.body, [&](const Statement& s) {
+                       return PartialWarpMask(s, values_).has_value();
+                     })) {
+    if (passes_frame && function.is_kernel && context.synchronises) observation_.observed();
+  }
+
+  void Describe(RewrittenFunction& result) const {
+    result.limits = tests_.limits();
+    result.is_observed = observation_.is_needed();
+    result.defeated_checks = DefeatedChecks(function_, values_);
+    if (plan_.has_shared_accesses)
+      result.sampled_checks = Sample::kRaces | Sample::kRacesInWarps | Sample::kUnwritten;
+    const auto synchronises = [&](const Statement& s) { return SyncOf(s, values_) != Sync::kNone; };
+    if (result.is_observed && std::ranges::any_of(function_.body, synchronises))
+      result.sampled_checks |= Sample::kBarriers;
   }
 
   void Write() {
@@ -92,17 +120,18 @@ class BodyWriter {
         WriteSchedule(schedule, 0, schedule.order.size());
       }
     }
+    observation_.WriteEnd();
     out_.WriteTo(CodeWriter::kPrologue);
     if (function_.is_kernel) WriteFrame();
+    observation_.WritePrologue(function_.is_kernel ? kLaunchParameter : "",
+                               [&] { regions_.StoreLaunch(); });
     tests_.WritePrologue();
   }
-
-  const std::vector<Limit>& limits() const { return tests_.limits(); }
 
   // Replaces the body, and returns the variables that the new one needs.
   std::vector<Item> Finish() {
     std::vector<Item> data;
-    ParseItems(regions_.DescriptorTable(), module_, data);
+    ParseItems(regions_.DescriptorTable() + observation_.Table(), module_, data);
     if (has_frame_) function_.variables.push_back(FrameRegisterDeclaration(module_));
     out_.Finish(module_);
     return data;
@@ -111,7 +140,11 @@ class BodyWriter {
  private:
   void WriteSchedule(const Schedule& schedule, size_t position, size_t end) {
     const auto copy_up_to = [&](size_t stop) {
-      for (; position < stop; ++position) out_.Copy(function_.body[schedule.order[position]]);
+      for (; position < stop; ++position) {
+        if (IsFailedAssert(function_.body[schedule.order[position]]))
+          TellOfAssert(function_.body[schedule.order[position]]);
+        observation_.Copy(schedule.order[position]);
+      }
     };
     for (const Region& region : schedule.regions) {
       copy_up_to(region.begin);
@@ -120,6 +153,29 @@ class BodyWriter {
       position = region.end;
     }
     copy_up_to(end);
+  }
+
+  void TellOfAssert(const Statement& call) {
+    const std::string launch = tests_.LaunchAddress();
+    const auto header = [&](size_t field) {
+      return out_.Compute(64, "ld.param::entry.u64", absl::StrCat("[", launch, "+", field, "]"));
+    };
+    const std::string runtime = header(offsetof(LaunchHeader, runtime));
+    std::string tells = out_.Compute(1, "setp.ne.u64", runtime, 0);
+    if (call.guard != kNoReg) {
+      tells = out_.Compute(1, "and.pred", tells,
+                           absl::StrCat(call.guard_negated ? "!" : "", out_.Name(call.guard)));
+    }
+    const std::string mailbox = out_.Compute(64, "mov.b64", 0);
+    out_.Line("@$0 ld.global.u64 $1, [$2+$3]", tells, mailbox, runtime, offsetof(Runtime, mailbox));
+    const auto store = [&](int bits, size_t field, const std::string& value) {
+      out_.Line("@$0 st.volatile.global.u$1 [$2+$3], $4", tells, bits, mailbox,
+                offsetof(Mailbox, failed_assert) + field, value);
+    };
+    store(64, offsetof(FailedAssert, sequence), header(offsetof(LaunchHeader, sequence)));
+    store(32, offsetof(FailedAssert, site), absl::StrCat(context_.AddSite(function_, call)));
+    store(32, offsetof(FailedAssert, tag), header(offsetof(LaunchHeader, tag)));
+    out_.Line("membar.sys");
   }
 
   // The compiler follows an unrolled loop with one for the last few rounds, too few to repay a
@@ -142,10 +198,13 @@ class BodyWriter {
     LoopRanges ranges(function_, values_, loop, tests_, out_);
     std::vector<Subject> ends;
     std::set<const Check*> covered;
+    bool is_observed = false;
     for (const Region& region : checked.regions) {
       for (const AccessGroup& group : region.groups) {
-        const std::vector<Subject> found = ranges.Ends(group);
-        if (found.empty()) continue;
+        const std::vector<Subject> found =
+            group.IsSafe() ? std::vector<Subject>() : ranges.Ends(group);
+        if (found.empty() && !group.IsSafe()) continue;
+        is_observed |= group.IsObserved();
         ends.insert(ends.end(), found.begin(), found.end());
         for (const auto& member : group.members) covered.insert(member.check);
       }
@@ -161,19 +220,20 @@ class BodyWriter {
       out_.Copy(branch);
       out_.Line("bra $0", loop.repeats_if_taken ? after : head);
     };
-    if (!ends.empty()) {
+    if (!covered.empty()) {
       const auto is_warp_wide = [](const Statement& s) { return EffectOf(s) == Effect::kWarpWide; };
       const std::string lanes = regions_.LanesInStep();
       tests_.RefreshCaches(ends);
       regions_.Reconverge(lanes);
+      const std::string failed = ends.empty() ? "" : ranges.OrUnsound(tests_.Test(ends));
       regions_.BranchIfFailed(
-          ranges.OrUnsound(tests_.Test(ends)),
+          is_observed ? regions_.OrObserved(failed) : failed,
           std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_warp_wide),
           fallback);
       write_version(ScheduleBlock(function_, values_, plan_, block, covered), out_.NewLabel(),
                     false);
     }
-    write_version(checked, fallback, !ends.empty());
+    write_version(checked, fallback, !covered.empty());
     out_.Label(after);
   }
 
@@ -185,6 +245,7 @@ class BodyWriter {
     out_.Line("mov.u32 $0, __cudaguard_frame", kFrameRegister);
     if (!shares_frame_) return;
     regions_.StoreLaunch();
+    out_.Line("st.local.u64 [$0+$1], 0", kFrameRegister, offsetof(Frame, observation.block));
     out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, array_count),
               plan_.arrays.size());
     for (size_t i = 0; i < plan_.arrays.size(); ++i) {
@@ -195,6 +256,7 @@ class BodyWriter {
   }
 
   Function& function_;
+  ModuleContext& context_;
   Module& module_;
   const CheckPlan& plan_;
   const bool shares_frame_;
@@ -203,6 +265,7 @@ class BodyWriter {
   const std::vector<Block> blocks_;
   CodeWriter out_;
   BoundsTests tests_;
+  ObservationWriter observation_;
   RegionWriter regions_;
   bool after_unrolled_loop_ = false;
   bool has_frame_ = false;
@@ -237,24 +300,30 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
   } else {
     MakeTwin(function, context.module);
   }
-  BodyWriter writer(function, context, plan, passes_frame || !function.is_kernel,
+  BodyWriter writer(function, context, plan, passes_frame,
                     std::min((room - bounds_bytes) / sizeof(LimitValues), kMaxLimits));
   writer.Write();
+  RewrittenFunction result{.parameter_roots = plan.parameter_roots,
+                           .other_traits = plan.other_traits,
+                           .cell_log = plan.cell_log,
+                           .unchecked_instructions = plan.unchecked_instructions,
+                           .looks_up = !plan.cache_owners.empty(),
+                           .has_checks = context.sites.size() != sites_before};
+  writer.Describe(result);
+  for (const uint32_t root : plan.parameter_roots) {
+    const auto traits = plan.traits_by_root.find(root);
+    result.root_traits.push_back(traits != plan.traits_by_root.end() ? traits->second : 0);
+  }
   if (function.is_kernel) {
     const size_t bytes =
-        sizeof(LaunchHeader) + bounds_bytes + writer.limits().size() * sizeof(LimitValues);
+        sizeof(LaunchHeader) + bounds_bytes + result.limits.size() * sizeof(LimitValues);
     function.signature.parameters.push_back(
         {.text = context.module.Keep(
              absl::StrCat(".param .align 8 .b8 ", kLaunchParameter, "[", bytes, "]"))});
   }
-  std::vector<Item> data = writer.Finish();
-  return {.function = std::move(function),
-          .data = std::move(data),
-          .parameter_roots = plan.parameter_roots,
-          .limits = writer.limits(),
-          .unchecked_instructions = plan.unchecked_instructions,
-          .looks_up = !plan.cache_owners.empty(),
-          .has_checks = context.sites.size() != sites_before};
+  result.data = writer.Finish();
+  result.function = std::move(function);
+  return result;
 }
 
 }  // namespace cudaguard::instrument

@@ -14,10 +14,13 @@ struct RewrittenFunction {
   Function function;
   std::vector<Item> data;  // What must be declared ahead of it.
   std::vector<uint32_t> parameter_roots;
+  std::vector<uint8_t> root_traits;  // This and the next four as in KernelLayout.
+  uint8_t other_traits = 0, sampled_checks = 0, defeated_checks = 0, cell_log = 2;
   std::vector<Limit> limits;
   uint32_t unchecked_instructions = 0;
   bool looks_up = false;
   bool has_checks = false;
+  bool is_observed = false;
 };
 
 // What a kernel may take. See RewriteOptions.

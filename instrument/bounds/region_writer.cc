@@ -23,6 +23,16 @@ constexpr size_t kDescriptorWords = sizeof(AccessDescriptor) / 4;
 
 bool HasSize(const Subject& subject) { return !subject.size.empty() || !subject.active.empty(); }
 
+// The slow path sees a region's accesses by groups, and so perhaps a read before that write.
+bool FollowsWrite(const std::vector<Subject>& subjects, const Check& check, size_t statement) {
+  return std::ranges::any_of(subjects, [&](const Subject& subject) {
+    return subject.check().origin == check.origin &&
+           std::ranges::any_of(subject.group->members, [&](const AccessGroup::Member& member) {
+             return member.check->access.writes && member.statement < statement;
+           });
+  });
+}
+
 // The word around the first bytes of a variable does, unless the variable is aligned like a word.
 bool MayStartBeforeItsVariable(const AccessGroup& group) {
   const Origin& origin = group.leader().check->origin;
@@ -34,13 +44,14 @@ bool MayStartBeforeItsVariable(const AccessGroup& group) {
 }  // namespace
 
 RegionWriter::RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
-                           BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame,
-                           bool keeps_lock_step)
+                           BoundsTests& tests, CodeWriter& out, ObservationWriter& observation,
+                           bool launch_is_in_frame, bool keeps_lock_step)
     : function_(function),
       values_(values),
       plan_(plan),
       tests_(tests),
       out_(out),
+      observation_(observation),
       launch_is_in_frame_(launch_is_in_frame),
       keeps_lock_step_(keeps_lock_step),
       table_name_(absl::StrCat("__cudaguard_accesses_", function.name)) {}
@@ -66,15 +77,23 @@ void RegionWriter::Reconverge(const std::string& lanes) {
   if (keeps_lock_step_) out_.Line("bar.warp.sync $0", lanes);
 }
 
+std::string RegionWriter::OrObserved(const std::string& failed) {
+  return failed.empty() ? observation_.observed()
+                        : out_.Compute(1, "or.pred", failed, observation_.observed());
+}
+
 void RegionWriter::Write(const Region& region, std::span<const size_t> statements) {
   const std::string fast = out_.NewLabel(), slow = out_.NewLabel(), join = out_.NewLabel();
   std::vector<Subject> subjects = tests_.Describe(region.groups);
+  std::erase_if(subjects, [](const Subject& subject) { return subject.group->IsSafe(); });
   // Tests of addresses from elsewhere go first, where ptxas can move them out of a loop together.
   std::stable_partition(subjects.begin(), subjects.end(), [&](const Subject& subject) {
     const Statement* source = values_.OnlyDefinition(*subject.check().access.base);
     return source != nullptr && source < &function_.body[region.block_begin];
   });
-  BranchIfFailed(tests_.Test(subjects), region.warp_wide, slow);
+  const bool is_observed = std::ranges::any_of(region.groups, &AccessGroup::IsObserved);
+  std::string failed = tests_.Test(subjects);
+  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, slow);
   out_.Label(fast);
   for (const size_t index : statements) out_.Copy(function_.body[index]);
   out_.Label(join);
@@ -85,16 +104,69 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   if (tests_.RefreshCaches(subjects)) {
     Reconverge(lanes);
     const std::string ask = out_.NewLabel();
-    BranchIfFailed(tests_.Test(subjects), region.warp_wide, ask);
+    failed = tests_.Test(subjects);
+    BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, ask);
     out_.Line("bra $0", fast);
     out_.Label(ask);
   }
+  std::map<size_t, uint64_t> bits_of_statement;
+  const std::string denied = out_.Compute(64, "mov.b64", 0);
+  if (!subjects.empty()) {
+    const std::string judged = out_.NewLabel();
+    if (is_observed) out_.Line("@!$0 bra $1", failed, judged);
+    bits_of_statement = AskSlowPath(region, subjects);
+    out_.Line("ld.local.u64 $0, [$1+$2]", denied, kFrameRegister, offsetof(Frame, denied));
+    out_.Label(judged);
+    Reconverge(lanes);
+  }
+  for (const size_t index : statements) {
+    Log(index);
+    const auto bits = bits_of_statement.find(index);
+    if (bits == bits_of_statement.end()) {
+      out_.Copy(function_.body[index]);
+    } else {
+      const std::string own = out_.Compute(64, "and.b64", denied, bits->second);
+      WriteUnlessDenied(function_.body[index], out_.Compute(1, "setp.ne.u64", own, 0));
+    }
+  }
+  if (observation_.CloseLog()) {
+    const std::string told = out_.NewLabel();
+    out_.Line("@!$0 bra $1", observation_.observed(), told);
+    WithParked(region.live_after, region,
+               [&] { observation_.CallObserver(ObserverStep::kReadLog); });
+    observation_.ReadObserved();
+    out_.Label(told);
+    Reconverge(lanes);
+  }
+  out_.Line("bra $0", join);
+  out_.WriteTo(CodeWriter::kBody);
+}
+
+void RegionWriter::Log(size_t statement) {
+  for (const Check& check : plan_.checks[statement]) {
+    if (!check.is_observed) continue;
+    const Variable* variable = check.origin.variable;
+    observation_.Log({function_.body[statement],
+                      check.access,
+                      tests_.Address(check, out_.Text(*check.access.base)),
+                      {.site = check.site,
+                       .used_elements = check.used_elements,
+                       .element_bytes = check.element_bytes},
+                      variable != nullptr && variable->size == check.access.size});
+  }
+}
+
+std::map<size_t, uint64_t> RegionWriter::AskSlowPath(const Region& region,
+                                                     const std::vector<Subject>& subjects) {
   if (!launch_is_in_frame_) StoreLaunch();
   for (size_t i = 0; i < subjects.size(); ++i) StoreGroup(subjects[i], i);
   StoreDescriptors(subjects);
-  CallSlowPath(region);
-  Reconverge(lanes);
-
+  WithParked(region.live_before, region, [&] {
+    out_.OpenScope();
+    out_.Line(".param .b32 frame; st.param.b32 [frame], $0", kFrameRegister);
+    out_.Line("call __cudaguard_judge, (frame)");
+    out_.CloseScope();
+  });
   std::map<size_t, uint64_t> bits_of_statement;
   int bit = 0;
   for (size_t i = 0; i < subjects.size(); ++i) {
@@ -107,19 +179,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
               kFrameRegister,
               offsetof(Frame, groups) + i * sizeof(Group) + offsetof(Group, bounds));
   }
-  const std::string denied = out_.NewRegister(64);
-  out_.Line("ld.local.u64 $0, [$1+$2]", denied, kFrameRegister, offsetof(Frame, denied));
-  for (const size_t index : statements) {
-    const auto bits = bits_of_statement.find(index);
-    if (bits == bits_of_statement.end()) {
-      out_.Copy(function_.body[index]);
-    } else {
-      const std::string own = out_.Compute(64, "and.b64", denied, bits->second);
-      WriteUnlessDenied(function_.body[index], out_.Compute(1, "setp.ne.u64", own, 0));
-    }
-  }
-  out_.Line("bra $0", join);
-  out_.WriteTo(CodeWriter::kBody);
+  return bits_of_statement;
 }
 
 void RegionWriter::StoreLaunch() {
@@ -169,7 +229,12 @@ void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
                                      .group = static_cast<uint8_t>(i),
                                      .alignment = static_cast<uint8_t>(check->access.alignment),
                                      .kind = check->kind,
-                                     .flags = static_cast<uint8_t>(flags)};
+                                     .flags = static_cast<uint8_t>(flags),
+                                     .used_elements = FollowsWrite(subjects, *check, statement)
+                                                          ? uint8_t{0}
+                                                          : check->used_elements,
+                                     .element_bytes = check->element_bytes,
+                                     .is_ordered = check->is_ordered};
       if (check->kind == BoundsKind::kParameter) {
         descriptor.root_at = static_cast<int16_t>(check->origin.begin - plan_.header_offset);
         descriptor.bounds_at =
@@ -188,10 +253,11 @@ void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
 
 // ptxas gives a kernel as many registers as are live across a call plus the callee's, or else
 // spills in the hot code. So we spill, here in the cold code, as many as the callee needs.
-std::vector<Reg> RegionWriter::ChooseRegistersToPark(const Region& region) const {
+std::vector<Reg> RegionWriter::ChooseRegistersToPark(const std::vector<Reg>& live,
+                                                     const Region& region) const {
   std::array<std::vector<Reg>, 3> by_cost;
   int live_words = 0;
-  for (const Reg reg : region.live_before) {
+  for (const Reg reg : live) {
     if (out_.Bits(reg) < 16 || out_.Bits(reg) > 64 || values_.IsUniform(reg)) continue;
     live_words += (out_.Bits(reg) + 31) / 32;
     const auto& definitions = values_.Definitions(reg);
@@ -224,8 +290,9 @@ std::vector<Reg> RegionWriter::ChooseRegistersToPark(const Region& region) const
   return parked;
 }
 
-void RegionWriter::CallSlowPath(const Region& region) {
-  const std::vector<Reg> parked = ChooseRegistersToPark(region);
+void RegionWriter::WithParked(const std::vector<Reg>& live, const Region& region,
+                              absl::FunctionRef<void()> call) {
+  const std::vector<Reg> parked = ChooseRegistersToPark(live, region);
   const auto for_each_parked = [&](absl::string_view format) {
     size_t offset = offsetof(Frame, parked);
     for (const Reg reg : parked) {
@@ -234,10 +301,7 @@ void RegionWriter::CallSlowPath(const Region& region) {
     }
   };
   for_each_parked("st.local.b$0 [$2+$3], $1");
-  out_.OpenScope();
-  out_.Line(".param .b32 frame; st.param.b32 [frame], $0", kFrameRegister);
-  out_.Line("call __cudaguard_judge, (frame)");
-  out_.CloseScope();
+  call();
   for_each_parked("ld.local.b$0 $1, [$2+$3]");
 }
 

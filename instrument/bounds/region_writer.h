@@ -2,11 +2,14 @@
 // path about each access and leaves out those that it denies.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "instrument/bounds/bounds_tests.h"
+#include "instrument/races/observation_writer.h"
 
 namespace cudaguard::instrument {
 
@@ -14,12 +17,15 @@ class RegionWriter {
  public:
   // `launch_is_in_frame`: the Frame already holds the launch and the arrays.
   RegionWriter(const Function& function, const Values& values, const CheckPlan& plan,
-               BoundsTests& tests, CodeWriter& out, bool launch_is_in_frame, bool keeps_lock_step);
+               BoundsTests& tests, CodeWriter& out, ObservationWriter& observation,
+               bool launch_is_in_frame, bool keeps_lock_step);
 
   void Write(const Region& region, std::span<const size_t> statements);
 
   // Branches to `target` if the predicate holds, in a warp-wide place for any thread.
   void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& target);
+  // Adds to `failed`, which may be empty, that the thread is being observed.
+  std::string OrObserved(const std::string& failed);
   void StoreLaunch();
 
   // The declaration of what the cold copies point the slow path to; empty if there are none.
@@ -33,8 +39,13 @@ class RegionWriter {
   std::string AnyInWarp(const std::string& predicate);
   void StoreGroup(const Subject& subject, size_t index);
   void StoreDescriptors(const std::vector<Subject>& subjects);
-  std::vector<Reg> ChooseRegistersToPark(const Region& region) const;
-  void CallSlowPath(const Region& region);
+  std::vector<Reg> ChooseRegistersToPark(const std::vector<Reg>& live, const Region& region) const;
+  void WithParked(const std::vector<Reg>& live, const Region& region,
+                  absl::FunctionRef<void()> call);
+  // Returns the bits of Frame::denied that stand for each statement.
+  std::map<size_t, uint64_t> AskSlowPath(const Region& region,
+                                         const std::vector<Subject>& subjects);
+  void Log(size_t statement);
   void WriteUnlessDenied(const Statement& statement, const std::string& denied);
 
   const Function& function_;
@@ -42,6 +53,7 @@ class RegionWriter {
   const CheckPlan& plan_;
   BoundsTests& tests_;
   CodeWriter& out_;
+  ObservationWriter& observation_;
   const bool launch_is_in_frame_;
   const bool keeps_lock_step_;
   const std::string table_name_;

@@ -237,8 +237,8 @@ class RunScheduler {
       const int64_t offset = base.offset - candidate.base.offset + access.offset;
       if (base.unknown == candidate.base.unknown && PredicateOf(i) == candidate.predicate &&
           check.origin == model.check->origin && access.space == other.space &&
-          access.lanes == other.lanes && !StandsAlone(access) && !StandsAlone(other) &&
-          std::abs(offset) < kMaxDistance &&
+          check.is_observed == model.check->is_observed && access.lanes == other.lanes &&
+          !StandsAlone(access) && !StandsAlone(other) && std::abs(offset) < kMaxDistance &&
           (offset - model.offset) % std::min(access.alignment, other.alignment) == 0) {
         return &candidate;
       }
@@ -301,6 +301,10 @@ void DescribeRegions(const Function& function, const Block& block, Schedule& sch
 }
 
 }  // namespace
+
+bool AccessGroup::IsSafe() const {
+  return std::ranges::all_of(members, [](const Member& member) { return member.check->is_safe; });
+}
 
 int64_t AccessGroup::Low() const { return std::ranges::min(members, {}, &Member::offset).offset; }
 

@@ -25,6 +25,8 @@ struct AccessGroup {
   std::vector<Member> members;
 
   const Member& leader() const { return members[0]; }
+  bool IsSafe() const;
+  bool IsObserved() const { return leader().check->is_observed; }
   int64_t Low() const;
   int64_t High() const;
   // If this member is aligned, all are.

@@ -17,6 +17,38 @@ inline constexpr RootBounds kUnknownBounds = {0, 0};
 // For a pointer to host memory that the device cannot reach.
 inline constexpr RootBounds kUnreachableBounds = {1, 1};
 
+// An allocation of which the host wants to learn more. It gives the roots in it narrower bounds, so
+// that the accesses of interest take the slow path.
+struct Watch {
+  RootBounds whole;  // Empty if the watch is not in use.
+  uint64_t from;     // The lowest plain read and write from here on are noted in Touches.
+  // Bytes that nothing had written before the launch, as far as the host knows.
+  RootBounds unwritten;
+  // If not 0, bit A of the memory at this address is set once a kernel writes the byte at A.
+  uint64_t written_bits;
+};
+inline constexpr int kMaxWatches = 4;
+
+// Each is 0, or the complement of the distance from Watch::from in its upper half, over the site.
+struct Touches {
+  uint64_t read, write;
+};
+
+// What to check in a few blocks of this launch, beyond bounds.
+struct Sample {
+  enum Check : uint8_t {
+    kRaces = 1,
+    kRacesInWarps = 2,
+    kUnwritten = 4,
+    kBarriers = 8,
+    kEveryBlock = 16,
+  };
+  uint8_t checks;    // 0 for none.
+  uint8_t cell_log;  // Shared memory is followed in cells of 2^this bytes.
+  uint16_t budget;   // The shared accesses after which a thread stops; 0 for no limit.
+  uint32_t block;    // Besides the first and last, modulo the grid.
+};
+
 // A checked kernel takes one more parameter, last and 8-byte aligned: this header, then a
 // RootBounds for each of its KernelLayout::root_offsets, then LimitValues for each of its limits.
 struct LaunchHeader {
@@ -26,6 +58,9 @@ struct LaunchHeader {
   // Comes back in records, and must tell the host the kernel's module, as sites are numbered per
   // module. Launches with one tag share their records. Only the low 32 bits count.
   uint64_t tag;
+  Sample sample;
+  uint64_t touches;            // Device address of Touches for each watch, or 0.
+  Watch watches[kMaxWatches];  // Those in use come first.
 };
 
 // Set in a tag if a suppression or baseline may accept findings of that kernel. Its bad accesses
@@ -40,13 +75,11 @@ struct NodeState {
   uint64_t stale;
   uint64_t sequence;
   uint64_t tag;  // While this is 0, the header's sequence and tag apply.
+  Sample sample;
 };
 
-// The kind of check that wrote a record.
-enum class Analysis : uint16_t { kBounds, kRaces, kInitialization };
-
-// What Analysis::kBounds makes of an access. IsDenied says whether it is carried out.
-enum class Verdict : uint16_t {
+// What a check makes of an access. IsDenied says whether it is carried out.
+enum class Verdict : uint32_t {
   kFine,
   // Certain errors.
   kOutOfBounds,  // Of an allocation, a pool block, or a __device__ or __constant__ variable.
@@ -61,14 +94,22 @@ enum class Verdict : uint16_t {
   kEdgeOfOtherAllocation,  // Its first or last element.
   // No finding: it went unchecked, and may explain a fault that follows.
   kUnknownMemory,
+  // The rest are only reported. Of two that a thread meets at once, the earlier one here is.
+  kRace,
+  kCopyNotAwaited,  // An asynchronous copy may still be writing there.
+  kDifferentBarriers,
+  kMaskOmitsCaller,
+  kRaceInWarp,
+  kAbsentLane,
+  kUnwrittenShared,
+  kUnwritten,
 };
 
 inline constexpr uint32_t kNoSite = ~0u;
 
-// The first of the accesses that share an analysis, a verdict, a site, a tag and `denied`.
+// The first of the accesses that share a verdict, a site, a tag and `denied`.
 struct Record {
   uint32_t ready;  // Written last.
-  Analysis analysis;
   Verdict verdict;
   uint32_t site;
   uint32_t tag;
@@ -87,7 +128,9 @@ struct Record {
   uint32_t thread[3];
   // The other side of a conflict between two threads of the block; kNoSite if there is none.
   uint32_t other_site;
-  uint32_t other_thread[3];
+  uint32_t other_thread;  // Counted through the block, whose width and height these are:
+  uint32_t block_shape[2];
+  uint32_t mask;  // Of a warp-wide instruction.
   // The device goes on writing the rest once the record is ready.
   uint64_t count;       // A lower bound that survives a fault; Runtime::tallies has the exact one.
   uint32_t reach_bits;  // None of the accesses goes more than 2^this bytes outside `bounds`.
@@ -96,6 +139,13 @@ struct Record {
 
 inline constexpr uint32_t kMaxRecords = 4096;
 inline constexpr uint32_t kUnknownSlots = 512;
+
+// The launch in which an assertion failed.
+struct FailedAssert {
+  uint64_t sequence;
+  uint32_t tag;  // 0 if none has.
+  uint32_t site;
+};
 
 // In zeroed, pinned host memory.
 struct Mailbox {
@@ -107,7 +157,8 @@ struct Mailbox {
   Record unknown[kUnknownSlots];
   uint64_t unknown_accesses;              // A lower bound; Runtime has the exact count.
   Sighting sightings[kMaxSightings + 1];  // Filled in order too.
-  uint32_t overflowed;                    // Set when an access found no room in `records`.
+  FailedAssert failed_assert;
+  uint32_t overflowed;  // Set when an access found no room in `records`.
 };
 
 struct Tally {
@@ -119,6 +170,10 @@ struct Tally {
   uint32_t record;  // One more than its index; 0 until it is written.
   uint32_t reach_bits;
 };
+
+// Sampled blocks take their memory from an arena, in units that a bit each stands for.
+inline constexpr uint32_t kArenaUnitBytes = 64 << 10;
+inline constexpr uint32_t kMostArenaWords = 64;
 
 // One per context, in zeroed device memory. The host sets the fields up to `records_used`.
 struct Runtime {
@@ -132,7 +187,11 @@ struct Runtime {
   uint64_t table_bytes;  // How much of both may be read. Raise it only once that holds.
   uint64_t patience_ns;  // A launch that fails at one site for this long is stopped; 0 for never.
   uint64_t reserved_shared_bytes;  // The driver's part of each block's shared memory on this GPU.
+  uint64_t arena;
+  uint64_t arena_words;  // Of `arena_taken` that it has memory for.
   uint64_t records_used;
+  uint64_t blocks_without_room;
+  uint64_t arena_taken[kMostArenaWords];
   uint64_t unknown_accesses;
   Tally tallies[2 * kMaxRecords];
   uint64_t unknown_keys[kUnknownSlots];  // Of the records in Mailbox::unknown.

@@ -33,6 +33,14 @@ CUDAGUARD_DEVICE volatile T& Global(uint64_t address) {
   return *static_cast<volatile T*>(__cvta_global_to_generic(address));
 }
 
+// Through a generic address, as local ones cannot be volatile.
+template <typename T>
+CUDAGUARD_DEVICE volatile T& Local(uint32_t address) {
+  uint64_t generic;
+  asm("cvta.local.u64 %0, %1;" : "=l"(generic) : "l"(uint64_t{address}));
+  return *reinterpret_cast<volatile T*>(generic);
+}
+
 template <typename T>
 CUDAGUARD_DEVICE auto* Atomic(volatile T& word) {
   if constexpr (sizeof(T) == 8) {

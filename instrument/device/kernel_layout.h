@@ -12,6 +12,16 @@
 
 namespace cudaguard::instrument {
 
+// What a kernel may do through a pointer.
+enum Trait : uint8_t {
+  kPlainRead = 1,
+  kPlainWrite = 2,
+  kOrderedWrite = 4,  // Atomic, volatile or the like.
+  kPolls = 8,         // Such a read, by which it may wait for others.
+  kComputes = 16,     // With what it reads there.
+  kAnyWrite = kPlainWrite | kOrderedWrite,
+};
+
 // What only a kernel with patched machine code has. See sighting.h for its parameter.
 struct Patches {
   // Says where an address register must lie for the bytes from `low` to `high` past it to be within
@@ -28,6 +38,8 @@ struct Patches {
     Space space;
     bool writes;
     bool is_atomic;
+    bool is_ordered;
+    bool is_call;  // No access, but a call that may be a failed assertion's.
   };
   std::vector<Window> windows;
   std::vector<Site> sites;
@@ -46,6 +58,11 @@ struct KernelLayout {
   std::vector<Parameter> parameters;   // The original ones.
   uint32_t header_offset = 0;          // Of the LaunchHeader, in the packed parameters.
   std::vector<uint32_t> root_offsets;  // Where, in the packed parameters, each pointer is.
+  std::vector<uint8_t> root_traits;
+  uint8_t other_traits = 0;  // For global memory that it reaches in other ways.
+  // The Sample::checks that apply to it, and those that would but cannot follow what it does.
+  uint8_t sampled_checks = 0, defeated_checks = 0;
+  uint8_t cell_log = 2;
   std::vector<Limit> limits;
   std::vector<uint32_t> sites;          // Its own, as indices into its module's sites.
   uint32_t unchecked_instructions = 0;  // In it and in the functions it calls.

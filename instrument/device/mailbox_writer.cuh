@@ -11,7 +11,21 @@ CUDAGUARD_DEVICE uint32_t ReachBits(const volatile Inquiry& in, const volatile R
   return in.end <= bounds.end ? 0 : 64 - __clzll(in.end - bounds.end - 1);
 }
 
-template <Analysis kAnalysis>
+// Fills in what the launch, whose LaunchHeader is at that parameter address, says of itself.
+CUDAGUARD_DEVICE void ReadLaunch(uint32_t launch, volatile Inquiry& in) {
+  in.sequences[0] = Parameter(launch + offsetof(LaunchHeader, sequence));
+  in.sequences[1] = Parameter(launch + offsetof(LaunchHeader, sequence));
+  in.tag = Parameter(launch + offsetof(LaunchHeader, tag));
+  in.stale = 0;
+  in.other_site = kNoSite;
+  if (Parameter(launch + offsetof(LaunchHeader, node)) == 0) return;
+  volatile NodeState& node = Global<NodeState>(Parameter(launch + offsetof(LaunchHeader, node)));
+  in.stale = node.stale != 0;
+  if (node.tag == 0) return;
+  in.sequences[0] = node.sequence;
+  in.tag = node.tag;
+}
+
 class MailboxWriter {
  public:
   CUDAGUARD_DEVICE explicit MailboxWriter(volatile Inquiry& inquiry) : in_(inquiry) {}
@@ -41,8 +55,7 @@ class MailboxWriter {
   }
 
   CUDAGUARD_DEVICE uint32_t SiteAndVerdict() const {
-    return in_.site << 8 | static_cast<uint32_t>(kAnalysis) << 5 | in_.denied << 4 |
-           static_cast<uint32_t>(in_.verdict);
+    return in_.site << 8 | in_.denied << 7 | static_cast<uint32_t>(in_.verdict);
   }
   CUDAGUARD_DEVICE uint64_t Key() const { return uint64_t{in_.tag} << 32 | SiteAndVerdict(); }
   CUDAGUARD_DEVICE uint32_t Hash() const {
@@ -129,7 +142,6 @@ class MailboxWriter {
   }
 
   CUDAGUARD_DEVICE void Fill(volatile Record& record) const {
-    record.analysis = kAnalysis;
     record.verdict = in_.verdict;
     record.site = in_.site;
     record.tag = in_.tag;
@@ -149,7 +161,11 @@ class MailboxWriter {
     record.thread[0] = threadIdx.x;
     record.thread[1] = threadIdx.y;
     record.thread[2] = threadIdx.z;
-    record.other_site = kNoSite;
+    record.other_site = in_.other_site;
+    record.other_thread = in_.other_thread;
+    record.block_shape[0] = blockDim.x;
+    record.block_shape[1] = blockDim.y;
+    record.mask = in_.mask;
     record.count = 1;
   }
 

@@ -1,5 +1,7 @@
 // The device functions that failed bounds tests call.
 #include "instrument/device/mailbox_writer.cuh"
+#include "instrument/device/observer.cuh"
+#include "instrument/device/watcher.cuh"
 
 namespace cudaguard::instrument {
 namespace {
@@ -29,13 +31,14 @@ class SlowPath {
     frame_.denied = 0;
     in_.runtime = Launch(offsetof(LaunchHeader, runtime));
     if (in_.runtime == 0) return;
-    ReadLaunch();
+    ReadLaunch(frame_.launch, in_);
     CUDAGUARD_ROLLED
     for (in_.access = 0;; in_.access = in_.access + 1) {
       if (GroupSize() != kInactive && Size() != 0) {
         ReadAccess();
         if (!IsReportedOverrun()) {
           in_.verdict = JudgeAccess();
+          if (in_.verdict == Verdict::kFine && IsFromParameter()) watcher().Note(descriptor());
           if (in_.verdict != Verdict::kFine) Report();
         }
       }
@@ -54,21 +57,11 @@ class SlowPath {
     return *static_cast<const AccessDescriptor*>(__cvta_global_to_generic(frame_.descriptor));
   }
   CUDAGUARD_DEVICE volatile Group& group() const { return frame_.groups[descriptor().group]; }
-  CUDAGUARD_DEVICE MailboxWriter<Analysis::kBounds> mailbox() const {
-    return MailboxWriter<Analysis::kBounds>(in_);
-  }
+  CUDAGUARD_DEVICE MailboxWriter mailbox() const { return MailboxWriter(in_); }
 
-  CUDAGUARD_DEVICE void ReadLaunch() {
-    in_.sequences[0] = Launch(offsetof(LaunchHeader, sequence));
-    in_.sequences[1] = Launch(offsetof(LaunchHeader, sequence));
-    in_.tag = Launch(offsetof(LaunchHeader, tag));
-    in_.stale = 0;
-    if (Launch(offsetof(LaunchHeader, node)) == 0) return;
-    volatile NodeState& node = Global<NodeState>(Launch(offsetof(LaunchHeader, node)));
-    in_.stale = node.stale != 0;
-    if (node.tag == 0) return;
-    in_.sequences[0] = node.sequence;
-    in_.tag = node.tag;
+  CUDAGUARD_DEVICE Watcher watcher() const { return Watcher(frame_); }
+  CUDAGUARD_DEVICE bool IsFromParameter() const {
+    return descriptor().kind == BoundsKind::kParameter || descriptor().kind == BoundsKind::kCarried;
   }
 
   CUDAGUARD_DEVICE bool InBlamed() const {
@@ -101,6 +94,7 @@ class SlowPath {
     const bool is_byte = descriptor().flags & kWordAroundByte;
     if (is_byte && in_.root - in_.address < 4) in_.address = in_.root;
     in_.end = in_.address + (is_byte ? 1 : Size());
+    if (IsFromParameter()) watcher().WidenGivenBounds();
     if (descriptor().kind >= BoundsKind::kParameter && in_.stale != 0) {
       in_.given.begin = 0;
       in_.given.end = 0;
@@ -306,10 +300,16 @@ class SlowPath {
 
 // Judges the accesses described in the Frame at that local address, and reports the bad ones.
 extern "C" __device__ __noinline__ void __cudaguard_judge(uint32_t frame) {
-  // Through a generic address, as local ones cannot be volatile.
-  uint64_t generic;
-  asm("cvta.local.u64 %0, %1;" : "=l"(generic) : "l"(uint64_t{frame}));
-  SlowPath(*reinterpret_cast<volatile Frame*>(generic)).Run();
+  SlowPath(Local<Frame>(frame)).Run();
+}
+
+// All threads of a block call this as they start, if the launch is sampled.
+extern "C" __device__ __noinline__ void __cudaguard_observe_start(uint32_t frame, uint64_t sample) {
+  Observer(Local<Frame>(frame)).Start(sample);
+}
+
+extern "C" __device__ __noinline__ void __cudaguard_observe(uint32_t frame, ObserverStep step) {
+  Observer(Local<Frame>(frame)).Continue(step);
 }
 
 // The live pool block or allocation around `pointer`, from the device's copy of the table. This is

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "instrument/device/abi.h"
+#include "instrument/device/observation.h"
 
 namespace cudaguard::instrument {
 
@@ -50,6 +51,10 @@ struct AccessDescriptor {
   uint8_t alignment;
   BoundsKind kind;
   uint8_t flags;
+  // A bit for each element, of that many bytes, whose value the program computes with.
+  uint8_t used_elements;
+  uint8_t element_bytes;
+  uint16_t is_ordered;  // Atomic, volatile or the like.
 };
 enum AccessFlags : uint8_t {
   kGenericAddress = 1,
@@ -107,8 +112,11 @@ struct Inquiry {
   uint32_t tag;
   uint32_t stale;
   Ground ground;
-  uint16_t denied;
+  uint32_t denied;
   Verdict verdict;
+  uint32_t other_site;  // These three as in Record, with the thread counted through its block.
+  uint32_t other_thread;
+  uint32_t mask;
 };
 
 // In each thread's local memory. The kernel owns it, and hands its address to device functions.
@@ -117,6 +125,8 @@ struct Frame {
   uint64_t denied;      // A bit for each access that must not be carried out.
   uint32_t launch;      // The address of the LaunchHeader among the kernel's parameters.
   uint32_t array_count;
+  Observation observation;
+  // Once the slow path has returned, these two make room for the LoggedAccesses.
   Inquiry inquiry;
   Group groups[kMaxGroups];
   uint32_t parked[kMaxParkedWords];

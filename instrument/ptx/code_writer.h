@@ -41,9 +41,10 @@ class CodeWriter {
   }
   void Label(absl::string_view label) { absl::StrAppend(&out_->text, label, ":\n"); }
 
-  std::string NewRegister(int bits) {
-    return Name(function_.AddRegister(bits == 1 ? ".pred" : absl::StrCat(".b", bits)));
+  Reg AddRegister(int bits) {
+    return function_.AddRegister(bits == 1 ? ".pred" : absl::StrCat(".b", bits));
   }
+  std::string NewRegister(int bits) { return Name(AddRegister(bits)); }
   std::string NewLabel() { return absl::StrCat("$cudaguard", ++labels_); }
   std::string Name(Reg reg) const { return function_.registers[reg].name; }
   std::string Text(const Operand& operand) const { return Print(function_, operand); }

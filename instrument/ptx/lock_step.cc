@@ -8,22 +8,6 @@
 namespace cudaguard::instrument {
 namespace {
 
-bool TakesWarpMask(const Statement& statement) {
-  return statement.Has("sync") && !statement.operands.empty() &&
-         (statement.Is("shfl") || statement.Is("vote") || statement.Is("match") ||
-          statement.Is("redux") || (statement.Is("bar") && statement.Has("warp")));
-}
-
-// If the lanes that a constant mask leaves out run the instruction too, that does no harm until
-// ptxas can no longer prove the warp converged, and traps from then on.
-bool HasPartialWarpMask(const Function& function, const Values& values) {
-  return std::ranges::any_of(function.body, [&](const Statement& statement) {
-    if (!TakesWarpMask(statement)) return false;
-    const std::optional<int64_t> mask = values.ConstantOf(statement.operands.back());
-    return mask && static_cast<uint32_t>(*mask) != UINT32_MAX;
-  });
-}
-
 bool MayTalkInBlock(const Statement& statement) {
   return statement.Has("volatile") && !statement.Has("global") && !statement.Has("local");
 }
@@ -53,6 +37,19 @@ bool TalksAfterRejoining(const Function& function, const Values& values) {
 
 }  // namespace
 
+bool TakesWarpMask(const Statement& statement) {
+  return statement.Has("sync") && !statement.operands.empty() &&
+         (statement.Is("shfl") || statement.Is("vote") || statement.Is("match") ||
+          statement.Is("redux") || (statement.Is("bar") && statement.Has("warp")));
+}
+
+std::optional<uint32_t> PartialWarpMask(const Statement& statement, const Values& values) {
+  const std::optional<int64_t> mask =
+      TakesWarpMask(statement) ? values.ConstantOf(statement.operands.back()) : std::nullopt;
+  if (!mask || static_cast<uint32_t>(*mask) == UINT32_MAX) return std::nullopt;
+  return *mask;
+}
+
 bool MayRelyOnLockStep(const Module& module) {
   const auto relies = [](const Statement& s) { return s.Is("activemask") || s.Has("volatile"); };
   return std::ranges::any_of(module.items, [&](const Item& item) {
@@ -65,7 +62,10 @@ void RequireStableWarps(const Function& function, const Symbols& symbols, const 
   const auto matters = [](const Statement& s) { return TakesWarpMask(s) || MayTalkInBlock(s); };
   if (std::ranges::none_of(function.body, matters)) return;
   const Values values(function, symbols);
-  if (HasPartialWarpMask(function, values)) {
+  const auto cannot_widen = [&](const Statement& s) {
+    return s.guard != kNoReg && PartialWarpMask(s, values);
+  };
+  if (std::ranges::any_of(function.body, cannot_widen)) {
     throw Unsupported("it names part of a warp, which a recompiled kernel may take amiss");
   }
   // The original of a debug build has every branch already, and its volatile locals look shared.

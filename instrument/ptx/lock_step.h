@@ -1,10 +1,20 @@
 // Finds code that works only while the lanes of a warp stay together, as they did without checks.
 #pragma once
 
+#include <optional>
+
 #include "instrument/ptx/ptx.h"
 #include "instrument/ptx/values.h"
 
 namespace cudaguard::instrument {
+
+// That mask is then its last operand.
+bool TakesWarpMask(const Statement& statement);
+
+// Set for a constant mask that is not full. If the lanes that it leaves out run the instruction
+// too, that does no harm until ptxas can no longer prove the warp converged, and traps from then
+// on. So a checked kernel adds those lanes to it.
+std::optional<uint32_t> PartialWarpMask(const Statement& statement, const Values& values);
 
 // Lanes talk through volatile memory, or ask which of them are there.
 bool MayRelyOnLockStep(const Module& module);

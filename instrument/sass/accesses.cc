@@ -27,7 +27,8 @@ std::optional<Access> LoadOrStore(Instruction instruction) {
       .offset = static_cast<int32_t>(instruction.Signed(has_long_offset ? kImmediate : kOffset)),
       .size = kBytes[instruction[kSize]],
       .condition = opcode == kLdg ? static_cast<int>(instruction[{64, 4}] ^ kTrue) : kTrue,
-      .writes = writes};
+      .writes = writes,
+      .is_ordered = instruction[kOrder] >= kLeastOrdered};
 }
 
 std::optional<Access> LoadOrStoreOf256Bits(Instruction instruction) {
@@ -53,7 +54,8 @@ std::optional<Access> Atomic(Instruction instruction) {
                 .size = is_float ? kFloatAtomicBytes[instruction[{73, 4}]]
                                  : kIntegerAtomicBytes[instruction[kSize]],
                 .writes = true,
-                .is_atomic = true};
+                .is_atomic = true,
+                .is_ordered = true};
 }
 
 // Its global side. One that fills with zeroes takes the count from its address's low bits.

@@ -21,6 +21,7 @@ struct Access {
   int condition = kTrue;  // A predicate that must hold besides the guard.
   bool writes = false;
   bool is_atomic = false;
+  bool is_ordered = false;  // Atomic, volatile or the like.
 };
 
 // Nullopt for a form that we do not know, too.

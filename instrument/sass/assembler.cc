@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kBranchLatency = 5;
 constexpr int kIssueLatency = 2;  // Until a scoreboard shows the instruction.
-constexpr Field kCombine{74, 2}, kCompare{76, 4}, kOrder{77, 4};
+constexpr Field kCombine{74, 2}, kCompare{76, 4};
 
 Instruction Binary(int opcode, int a, Source b, uint64_t high) {
   const Instruction instruction = Instruction(opcode, high).With(kForm, b.form).With(kA, a);

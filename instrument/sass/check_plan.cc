@@ -79,6 +79,7 @@ class Planner {
                                 .query = {.access = *destination, .guard = guard},
                                 .stands_for_others = true});
       }
+      if (code_[i].opcode() == kCallAbsolute && kernel_.calls_may_be_asserts) AnnounceCall(i);
       std::optional<Access> access = AccessOf(code_[i]);
       if (!access) continue;
       // An atomic on a byte or half is a loop of loads and atomics on the word around it.
@@ -92,6 +93,22 @@ class Planner {
       plan_.checks.push_back({i, i, {.access = *access, .guard = guard}});
     }
     DropChecks([&](const Check& check) { return kernel_.pinned[check.at]; });
+  }
+
+  // The call itself cannot move, so the test goes before one of the instructions that prepare it.
+  void AnnounceCall(uint32_t call) {
+    constexpr int kLepc = 0x14e, kBeyondSharedMemory = 1 << 22;
+    const uint32_t first = plan_.checks.empty() ? 1 : plan_.checks.back().at + 1;
+    for (uint32_t i = call; code_[call][kGuard] == kTrue && i-- > first;) {
+      if (code_[i].opcode() == kLepc || kernel_.pinned[i]) continue;
+      if (code_[i].is_control()) return;
+      const Access access{.space = Space::kShared, .offset = kBeyondSharedMemory, .size = 1};
+      return plan_.checks.push_back({.at = i,
+                                     .subject = call,
+                                     .query = {access},
+                                     .stands_for_others = true,
+                                     .is_call = true});
+    }
   }
 
   // The first of `count` new registers, or kZero if some launch might no longer fit.
@@ -278,7 +295,7 @@ class Planner {
   static void AddOrMerge(const Check& check, std::vector<Check>& merged,
                          std::vector<size_t>& open) {
     const Access& access = check.query.access;
-    if (access.space == Space::kShared && check.query.guard == kTrue) {
+    if (access.space == Space::kShared && check.query.guard == kTrue && !check.is_call) {
       for (const size_t index : open) {
         Access& furthest = merged[index].query.access;
         if (furthest.base != access.base || furthest.uniform_base != access.uniform_base ||

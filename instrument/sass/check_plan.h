@@ -25,6 +25,7 @@ struct KernelCode {
   uint32_t stack_bytes = 0;
   uint32_t header_offset = 0;
   uint32_t parameter_room = 0;  // From there on.
+  bool calls_may_be_asserts = false;
   bool always_borrows_predicates = false;
 };
 
@@ -37,6 +38,7 @@ struct Check {
   int second_predicate = kTrue;  // Another, if one is free.
   bool borrows_predicate = false;
   bool stands_for_others = false;
+  bool is_call = false;  // It always fails, so that the host hears of the call that follows.
 };
 
 struct CheckPlan {

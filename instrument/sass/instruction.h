@@ -27,6 +27,9 @@ inline constexpr Field kResult{16, 8}, kA{24, 8}, kB{32, 8}, kC{64, 8}, kImmedia
 inline constexpr Field kConstantOffset{38, 16}, kConstantBank{54, 5}, kHasUniform{91, 1};
 inline constexpr Field kPredicateResult{81, 3}, kSecondPredicateResult{84, 3}, kPredicate{87, 4};
 inline constexpr Field kOffset{40, 24}, kSize{73, 3};
+// Of a global access. Values from kLeastOrdered on make it visible to other threads.
+inline constexpr Field kOrder{77, 4};
+inline constexpr int kLeastOrdered = 5, kOrderedOnDevice = 7;
 // The hardware has no interlocks: each instruction says how many cycles to stall after it, which
 // scoreboard counts it until it has written or read its registers, and which ones it waits for.
 inline constexpr Field kStall{105, 4}, kKeepsWarp{109, 1}, kWriteBoard{110, 3}, kReadBoard{113, 3};

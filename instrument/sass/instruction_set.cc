@@ -48,6 +48,12 @@ Instruction FromBeforeHopper(Instruction native, const InstructionSet& set) {
       const bool is_pair = type == kUnsigned64 || type == kSigned64 || type == kDouble;
       return native.With(kSize, is_pair ? kUnsigned64 : 0);
     }
+    case kLd:
+    case kLdg:
+    case kSt:
+    case kStg:
+      if (set.generation != Generation::kTuring) return native;
+      return native.With(kOrder, native[{80, 1}] != 0 ? kOrderedOnDevice : 0);
     case kLds:
       return native.With(kSize, std::min<int64_t>(native[kSize], k128));
     default:
@@ -89,6 +95,7 @@ Instruction FromConsumerBlackwell(Instruction native) {
 
 Instruction FromBlackwell(Instruction native, const InstructionSet& set) {
   constexpr int kLdcu = 0x1ac, kCS2UR = 0x0cb, kCredux = 0x0cc, kFirstSize = 4;
+  const bool is_reduction = native.opcode() == kRedg || native.opcode() == kRedgFloat;
   switch (native.opcode()) {
     case kLdc:
       return WithCanonicalConstant(native, native[kConstantOffset], set);
@@ -107,7 +114,7 @@ Instruction FromBlackwell(Instruction native, const InstructionSet& set) {
     case kRedgFloat:
       if (native[kHasUniform] == 0) return native;
       return native.With(kOffset, native.Signed({40, 23}))
-          .With({71, 1}, native[{63, 1}] & native[{76, 1}]);
+          .With({71, 1}, native[{63, 1}] & native[{is_reduction ? 81 : 76, 1}]);
     case kLdgsts:
       return native.With(kSize, kFirstSize + native[{74, 2}])
           .With({70, 1}, native[{83, 1}] & ~native[{70, 1}]);

@@ -10,7 +10,7 @@ namespace cudaguard::instrument::sass {
 namespace {
 
 // The fields of a packed Query's two words.
-constexpr Field kSizeLog{0, 3}, kIsShared{3, 1}, kAllowed{4, 3}, kQueryOffset{8, 24};
+constexpr Field kSizeLog{0, 3}, kIsShared{3, 1}, kAllowed{4, 3}, kWrites{7, 1}, kQueryOffset{8, 24};
 constexpr Field kCondition{0, 4}, kQueryGuard{4, 4}, kRootCount{8, 2}, kFirstRoot{10, 6},
     kId{16, 16};
 
@@ -42,6 +42,7 @@ class RoutineWriter {
     out_.SavePredicates(x_, kAllPredicates);
     out_.StoreLocal(kStackPointer, kPredicateSpill, x_, k32);
     ReadQuery();
+    NoteTouches();
     PassIfWithinRoots();
     const size_t all_fine = out_.BranchIfAll(kOpen + kNot);
     LookUp();
@@ -101,6 +102,35 @@ class RoutineWriter {
     out_.If(kShared).Move(address_ + 1, Register(kZero));
     Size(x_);
     out_.MultiplyAddToPair(end_, x_, 1, address_);
+  }
+
+  // See Watch.
+  void NoteTouches() {
+    const auto field = [&](int result, size_t offset) {
+      out_.LoadConstant(
+          result, scene_,
+          setting_.header + static_cast<int>(offsetof(LaunchHeader, watches) + offset), k64);
+    };
+    Header(x_, offsetof(LaunchHeader, touches));
+    out_.TestPair(kTest, x_, kGreater, Register(kZero));
+    const size_t unwatched = out_.BranchIfAll(kTest + kNot);
+    Extract(y_, query_, kWrites);
+    out_.MultiplyAddToPair(node_, y_, offsetof(Touches, write), x_);
+    out_.Move(scene_, Register(kZero));
+    const size_t again = out_.position();
+    field(x_, offsetof(Watch, whole.end));
+    out_.TestPair(kTest, address_, kLess, Register(x_), And(kOpen));
+    field(x_, offsetof(Watch, from));
+    out_.TestPair(kTest, address_, kGreaterOrEqual, Register(x_), And(kTest));
+    out_.Subtract(y_ + 1, address_, Register(x_), kTrue);
+    out_.BitXor(y_ + 1, y_ + 1, Number(-1));
+    out_.ShiftRight(y_, query_ + 1, Number(kId.at));
+    out_.If(kTest).AtomicMaxOfPair(node_, y_);
+    out_.AddToPair(node_, node_, sizeof(Touches), kCarry);
+    out_.Add(scene_, scene_, Number(sizeof(Watch)));
+    out_.Test(kTest, scene_, kLess, Number(kMaxWatches * sizeof(Watch)));
+    out_.Aim(out_.BranchIfAll(kTest), again);
+    out_.Land(unwatched);
   }
 
   void Size(int result) {
@@ -449,6 +479,7 @@ std::array<uint32_t, 2> Query::Pack() const {
                    .With(kSizeLog, std::countr_zero(static_cast<unsigned>(access.size)))
                    .With(kIsShared, access.space == Space::kShared)
                    .With(kAllowed, allowed)
+                   .With(kWrites, access.writes)
                    .With(kQueryOffset, access.offset)),
           word(Instruction()
                    .With(kCondition, access.condition)

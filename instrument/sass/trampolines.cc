@@ -282,7 +282,7 @@ class Writer {
         {static_cast<uint32_t>(check.subject * sizeof(Instruction)),
          static_cast<uint16_t>(query.id), static_cast<uint8_t>(query.first_root),
          static_cast<uint8_t>(query.root_count), static_cast<uint8_t>(access.size), access.space,
-         access.writes, access.is_atomic});
+         access.writes, access.is_atomic, access.is_ordered, check.is_call});
     return call;
   }
 

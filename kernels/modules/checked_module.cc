@@ -38,7 +38,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, root, low, high, alignment, remainder, scale,
                                    index_is_signed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
-                                   limits, sites, unchecked_instructions, uses_table, recursive)
+                                   root_traits, other_traits, sampled_checks, defeated_checks,
+                                   cell_log, limits, sites, unchecked_instructions, uses_table,
+                                   recursive)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelResources, registers, stack_bytes)
 
 }  // namespace instrument

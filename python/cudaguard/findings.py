@@ -42,6 +42,14 @@ class FindingWatch:
         self._counts: dict[str, int] = {}
         os.environ["CUDAGUARD_WATCH_FOLDER"] = self._folder.name
 
+    def take_over_printing(self, is_ours: bool) -> None:
+        """While a later check() is sure to show a finding, cudaguard need not print it too."""
+        marker = Path(self._folder.name, "in-test")
+        if is_ours:
+            marker.touch()
+        else:
+            marker.unlink(missing_ok=True)
+
     def close(self) -> None:
         self._records.close()
         self._folder.cleanup()

@@ -66,6 +66,12 @@ class Judge:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         self._amend((yield).get_result(), item.session)
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, Any, None]:
+        self._watch.take_over_printing(True)
+        yield
+        self._watch.take_over_printing(False)
+
     def _amend(
         self, report: pytest.TestReport | pytest.CollectReport, session: pytest.Session
     ) -> None:

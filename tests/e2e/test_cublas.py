@@ -110,11 +110,13 @@ int cuInit(int), cuDevicePrimaryCtxRetain(void**, int), cuCtxSetCurrent(void*);
 static void start(void) { void* c; cuInit(0); cuDevicePrimaryCtxRetain(&c, 0); cuCtxSetCurrent(c); }
 """
 CALLER = """
-int cuMemAlloc_v2(void**, long), cublasCreate_v2(void**), cublasSgemm_v2();
+int cuMemAlloc_v2(void**, long), cuMemsetD8_v2(void*, int, long);
+int cublasCreate_v2(void**), cublasSgemm_v2();
 int NAME(void) {
   void *handle, *a, *c;
   float one = 1;
   cublasCreate_v2(&handle), cuMemAlloc_v2(&a, 16), cuMemAlloc_v2(&c, 16);
+  cuMemsetD8_v2(a, 0, 16), cuMemsetD8_v2(c, 0, 16);
   return cublasSgemm_v2(handle, 0, 0, 2, 2, 2, &one, a, 2, a, 2, &one, c, 2) != 0 ||
          cublasSgemm_v2(handle, 0, 0, 2, 2, 2, &one, a, 2, a, 2, &one, c, 3) != 7;
 }

@@ -27,7 +27,7 @@ def examine(folder, scenario, env=None, **keywords):
 
 def test_a_correct_program_passes_every_stricter_pass(tmp_path):
     result = examine(tmp_path, "reads 1007")
-    assert len(verdict_of(result, "no-fault-found")["experiments"]) == 6
+    assert len(verdict_of(result, "no-fault-found")["experiments"]) == 7
     assert "several times" in result.stderr
     assert result.status == 0
 

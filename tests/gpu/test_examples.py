@@ -1,4 +1,4 @@
-"""The five examples: silent as they stand, and caught at the marked lines with --bug."""
+"""The examples: silent as they stand, and caught at the marked lines with --bug."""
 
 import pytest
 
@@ -12,6 +12,7 @@ EXAMPLES = {
     "dynamic_shared": ("dynamic_shared.cu", "shared-out-of-bounds"),
     "unpack_samples": ("unpack_samples.cu", "out-of-bounds-read"),
     "pitched_gemv": ("pitched_gemv.h", "out-of-bounds-read"),
+    "overlapped_upload": ("overlapped_upload.cu", "stream-race"),
 }
 
 
@@ -33,3 +34,9 @@ def test_planted_bug_is_caught(name):
     assert found, result.stderr
     if "// ACCESS" in source.read_text():
         assert any(harness.is_at(f["kernel"], source, "ACCESS") for f in found), result.stderr
+
+
+def test_the_unsynchronised_warp_reduction_is_a_warning():
+    result = harness.run([program("pitched_gemv"), "--quick", "--warp-race"])
+    assert result.only("shared-race")["severity"] == "warning"
+    assert (result.status, result.stdout) == (0, "")

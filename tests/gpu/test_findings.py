@@ -148,3 +148,11 @@ def test_a_long_texture_is_only_a_warning_until_its_excess_is_fetched():
     assert read.status == harness.EXIT_ON_ERROR, read.stderr
     (fault,) = [finding for finding in read.findings if finding["severity"] == "error"]
     assert is_blamed(fault, scenario), read.stderr
+
+
+def test_a_failed_assert_is_blamed_on_its_launch():
+    scenario = SCENARIOS["FailedAssert"]
+    finding = scenario.run().only("device-assert")
+    assert finding["severity"] == "warning"
+    assert scenario.marked("BUG") & lines_in(finding["stack"], scenario.source)
+    assert finding["kernel"]["line"] in scenario.marked("ACCESS")

@@ -78,8 +78,8 @@ TEST(Rewriter, DescribesKernelsAndSites) {
   EXPECT_EQ(kernel.unchecked_instructions, 1);
   EXPECT_FALSE(kernel.uses_table);
   EXPECT_EQ(module.globals.at(0).size, 24);
-  // The launch bounds prove the store to the tile safe.
-  ASSERT_EQ(module.sites.size(), 2);
+  EXPECT_EQ(kernel.root_traits.size(), 2);
+  ASSERT_EQ(module.sites.size(), 3);
   const std::vector<SourceLocation>& stack = module.sites[0].locations;
   ASSERT_EQ(stack.size(), 2);
   EXPECT_EQ(absl::StrCat(stack[0].function, stack[0].file, stack[0].line), "fnlib.h9");

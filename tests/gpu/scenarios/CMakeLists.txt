@@ -7,7 +7,7 @@ add_library(scenario_main OBJECT scenario.cc)
 target_link_libraries(scenario_main PRIVATE cudaguard_settings cuda_headers)
 
 foreach(name allocations copies graphs kernel_bugs kernel_correct kernel_features memory_kinds
-             processes stream_ordered thrust)
+             processes shared_races stream_ordered thrust)
   scenarios(${name} ${name}.cu)
 endforeach()
 scenarios(driver_api driver_api.cc OPTIONS -O0)
@@ -15,6 +15,7 @@ scenarios(pressure pressure.cc LIBRARIES cudart)
 scenarios(guards guards.cu LIBRARIES cupti)
 cudaguard_program(deep_bound deep_bound.cu SHARED STATIC_CUDART)
 scenarios(libraries libraries.cu LIBRARIES cublas)
+scenarios(stream_races stream_races.cu LIBRARIES cublas)
 
 # The same sources, built in the other ways that users build theirs.
 scenarios(allocations.static allocations.cu STATIC_CUDART)

@@ -1,0 +1,134 @@
+#include "kernels/unwritten_memory.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/str_format.h"
+#include "base/loader.h"
+#include "base/options.h"
+#include "kernels/modules/kernel_registry.h"
+#include "kernels/scratch_slots.h"
+#include "shadow/shadow_table.h"
+#include "timeline/streams.h"
+
+namespace cudaguard {
+namespace {
+
+// Every access to what a bitmap covers takes the slow path, so it covers little.
+constexpr uint64_t kWindowBytes = 32 << 10;
+using Bitmaps = ScratchSlots<kWindowBytes / 8 + 64, 256>;
+
+std::atomic<bool> any_stray_access = false;
+
+// Whether all that it writes is among its uses.
+bool WritesOnlyArguments(const Work& launch) {
+  if (launch.library_call != nullptr) return launch.library_call->touches_only_uses;
+  const instrument::KernelLayout* layout = launch.known != nullptr ? launch.known->layout : nullptr;
+  return launch.instrumented() && layout != nullptr && layout->unchecked_instructions == 0 &&
+         (layout->other_traits & instrument::kAnyWrite) == 0;
+}
+
+// A short write leaves the end out, while an update starts at the beginning.
+Unwritten WindowOf(Unwritten unwritten, bool from_start) {
+  if (unwritten.end - unwritten.begin <= kWindowBytes) return unwritten;
+  if (from_start) return {unwritten.begin, unwritten.begin + kWindowBytes};
+  return {unwritten.end - kWindowBytes, unwritten.end};
+}
+
+// Returns what is left of `unwritten`.
+Unwritten Watch(const Work& launch, const Use& use, uint8_t traits, Unwritten unwritten,
+                ContextState& context, Watches& watches) {
+  const bool writes = (traits & instrument::kAnyWrite) != 0;
+  const uint64_t base = use.place.begin;
+  const auto stream = static_cast<uint32_t>(absl::HashOf(
+      launch.stream, launch.stream == CU_STREAM_PER_THREAD ? launch.thread : 0, context.serial()));
+  uint64_t bits = 0;
+  if (writes || unwritten.bitmap != 0) {
+    auto& bitmaps = context.Part<Bitmaps>();
+    if (unwritten.bitmap == 0) {
+      const bool updates = (traits & instrument::kComputes) != 0 && unwritten.begin == 0;
+      unwritten = WindowOf(unwritten, updates);
+      unwritten.origin = unwritten.begin;
+      unwritten.bitmap = bitmaps.Take(launch.stream);
+      unwritten.stream = stream;
+    }
+    const uint64_t slot = unwritten.stream == stream ? bitmaps.AddressOf(unwritten.bitmap) : 0;
+    if (slot == 0) return {};
+    bits = slot - (base + unwritten.origin) / 32 * sizeof(uint32_t);
+  }
+  const bool has_room =
+      watches.WatchUnwritten(use.place, use.address, {base + unwritten.begin, base + unwritten.end},
+                             bits) >= 0;
+  return has_room || !writes ? unwritten : Unwritten();
+}
+
+}  // namespace
+
+void FollowKernelWrites(const Work& launch, ContextState& context, bool is_sampled,
+                        Watches& watches) {
+  if (GetOptions().uninitialized == Sampling::kOff) return;
+  if (!WritesOnlyArguments(launch)) return Shadow().CountAllAsWritten();
+  for (const Use& use : launch.uses) {
+    const Unwritten unwritten = Shadow().UnwrittenOf(use.place);
+    const auto is_alike = [&](const Use& other) {
+      return other.place.identity == use.place.identity;
+    };
+    if (unwritten.empty() || &*std::ranges::find_if(launch.uses, is_alike) != &use) continue;
+    if (launch.library_call != nullptr) {
+      if (std::ranges::none_of(launch.library_call->uses, is_alike))
+        Shadow().SetUnwritten(use.place, {});
+      continue;
+    }
+    uint8_t traits = 0;
+    for (const Use& other : launch.uses) traits |= is_alike(other) ? other.traits : 0;
+    const bool writes = (traits & instrument::kAnyWrite) != 0;
+    const bool can_watch = is_sampled && !launch.known->layout->patches;
+    if (can_watch && (writes || (traits & instrument::kComputes) != 0)) {
+      const Unwritten left = Watch(launch, use, traits, unwritten, context, watches);
+      if (writes) Shadow().SetUnwritten(use.place, left);
+    } else if (writes) {
+      Shadow().SetUnwritten(use.place, {});
+    }
+  }
+}
+
+void NoteWrites(std::span<const Use> uses) {
+  for (const Use& use : uses) {
+    if (use.direction != Direction::kWrite || !use.place.tracked()) continue;
+    const bool spans_blocks = use.address + use.bytes > use.place.end || !use.place.in_block;
+    if (!use.place.unwritten.empty() || (spans_blocks && Shadow().has_blocks()))
+      Shadow().NoteWritten(use.address, use.address + use.bytes);
+  }
+}
+
+void NoteStrayAccess() { any_stray_access.store(true, std::memory_order_relaxed); }
+
+bool MayHaveUnseenWriter() {
+  // These give the GPU work by routes of their own.
+  static constexpr absl::string_view kWriters[] = {
+      "nvoptix", "nvcuvid", "nvidia-encode", "nvidia-fbc", "nvidia-opticalflow", "nvidia-ngx"};
+  return any_stray_access || AnyUnseenWait() ||
+         std::ranges::any_of(LoadedModules(), [](const std::string& path) {
+           return std::ranges::count(kWriters, LibraryName(path)) != 0;
+         });
+}
+
+void DescribeUnwritten(uint64_t size, Unwritten unwritten, uint64_t element_bytes,
+                       Finding& finding) {
+  if (unwritten.begin == 0 && unwritten.end == size) {
+    return finding.details.push_back(
+        {"written", "no copy or memset has written to it since it was allocated"});
+  }
+  finding.details.push_back(
+      {"written", absl::StrFormat("no copy or memset has written bytes %d to %d of its %d",
+                                  unwritten.begin, unwritten.end - 1, size)});
+  if (unwritten.end == size && unwritten.begin * element_bytes == size) {
+    finding.hints.push_back(
+        absl::StrFormat("only the first %d bytes were written, which is its count of %d-byte "
+                        "elements. A copy or memset takes bytes: %d * %d = %d.",
+                        unwritten.begin, element_bytes, unwritten.begin, element_bytes, size));
+  }
+}
+
+}  // namespace cudaguard
