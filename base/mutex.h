@@ -13,6 +13,7 @@ namespace cudaguard {
 // The sanitizer builds end the process at the first that is not.
 enum class LockRank : uint8_t {
   kWatcher,
+  kModuleParts,
   kCupti,
   kCaptures,
   kIpc,

@@ -36,6 +36,16 @@ Element ScaleElement(int64_t compute_type, bool complex) {
   // CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT, which the headers of cuBLAS 13.0 lack.
   constexpr int64_t kEmulatedDouble = 79;
   switch (compute_type) {
+    // Callers in C may still pass a data type, as cuBLAS 10 wanted.
+    case CUDA_R_32F:
+    case CUDA_C_32F:
+      return ElementOf(complex ? CUDA_C_32F : CUDA_R_32F);
+    case CUDA_R_64F:
+    case CUDA_C_64F:
+      return ElementOf(complex ? CUDA_C_64F : CUDA_R_64F);
+    case CUDA_R_16F:
+    case CUDA_R_32I:
+      return ElementOf(compute_type);
     case CUBLAS_COMPUTE_16F:
     case CUBLAS_COMPUTE_16F_PEDANTIC:
       return ElementOf(CUDA_R_16F);

@@ -144,6 +144,7 @@ Node Share(NodeRecord record) { return std::make_shared<const NodeRecord>(std::m
 CUresult MakeKernelNode(LaunchCall call, CUcontext context, NodeRecord& node,
                         ForwardLaunch forward) {
   call.stream = nullptr;
+  call.is_device_updatable |= node.is_device_updatable;
   KernelWork kernel(call, *ContextState::Of(context), nullptr, /*hooked=*/true);
   node.kernel = kernel.work();
   node.coverage = kernel.coverage();
@@ -187,6 +188,15 @@ void RemoveNode(CUgraphNode node) {
   WithRegistry([&](Registry& registry) {
     if (const auto owner = registry.owners.extract(node))
       registry.graphs[owner.mapped()].erase(node);
+  });
+}
+
+bool IsDeviceUpdatable(CUgraphNode node) {
+  return WithRegistry([&](Registry& registry) {
+    const auto owner = registry.owners.find(node);
+    if (owner == registry.owners.end()) return false;
+    const std::optional<Work>& kernel = registry.graphs[owner->second].at(node)->kernel;
+    return kernel && kernel->is_device_updatable;
   });
 }
 

@@ -18,6 +18,7 @@ namespace cudaguard {
 
 struct NodeRecord {
   Sequence made_at = NextSequence();
+  bool is_device_updatable = false;  // Set before the rest is filled in.
   std::optional<Work> kernel;
   RunCoverage coverage;
   std::shared_ptr<NodeChecks> checks;
@@ -39,6 +40,7 @@ void AddNode(CUgraph graph, CUgraphNode node, NodeRecord record);
 void AddCapturedNode(CUstream stream, NodeRecord record);
 void ReplaceNode(CUgraphNode node, NodeRecord record);
 void RemoveNode(CUgraphNode node);
+bool IsDeviceUpdatable(CUgraphNode node);
 // For a destroyed graph, and for a new one, whose handle may have been another's.
 void ClearGraph(CUgraph graph);
 void CloneGraph(CUgraph original, CUgraph clone);

@@ -60,6 +60,7 @@ KernelWork::KernelWork(const LaunchCall& call, ContextState& context, const Stre
             .thread = ThreadId(),
             .function = call.function,
             .shape = call.shape,
+            .is_device_updatable = call.is_device_updatable,
             .library_call = LibraryCallScope::Current()},
       parameters_(call.parameters),
       extra_(call.extra) {
@@ -68,11 +69,12 @@ KernelWork::KernelWork(const LaunchCall& call, ContextState& context, const Stre
   work_.kernel = &kernel.name;
   work_.known = &kernel;
   work_.stack = work_.library_call != nullptr ? work_.library_call->stack : CaptureStack();
-  arguments.Describe(work_);
+  if (!call.is_device_updatable) arguments.Describe(work_);
 
   std::atomic<uint64_t>* why = hooked ? kernel.gap : &GapCounter(Gap::kPastTheHooks);
   const bool has_checks = hooked && kernel.layout != nullptr && arguments.IsWellFormed();
   if (has_checks) work_.coverage = Coverage::kExact;
+  PrepareContext(kernel, context, stream != nullptr);
   Watches watches;
   if (stream != nullptr) Follow(*stream, watches);
   if (has_checks) {

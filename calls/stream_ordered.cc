@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/align.h"
 #include "base/driver/driver.h"
+#include "base/immortal.h"
 #include "base/mutex.h"
 #include "base/thread_id.h"
 #include "kernels/kernel_finding.h"
@@ -83,6 +85,12 @@ void ReportRace(const LastUse& use, const Allocation& freed, const char* free_ap
   });
 }
 
+struct ShareablePools {
+  std::atomic<bool> any = false;
+  Mutex mutex{LockRank::kLeaf};
+  std::set<CUmemoryPool> all;
+};
+
 }  // namespace
 
 void TrackStreamOrdered(uint64_t address, uint64_t size, uint64_t redzone, const char* api,
@@ -93,6 +101,22 @@ void TrackStreamOrdered(uint64_t address, uint64_t size, uint64_t redzone, const
   Shadow().Insert(allocation);
   IssueWork(stream);
   peak_count = std::max<uint64_t>(peak_count, ++live_count);
+}
+
+void NotePool(CUmemoryPool pool, bool is_shareable) {
+  auto& pools = Immortal<ShareablePools>();
+  const std::lock_guard lock(pools.mutex);
+  pools.all.erase(pool);
+  if (is_shareable) pools.all.insert(pool);
+  pools.any = !pools.all.empty();
+}
+
+bool IsShareable(CUmemoryPool pool) {
+  auto& pools = Immortal<ShareablePools>();
+  if (!pools.any) return false;
+  if (pool == nullptr) CUDAGUARD_DRIVER(cuDeviceGetMemPool)(&pool, CurrentDevice());
+  const std::lock_guard lock(pools.mutex);
+  return pools.all.contains(pool);
 }
 
 uint64_t RedzoneBytesIn(CUmemoryPool pool, bool at_peak) {

@@ -15,6 +15,11 @@ namespace cudaguard {
 // A multiple of the driver's rounding, so that it adds just this to a pool's figures.
 inline constexpr uint64_t kStreamOrderedRedzone = 512;
 
+// Another process would take a redzone for part of what it imports, so such pools have none.
+// Without `pool`, it asks about the current device's.
+void NotePool(CUmemoryPool pool, bool is_shareable);
+bool IsShareable(CUmemoryPool pool = nullptr);
+
 // What redzones add to the bytes in use of `pool`, now or when the most were live.
 uint64_t RedzoneBytesIn(CUmemoryPool pool, bool at_peak);
 

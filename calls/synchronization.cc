@@ -13,6 +13,7 @@
 #include "calls/races/stream_races.h"
 #include "kernels/kernel_finding.h"
 #include "kernels/mailboxes.h"
+#include "kernels/tensor_maps.h"
 #include "report/reporter.h"
 #include "timeline/blame.h"
 #include "timeline/captures.h"
@@ -129,6 +130,7 @@ void CheckEverything() {
   }
   CollectKernelFindings();
   if (!HasFaulted()) CountKernelFindings();
+  ReportOverstatedMaps();
 }
 
 void NoteResult(CUresult result, const char* api) {

@@ -71,11 +71,12 @@ Arguments ParseFlags(const Command& command, Arguments arguments) {
     }
     // Looked up as typed: an abbreviation would break as soon as a later flag shared it.
     const std::string typed = arguments[at].substr(0, arguments[at].find('='));
-    const auto flag = flags.find(typed == "-h" ? "--help" : typed);
+    const bool is_short = typed == "-h" || typed == "-q";
+    const auto flag = flags.find(!is_short ? typed : typed == "-h" ? "--help" : "--quiet");
     if (flag == flags.end()) RejectUnknown(command, typed);
     std::string value = found == 0 && optarg != nullptr ? optarg : "";
     if (found == ':' || value == "--") throw InputError(typed + " needs a value");
-    if (found == '?' && typed != "-h") throw InputError(typed + " takes no value");
+    if (found == '?' && !is_short) throw InputError(typed + " takes no value");
     const bool is_bare = flag->second->value == Flag::Value::kOptional && optarg == nullptr;
     if (is_bare && TakesNext(*flag->second, std::span(arguments).subspan(optind)))
       value = arguments[optind++];

@@ -18,8 +18,6 @@
 namespace cudaguard {
 namespace {
 
-constexpr int kOldestDriverCuda = 12050;  // Driver 555.
-
 class Checklist {
  public:
   void Ok(const char* topic, absl::string_view fact) { Add("ok", topic, fact, ""); }
@@ -72,6 +70,12 @@ int CheckDevice(Checklist& list, int ordinal) {
         "not supported, so a kernel without PTX is watched by canaries alone, which miss reads",
         "build with PTX for this GPU; inline checks need no VMM");
   }
+  if (DeviceAttribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, device) == 0) {
+    list.Gap("inline checks",
+             "this device cannot use the host's own pointers, as under WSL2, so kernels are "
+             "watched by guards and canaries alone",
+             "check on Linux itself to see each access");
+  }
   if (DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device) != 0) {
     list.Gap(
         "host memory",
@@ -96,11 +100,11 @@ int CheckDriver(Checklist& list) {
                  "see whether nvidia-smi works, and what CUDA_VISIBLE_DEVICES hides");
     return 0;
   }
-  if (version >= kOldestDriverCuda) {
+  if (version >= kOldestDriver) {
     list.Ok("driver", driver);
   } else {
-    list.Gap("driver", driver + ", which lacks calls that the checks make",
-             "install driver 555 or later");
+    list.Blocked("driver", driver + ", which lacks calls that the checks make",
+                 "install driver 555 or later");
   }
   CUDAGUARD_DRIVER(cuDeviceGetCount)(&devices);
   const int first = CheckDevice(list, 0);
@@ -112,10 +116,11 @@ void CheckCupti(Checklist& list) {
   for (const std::string& path : CuptiCandidates()) {
     if (dlopen(path.c_str(), RTLD_LAZY) != nullptr) return list.Ok("CUPTI", path);
   }
-  list.Gap("CUPTI",
-           "not found, so a launch that bypasses the hooks, as from an RTLD_DEEPBIND library, is "
-           "not traced",
-           "add the folder of the CUDA toolkit's libcupti.so to LD_LIBRARY_PATH");
+  list.Gap(
+      "CUPTI",
+      "not found, so a launch that bypasses the hooks, as from a library opened with dlmopen, is "
+      "not traced",
+      "add the folder of the CUDA toolkit's libcupti.so to LD_LIBRARY_PATH");
 }
 
 void CheckDeviceCode(Checklist& list, const ProgramFile& program, int sm) {

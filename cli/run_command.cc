@@ -27,6 +27,9 @@ struct Request {
   std::optional<std::string> rules_path;
   bool require_coverage = false;
   bool as_sanitizer = false;
+  bool requires_cuda = false;
+
+  bool NeedsCuda() const { return require_coverage || requires_cuda; }
 };
 
 // Fails before the program starts, rather than hours later or in a child whose status is lost.
@@ -56,9 +59,8 @@ std::string WhyNothingWasChecked(const CheckedRun& run, const std::string& progr
 // What fails the run though no process shows it, if anything.
 absl::string_view BlindSpot(const CheckedRun& run, const Request& request) {
   if (run.records_lost) return "records were lost";
-  if (!request.require_coverage) return "";
-  if (NothingWasChecked(run.report)) return "nothing was checked";
-  return NoKernelWasChecked(run.report) ? "no kernel was checked" : "";
+  if (request.NeedsCuda() && NothingWasChecked(run.report)) return "nothing was checked";
+  return request.require_coverage && NoKernelWasChecked(run.report) ? "no kernel was checked" : "";
 }
 
 std::string RenderEnding(const CheckedRun& run, const Request& request, const std::string& program,
@@ -76,7 +78,7 @@ std::string RenderEnding(const CheckedRun& run, const Request& request, const st
                        "records were lost, so the run cannot be called clean; the temporary folder "
                        "may be full or removed");
   } else if (NothingWasChecked(run.report)) {
-    text += RenderNote(request.require_coverage ? "error" : "warning",
+    text += RenderNote(request.NeedsCuda() ? "error" : "warning",
                        "nothing was checked: " + WhyNothingWasChecked(run, program));
   } else if (request.require_coverage && NoKernelWasChecked(run.report)) {
     text += RenderNote("error", kNoKernelWasChecked);
@@ -126,7 +128,8 @@ Command RunCommand() {
   std::vector<Flag> flags = OptionFlags(request->settings);
   flags.push_back(RequireCoverageFlag(request->require_coverage));
   flags.push_back(GenerateSuppressionsFlag(request->rules_path));
-  for (Flag& flag : SanitizerFlags(request->settings, request->as_sanitizer))
+  for (Flag& flag :
+       SanitizerFlags(request->settings, request->as_sanitizer, request->requires_cuda))
     flags.push_back(std::move(flag));
   return {
       .usage = "[OPTION...] -- COMMAND [ARGUMENT...]",

@@ -29,6 +29,10 @@ constexpr std::pair<const char*, const char*> kRefusedFlags[] = {
     {"launch-skip", "every launch is checked; --kernels picks kernels"},
     {"target-processes-filter", "every child process is checked"},
     {"generate-coredump", "--halt-on-error stops in a debugger"},
+    {"nvtx-include", "every launch is checked; --kernels picks kernels"},
+    {"nvtx-exclude", "every launch is checked; --skip-kernels leaves kernels out"},
+    {"preload-library", "put it in LD_PRELOAD"},
+    {"mode", "start the program under cudaguard"},
     {"options-file", "put options in CUDAGUARD_OPTIONS"},
 };
 
@@ -57,9 +61,7 @@ std::string ExpandLogName(absl::string_view pattern) {
     if (absl::StartsWith(pattern, "%q{") && absl::StrContains(pattern, '}')) {
       const std::string name(pattern.substr(3, pattern.find('}') - 3));
       const char* value = std::getenv(name.c_str());
-      if (value == nullptr)
-        throw InputError(absl::StrCat("--log-file names ", Quoted(name), ", which is not set"));
-      path += value;
+      path += value != nullptr ? value : "";
       pattern.remove_prefix(name.size() + 4);
     } else {
       const absl::string_view piece = pattern.substr(0, pattern[0] == '%' ? 2 : 1);
@@ -109,7 +111,7 @@ std::string Defect(absl::string_view title, absl::string_view detail) {
 
 }  // namespace
 
-std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
+std::vector<Flag> SanitizerFlags(Settings& settings, bool& used, bool& requires_cuda) {
   const auto set_log = [&settings](const std::string& pattern) {
     const std::string path = ExpandLogName(pattern);
     WriteFile(path, "");
@@ -160,13 +162,55 @@ std::vector<Flag> SanitizerFlags(Settings& settings, bool& used) {
       {"kernel-regex-exclude", "", "", skip},
       {"filter", "", "", only},
       {"exclude", "", "", skip},
-      {"quiet", "", "", ignore, Flag::Value::kNone},
+      ChoiceFlag("require-cuda-init", {"yes", "no"}, "",
+                 [&requires_cuda](const std::string& mode) { requires_cuda = mode == "yes"; }),
   };
   for (const char* name :
-       {"backtrace-short", "check-device-heap", "check-exit-code", "demangle",
-        "destroy-on-device-error", "language", "launch-timeout", "num-callers-device",
-        "num-callers-host", "nvtx", "print-level", "report-api-errors", "require-cuda-init",
-        "show-backtrace", "strip-paths", "track-stream-ordered-races"}) {
+       {"check-cache-control", "check-optix", "check-optix-leaks", "detect-missing-module-unload",
+        "dump-kernel-launches", "ignore-getprocaddress-notfound", "kill", "print-session-details",
+        "quiet", "save-session-details", "support-32bit", "track-unused-memory"}) {
+    flags.push_back({name, "", "", ignore, Flag::Value::kNone});
+  }
+  for (const char* name : {"backtrace-short",
+                           "check-device-heap",
+                           "check-exit-code",
+                           "demangle",
+                           "destroy-on-device-error",
+                           "language",
+                           "launch-timeout",
+                           "num-callers-device",
+                           "num-callers-host",
+                           "nvtx",
+                           "print-level",
+                           "report-api-errors",
+                           "check-api-memory-access",
+                           "check-bulk-copy",
+                           "check-tensor-ops",
+                           "check-warpgroup-mma",
+                           "coredump-behavior",
+                           "coredump-name",
+                           "force-synchronization-limit",
+                           "initcheck-address-space",
+                           "initcheck-track-filtered-global-memory",
+                           "max-connections",
+                           "missing-barrier-init-is-fatal",
+                           "num-cuda-barriers",
+                           "port",
+                           "prefix",
+                           "racecheck-continue-on-deadlock",
+                           "racecheck-deadlock-timeout",
+                           "racecheck-detect-level",
+                           "racecheck-fence-proxy-async",
+                           "racecheck-memcpy-async",
+                           "racecheck-num-workers",
+                           "racecheck-report",
+                           "racecheck-trace-sync",
+                           "report-device-side-allocation-failure",
+                           "unused-memory-threshold",
+                           "unused-shared-memory-report-limit",
+                           "show-backtrace",
+                           "strip-paths",
+                           "track-stream-ordered-races"}) {
     flags.push_back({name, "", "", ignore});
   }
   for (const auto& [name, advice] : kRefusedFlags) flags.push_back(RefusedFlag(name, advice));

@@ -12,7 +12,7 @@
 namespace cudaguard {
 
 // Each sets `used`. Both arguments must outlive the flags.
-std::vector<Flag> SanitizerFlags(Settings& settings, bool& used);
+std::vector<Flag> SanitizerFlags(Settings& settings, bool& used, bool& requires_cuda);
 
 // A "=========" line for each defect that fails the run, and "ERROR SUMMARY". `other_defect`, if
 // not empty, counts as one more.

@@ -126,6 +126,8 @@ LaunchCall DecodeLaunch(const char* api, const CUlaunchConfig& config, CUstream 
        std::span(config.attrs, config.attrs != nullptr ? config.numAttrs : 0)) {
     call.records_event |= attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
                           attribute.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT;
+    call.is_device_updatable |= attribute.id == CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE &&
+                                attribute.value.deviceUpdatableKernelNode.deviceUpdatable != 0;
     call.may_overlap |= attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
                         attribute.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT ||
                         (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&

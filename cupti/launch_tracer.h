@@ -32,6 +32,7 @@ struct LaunchCall {
   void** extra = nullptr;
   bool records_event = false;
   bool may_overlap = false;  // With the launch before it, or with whatever waits for its event.
+  bool is_device_updatable = false;
 };
 
 LaunchCall DecodeLaunch(const char* api, const CUlaunchConfig& config, CUstream stream,

@@ -9,6 +9,7 @@
 
 #include "allocator/mappings.h"
 #include "base/align.h"
+#include "base/driver/driver.h"
 #include "base/per_thread.h"
 #include "kernels/context_runtime.h"
 #include "kernels/launch_tags.h"
@@ -26,6 +27,12 @@ using instrument::LaunchHeader;
 using instrument::RootBounds;
 
 constexpr size_t kWord = sizeof(uint64_t);
+constexpr uint64_t kAboveAll = uint64_t{1} << 57;
+
+// Marks a context in which a kernel may have called malloc or free unseen.
+struct HiddenHeapCalls : ContextPart {
+  explicit HiddenHeapCalls(ContextState& /*context*/) {}
+};
 
 // Also does what is due at a kernel's first launch in a context.
 uint32_t TagFor(const Kernel& kernel, const Work& work, const ContextState& context) {
@@ -45,9 +52,18 @@ bool IsUnreachable(uint64_t address) {
       [&] { return IsUnreachableFromDevice(address); });
 }
 
-RootBounds BoundsOf(uint64_t root, const Place& place, NodeChecks* node) {
+// With HMM or ATS, a kernel may go past the part of a buffer that was registered.
+bool ReachesAllHostMemory() {
+  static const bool reaches =
+      DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, CurrentDevice()) != 0;
+  return reaches;
+}
+
+RootBounds BoundsOf(uint64_t root, size_t index, const Place& place, NodeChecks* node) {
   const bool live = place.tracked() && (!place.freed || place.kind == MemoryKind::kGraph);
-  if (node != nullptr && root != 0) node->AddRoot(live ? &place : nullptr);
+  if (node != nullptr && root != 0) node->AddRoot(index, live ? &place : nullptr);
+  if (live && place.kind == MemoryKind::kRegistered && ReachesAllHostMemory())
+    return {kNullPageBytes, kAboveAll};
   if (live) return {place.begin, place.end};
   return !place.tracked() && IsUnreachable(root) ? instrument::kUnreachableBounds
                                                  : instrument::kUnknownBounds;
@@ -87,9 +103,12 @@ void CheckedLaunch::AppendBounds(const KernelLayout& layout, const KernelArgumen
   for (const uint32_t offset : layout.root_offsets) {
     const uint64_t root = arguments.WordAt(offset);
     const RootBounds bounds =
-        watches.Narrow(offset, BoundsOf(root, PlaceAt(work.uses, offset), node_checks_.get()));
+        work.is_device_updatable
+            ? instrument::kUnknownBounds
+            : watches.Narrow(offset, BoundsOf(root, roots.size(), PlaceAt(work.uses, offset),
+                                              node_checks_.get()));
     Append(bounds);
-    if (!layout.limits.empty()) roots.emplace_back(root, bounds);
+    roots.emplace_back(root, bounds);
   }
   for (const instrument::Limit& limit : layout.limits) {
     Append(Resolve(limit, roots[limit.root].first, roots[limit.root].second));
@@ -107,7 +126,10 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
     const uint64_t root = arguments.WordAt(offset);
     const Place& place = PlaceAt(work.uses, offset);
     // A word that is no pointer would make a graph's node look stale.
-    const RootBounds bounds = BoundsOf(root, place, place.tracked() ? node_checks_.get() : nullptr);
+    const RootBounds bounds =
+        work.is_device_updatable
+            ? instrument::kUnknownBounds
+            : BoundsOf(root, roots.size(), place, place.tracked() ? node_checks_.get() : nullptr);
     // The device may reach past a registered range, and a library past what it has made itself.
     const bool has_bounds =
         bounds.begin < bounds.end && place.kind != MemoryKind::kRegistered && !place.of_library;
@@ -129,6 +151,20 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
   }
 }
 
+void PrepareContext(const Kernel& kernel, ContextState& context, bool runs_now) {
+  using HeapUse = CheckedModule::HeapUse;
+  if (kernel.heap_use == HeapUse::kHidden) {
+    context.Part<HiddenHeapCalls>();
+    if (auto* runtime = context.FindPart<ContextRuntime>()) runtime->PrepareHeap(false);
+  } else if (kernel.heap_use == HeapUse::kByName) {
+    context.Part<ContextRuntime>().PrepareHeap(context.FindPart<HiddenHeapCalls>() == nullptr);
+  }
+  if (kernel.layout == nullptr || !runs_now) return;
+  // It waits for the device, so better now than beside a kernel that waits for the recursive one.
+  if (kernel.layout->recursive || (any_recursive_kernel && PendingWork(context.handle()).empty()))
+    context.Part<ContextRuntime>().MakeRoomForRecursion();
+}
+
 CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& arguments,
                              const Work& work, ContextState& context, const Watches& watches) {
   const KernelLayout& layout = *kernel.layout;
@@ -140,11 +176,7 @@ CheckedLaunch::CheckedLaunch(const Kernel& kernel, const KernelArguments& argume
   if (work.stream == nullptr) {
     node_checks_ = std::make_shared<NodeChecks>(
         context, LaunchSite{kernel.module, &layout, work.stack}, work.shape);
-  } else if (layout.recursive) {
-    runtime.MakeRoomForRecursion();
-  } else if (any_recursive_kernel && PendingWork(context.handle()).empty()) {
-    // It waits for the device, so better now than beside a kernel that waits for the recursive one.
-    runtime.MakeRoomForRecursion();
+    if (work.is_device_updatable) node_checks_->AddRoot(0, nullptr);
   }
 
   if (arguments.is_packed()) {

@@ -13,6 +13,9 @@
 
 namespace cudaguard {
 
+// Call for every launch or node, before any other check has put work into a stream for it.
+void PrepareContext(const Kernel& kernel, ContextState& context, bool runs_now);
+
 // The arguments to hand to the driver. It points into itself and into the program's arguments.
 class CheckedLaunch {
  public:

@@ -9,6 +9,7 @@
 #include "base/immortal.h"
 #include "base/mutex.h"
 #include "base/options.h"
+#include "instrument/device/heap_map.h"
 #include "kernels/mailboxes.h"
 
 namespace cudaguard {
@@ -173,6 +174,33 @@ void ContextRuntime::MakeRoomForRecursion() {
     if (CUDAGUARD_DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, wanted) == CUDA_SUCCESS) break;
   }
   CUDAGUARD_DRIVER(cuCtxGetLimit)(&raised_stack_bytes_, CU_LIMIT_STACK_SIZE);
+}
+
+void ContextRuntime::PrepareHeap(bool calls_are_seen) {
+  using Map = instrument::HeapMap<void>;
+  constexpr uint64_t kFewestEntries = 1 << 16, kMostEntries = 1 << 23;
+  if (address_ == 0 || heap_is_lost_) return;
+  const std::lock_guard lock(mutex_);
+  if (!calls_are_seen) {
+    if (!heap_is_lost_.exchange(true) && has_heap_) SetField(offsetof(Runtime, heap), 0);
+    return;
+  }
+  if (heap_is_lost_ || has_heap_.exchange(true)) return;
+  // The size is fixed from this launch on.
+  size_t heap_bytes = 0;
+  const OwnCallScope scope(context_);
+  CUDAGUARD_DRIVER(cuCtxGetLimit)(&heap_bytes, CU_LIMIT_MALLOC_HEAP_SIZE);
+  const uint64_t entries =
+      std::clamp(std::bit_ceil(heap_bytes / Map::kAlignment), kFewestEntries, kMostEntries);
+  const uint64_t map = Allocate(Map::BytesFor(entries));
+  std::vector<char> zeroes(Map::BytesFor(kFewestEntries));
+  std::vector<Transfer> pieces;
+  for (uint64_t done = 0; done < Map::BytesFor(entries); done += zeroes.size())
+    pieces.push_back({map + done, zeroes.data(), zeroes.size()});
+  if (map == 0 || Upload(context_, pieces) != CUDA_SUCCESS) return;
+  SetField(offsetof(Runtime, heap_entries), entries);
+  SetField(offsetof(Runtime, heap_forgets), heap_bytes > Map::HeapCoveredBy(entries) ? 1 : 0);
+  SetField(offsetof(Runtime, heap), map);
 }
 
 void ContextRuntime::MakeRoomForSampling() {

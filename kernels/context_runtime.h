@@ -38,6 +38,11 @@ class ContextRuntime : public ContextPart {
   // driver cannot tell how much stack it needs. Waits for the device if it has to grow the stack.
   void MakeRoomForRecursion();
 
+  // Call before a kernel runs that may call malloc or free. Once one does so unseen, the heap's
+  // blocks are no longer known.
+  void PrepareHeap(bool calls_are_seen);
+  bool has_heap() const { return has_heap_; }
+
   // Call before a launch that has a Sample.
   void MakeRoomForSampling();
 
@@ -63,7 +68,8 @@ class ContextRuntime : public ContextPart {
   std::atomic<uint64_t> table_bytes_ = 0;
   std::atomic<uint64_t> copy_version_ = kNoVersion;
 
-  Mutex mutex_{LockRank::kContextRuntime};  // Guards all below, and changes to the two above.
+  std::atomic<bool> has_heap_ = false, heap_is_lost_ = false;
+  Mutex mutex_{LockRank::kContextRuntime};  // Guards all below, and changes to the atomics.
   uint64_t copy_ = 0;
   uint64_t copy_capacity_ = 0;
   uint64_t copy_bytes_ = 0;

@@ -6,10 +6,13 @@
 
 #include "absl/hash/hash.h"
 #include "base/driver/packed_parameters.h"
+#include "instrument/device/judge.h"
 #include "shadow/shadow_table.h"
 
 namespace cudaguard {
 namespace {
+
+using instrument::kLargestElement;
 
 constexpr size_t kWord = sizeof(uint64_t);
 
@@ -17,6 +20,15 @@ uint64_t FirstWord(absl::string_view bytes) {
   uint64_t word = 0;
   if (bytes.size() >= kWord) std::memcpy(&word, bytes.data(), kWord);
   return word;
+}
+
+// A one-based pointer to memory without a redzone before it lies outside all allocations, or in the
+// last bytes of its neighbour's redzone. With the wrong bounds, each access would be a slow one.
+void AdoptNextPlace(Use& use) {
+  Use next{.address = use.address + kLargestElement};
+  Shadow().Locate({&next, 1});
+  if (next.StartsInside() && !next.place.freed && next.place.begin > use.address)
+    use.place = next.place;
 }
 
 }  // namespace
@@ -55,7 +67,7 @@ void KernelArguments::Describe(Work& work) const {
     work.argument_hash = absl::HashOf(work.argument_hash, bytes);
     for (size_t at = -start % kWord; at + kWord <= bytes.size(); at += kWord) {
       const uint64_t word = FirstWord(bytes.substr(at));
-      if (!shadow.MayHold(word)) continue;
+      if (!shadow.MayHold(word) && !shadow.MayHold(word + kLargestElement)) continue;
       work.uses.push_back({.address = word,
                            .parameter = static_cast<uint16_t>(index),
                            .offset = static_cast<uint16_t>(start + at)});
@@ -63,6 +75,9 @@ void KernelArguments::Describe(Work& work) const {
   }
   Uses& uses = work.uses;
   shadow.Locate(uses);
+  for (Use& use : uses) {
+    if (use.address < use.place.begin || use.address > use.place.end) AdoptNextPlace(use);
+  }
   uses.erase(
       std::remove_if(uses.begin(), uses.end(), [](const Use& use) { return !use.place.tracked(); }),
       uses.end());

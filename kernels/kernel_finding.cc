@@ -7,9 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/readable.h"
+#include "kernels/context_runtime.h"
 #include "kernels/kernel_sources.h"
 #include "kernels/modules/kernel_registry.h"
 #include "kernels/table_mirror.h"
+#include "kernels/tensor_maps.h"
 #include "kernels/unwritten_memory.h"
 #include "report/identity.h"
 #include "report/text.h"
@@ -36,6 +38,10 @@ Kind KindOf(const FailedAccess& access) {
       return Kind::kMisaligned;
     case Verdict::kWildPointer:
       return Kind::kWildPointer;
+    case Verdict::kDoubleFree:
+      return Kind::kDoubleFree;
+    case Verdict::kInvalidFree:
+      return Kind::kInvalidFree;
     case Verdict::kUnwritten:
       return Kind::kUninitializedRead;
     default:
@@ -110,15 +116,24 @@ class Description {
     finding_ = DescribeLaunchOf(access_);
     finding_.kind = KindOf(access_);
     finding_.access = {record_.address, record_.size, HasBounds() ? offset_ : 0};
-    AddDetail("access", absl::StrFormat("%s of %s at %#x", Writes() ? "write" : "read",
-                                        Counted(record_.size, "byte"), record_.address));
+    if (site_.is_tensor_copy) {
+      AddDetail("access",
+                absl::StrFormat("a tensor copy whose box ends at %#x", record_.address + 1));
+      BlameTensorMap(record_.root, finding_);
+    } else if (!Frees()) {
+      AddDetail("access", absl::StrFormat("%s of %s at %#x", Writes() ? "write" : "read",
+                                          Counted(record_.size, "byte"), record_.address));
+    }
     if (site_.root_offset) {
       finding_.operand = ArgumentAt(*access_.launch.kernel, *site_.root_offset);
       AddDetail("pointer", absl::StrFormat("%s = %#x", finding_.operand, record_.root));
     }
     if (HasBounds()) AddAllocation();
     finding_.message = absl::StrCat(NameWithoutSignature(access_.launch.kernel->name),
-                                    Writes() ? " writes " : " reads ", Explain());
+                                    Frees()    ? " frees "
+                                    : Writes() ? " writes "
+                                               : " reads ",
+                                    Explain());
     const std::optional<Work> work = access_.context.Part<Timeline>().Recall(record_.sequence);
     if (work && work->library_call != nullptr) NameOperand(*work->library_call);
     const std::optional<instrument::Patches>& patches = access_.launch.kernel->patches;
@@ -133,6 +148,9 @@ class Description {
 
  private:
   bool Writes() const { return site_.writes && record_.verdict != Verdict::kUnwritten; }
+  bool Frees() const {
+    return record_.verdict == Verdict::kDoubleFree || record_.verdict == Verdict::kInvalidFree;
+  }
   bool HasBounds() const { return record_.bounds.begin > 1 || extent_ != 0 || IsOnChip(); }
   bool IsOnChip() const {
     return record_.verdict == Verdict::kSharedOutOfBounds ||
@@ -164,6 +182,9 @@ class Description {
         Mirror().Recall(record_.bounds.begin, record_.bounds.end, record_.sequence);
     if (!allocation) {
       finding_.allocation = {.address = record_.bounds.begin, .size = extent_};
+      if (!Shadow().FindOuter(record_.bounds.begin) &&
+          access_.context.Part<ContextRuntime>().has_heap())
+        finding_.allocation->api = "malloc or new in a kernel";
       return;
     }
     // A free that came after the launch has nothing to do with it.
@@ -189,6 +210,10 @@ class Description {
                           record_.size, finding_);
         return absl::StrCat("memory that nothing has written, at offset ", offset_, " of ",
                             Target());
+      case Verdict::kDoubleFree:
+        return absl::StrCat(Target(), " a second time");
+      case Verdict::kInvalidFree:
+        return absl::StrCat("a pointer to offset ", offset_, " of ", Target());
       case Verdict::kMisaligned:
         return ExplainMisalignment();
       case Verdict::kWildPointer:
@@ -277,7 +302,11 @@ std::optional<FailedAccess> Interpret(const instrument::Record& record, ContextS
     return FailedAccess{record, *launch, PatchedSite(record, *launch), context};
   const std::vector<AccessSite>& sites = SitesOf(*launch->module);
   if (record.site >= sites.size()) return std::nullopt;
-  return FailedAccess{record, *launch, sites[record.site], context};
+  FailedAccess access{record, *launch, sites[record.site], context};
+  // A kernel that is launched from the device has the tag of the one that the host launched.
+  const auto owner = launch->module->checked.find(access.site.locations.back().function);
+  if (owner != launch->module->checked.end()) access.launch.kernel = &owner->second;
+  return access;
 }
 
 // nvcc mangles a function's static arrays as Function(...)::name, and numbers its stack frames.
@@ -306,7 +335,8 @@ Finding DescribeLaunchOf(const FailedAccess& access) {
   finding.kernel->thread = std::to_array(access.record.thread);
   if (const auto work = access.context.Part<Timeline>().Recall(access.record.sequence)) {
     finding.thread = work->thread;
-    if (work->kernel != nullptr) finding.details.push_back(LaunchDetail(work->shape));
+    if (work->kernel != nullptr && *work->kernel == launch.kernel->name)
+      finding.details.push_back(LaunchDetail(work->shape));
   }
   if (launch.node_stack) {
     finding.related_stacks = {

@@ -25,21 +25,24 @@ NodeChecks::~NodeChecks() {
   if (address_ != 0) runtime_.DeleteNodeState(address_);
 }
 
-void NodeChecks::AddRoot(const Place* place) {
+void NodeChecks::AddRoot(size_t index, const Place* place) {
   if (place == nullptr) {
     looks_up_ = true;
   } else if (place->kind != MemoryKind::kGraph && place->begin != place->end) {
-    roots_.push_back({place->begin, place->end});
+    roots_.push_back({index, {place->begin, place->end}});
   }
 }
 
 // A pool block that was freed stays the graph's for as long as the memory under it lasts, and so
 // does memory that was mapped again in place.
-bool NodeChecks::AnyRootIsGone() const {
-  return std::ranges::any_of(roots_, [](const instrument::RootBounds& root) {
+uint32_t NodeChecks::FindStaleRoots() const {
+  uint32_t bits = 0;
+  for (const auto& [index, root] : roots_) {
     const std::optional<Allocation> now = Shadow().FindOuter(root.begin);
-    return !now || now->freed() || !now->Holds(root.begin, root.end - root.begin);
-  });
+    if (!now || now->freed() || !now->Holds(root.begin, root.end - root.begin))
+      bits |= instrument::StaleBit(index);
+  }
+  return bits;
 }
 
 std::optional<NodeState> NodeChecks::PrepareReplay(Sequence sequence, StackId stack) {
@@ -54,7 +57,7 @@ std::optional<NodeState> NodeChecks::PrepareReplay(Sequence sequence, StackId st
   }
   const TableMirror& mirror = Mirror();
   const uint64_t outer_version = mirror.outer_version();
-  if (std::exchange(outer_version_, outer_version) != outer_version) next.stale = AnyRootIsGone();
+  if (std::exchange(outer_version_, outer_version) != outer_version) next.stale = FindStaleRoots();
 
   const uint64_t table_version = mirror.version();
   const bool table_changed = std::exchange(table_version_, table_version) != table_version;

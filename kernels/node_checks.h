@@ -28,20 +28,20 @@ class NodeChecks {
   uint64_t address() const { return address_; }
 
   // Call with what each of the node's pointers leads to, or null if that is unknown.
-  void AddRoot(const Place* place);
+  void AddRoot(size_t index, const Place* place);
 
   // The new state, if it has to be written before the replay. Thread-safe.
   std::optional<instrument::NodeState> PrepareReplay(Sequence sequence, StackId stack);
 
  private:
-  bool AnyRootIsGone() const;
+  uint32_t FindStaleRoots() const;
 
   const std::shared_ptr<ContextState> context_;  // A node may outlive its context.
   ContextRuntime& runtime_;
   const LaunchSite site_;
   const LaunchShape shape_;
   const uint64_t address_;
-  std::vector<instrument::RootBounds> roots_;
+  std::vector<std::pair<size_t, instrument::RootBounds>> roots_;
   bool looks_up_;  // Even correct accesses are judged by the table, so by the replay's sequence.
 
   Mutex mutex_{LockRank::kReplay};  // Guards all below.

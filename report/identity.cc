@@ -92,6 +92,8 @@ std::string SiteOf(const Finding& finding) {
   const auto add_kernel = [&](const std::optional<KernelInfo>& kernel) {
     if (!kernel) return;
     absl::StrAppend(&key, BaseName(kernel->file), ":", kernel->line, "\n");
+    // A race in a header's code shows at many of its lines.
+    if (finding.other) return;
     for (const Frame& frame : kernel->device_stack) absl::StrAppend(&key, frame.line, "\n");
   };
   add_stack(finding.stack);

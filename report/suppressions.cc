@@ -205,6 +205,11 @@ bool Rule::Pads(const Stack& allocation_stack) const {
 }
 
 std::vector<Rule> ParseRules(absl::string_view text, absl::string_view path) {
+  if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "<")) {
+    throw InputError(
+        path, 1,
+        "this is XML, as compute-sanitizer takes; --gen-suppressions writes rules for cudaguard");
+  }
   std::vector<Rule> rules;
   size_t number = 0;
   const std::string unified = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});

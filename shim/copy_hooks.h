@@ -124,6 +124,20 @@ CUresult Memcpy3DBatch(const Call& call, size_t count, CUDA_MEMCPY3D_BATCH_OP* c
   return CheckedCopy(call, operands, count, copies, rest...);
 }
 
+inline CUresult MemcpyWithAttributes(const Call& call, CUdeviceptr to, CUdeviceptr from,
+                                     size_t bytes, CUmemcpyAttributes* attributes,
+                                     CUstream stream) {
+  const CopyOperand operands[] = {Linear(Direction::kRead, from, bytes, false),
+                                  Linear(Direction::kWrite, to, bytes, false)};
+  return CheckedCopy(call, operands, to, from, bytes, attributes, stream);
+}
+
+inline CUresult Memcpy3DWithAttributes(const Call& call, CUDA_MEMCPY3D_BATCH_OP* copy,
+                                       unsigned long long flags, CUstream stream) {
+  return CheckedCopy(call, copy != nullptr ? OperandsOf(*copy) : CopyOperands(), copy, flags,
+                     stream);
+}
+
 template <typename Value, typename... Stream>
 CUresult Memset(const Call& call, CUdeviceptr to, Value value, size_t count, Stream... stream) {
   const CopyOperand operands[] = {{.direction = Direction::kWrite,

@@ -16,9 +16,12 @@
 #include "shim/lifecycle.h"
 #include "shim/memory_hooks.h"
 #include "shim/module_hooks.h"
+#include "shim/old_runtime_hooks.h"
 #include "shim/pointer_hooks.h"
 #include "shim/roomy_stack.h"
 #include "shim/stream_hooks.h"
+#include "shim/tensor_map_hooks.h"
+#include "shim/unknown_calls.h"
 
 namespace cudaguard {
 namespace {
@@ -137,13 +140,19 @@ CUresult GetProcAddress(const Call& call, const char* base, void** function, int
   const CUresult result = call.Forward(base, function, version, flags, status...);
   if (result != CUDA_SUCCESS || *function == nullptr) return result;
   Hook* hook = HookFor(base, version, flags);
-  if (hook == nullptr || *function == hook->wrapper) return result;
-  if (version > CUDA_VERSION) {
-    // Past our headers the name may have gained a signature that we do not know.
+  if (hook != nullptr && *function == hook->wrapper) return result;
+  if (version > kNewestKnownCuda) {
+    // The name may be new, or have gained a signature that we do not know.
     void* known = nullptr;
-    call.Forward(base, &known, CUDA_VERSION, flags, Status{}...);
-    if (known != *function) return result;
+    call.Forward(base, &known, kNewestKnownCuda, flags, Status{}...);
+    if (known != *function) {
+      *function = AdmitUnknownCall(base, *function);
+      return result;
+    }
   }
+  // Runtimes from 12 on ask with a status, and have no use for the tables that we change.
+  if (hook == nullptr || (hook == &hooks[k_cuGetExportTable] && sizeof...(Status) != 0))
+    return result;
   const char* unnamed = nullptr;
   hook->api.compare_exchange_strong(unnamed, RuntimeName(hook->base));
   void* unbound = nullptr;
@@ -187,7 +196,7 @@ void* WrapDriver(absl::string_view name, void* real) {
     if (hook.real == nullptr || real == FindDriverFunction(hook.symbol)) hook.real = real;
     return hook.wrapper;
   }
-  return nullptr;
+  return IsUnknownExport(name) ? AdmitUnknownCall(name, real) : nullptr;
 }
 
 }  // namespace cudaguard

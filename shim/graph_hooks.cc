@@ -52,6 +52,25 @@ CUresult GraphNodeSetEnabled(const Call& call, CUgraphExec executable, CUgraphNo
   return result;
 }
 
+// The node is made anew, without the bounds of the arguments that it has now.
+CUresult GraphKernelNodeSetAttribute(const Call& call, CUgraphNode node,
+                                     CUkernelNodeAttrID attribute,
+                                     const CUkernelNodeAttrValue* value) {
+  CUDA_KERNEL_NODE_PARAMS present{};
+  if (attribute == CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE && value != nullptr &&
+      value->deviceUpdatableKernelNode.deviceUpdatable != 0 &&
+      CUDAGUARD_DRIVER(cuGraphKernelNodeGetParams)(node, &present) == CUDA_SUCCESS) {
+    ForwardNode(
+        call.api, &std::as_const(present),
+        [&](const CUDA_KERNEL_NODE_PARAMS* passed) {
+          return CUDAGUARD_DRIVER(cuGraphKernelNodeSetParams)(node, passed);
+        },
+        [&](NodeRecord record) { ReplaceNode(node, std::move(record)); },
+        /*is_device_updatable=*/true);
+  }
+  return call.Forward(node, attribute, value);
+}
+
 CUresult GraphExecDestroy(const Call& call, CUgraphExec executable) {
   DestroyExecutable(executable);
   return call.Forward(executable);

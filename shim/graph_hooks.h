@@ -17,6 +17,9 @@ CUresult GraphDestroy(const Call& call, CUgraph graph);
 CUresult GraphDestroyNode(const Call& call, CUgraphNode node);
 CUresult GraphNodeSetEnabled(const Call& call, CUgraphExec executable, CUgraphNode node,
                              unsigned enabled);
+CUresult GraphKernelNodeSetAttribute(const Call& call, CUgraphNode node,
+                                     CUkernelNodeAttrID attribute,
+                                     const CUkernelNodeAttrValue* value);
 CUresult GraphExecDestroy(const Call& call, CUgraphExec executable);
 
 template <typename... Rest>
@@ -50,7 +53,7 @@ template <typename Parameters>
 CUresult GraphNodeSetParams(const Call& call, CUgraphNode node, Parameters parameters) {
   return ForwardNode(
       call.api, parameters, [&](Parameters passed) { return call.Forward(node, passed); },
-      [&](NodeRecord record) { ReplaceNode(node, std::move(record)); });
+      [&](NodeRecord record) { ReplaceNode(node, std::move(record)); }, IsDeviceUpdatable(node));
 }
 
 template <typename... Rest>
@@ -73,7 +76,8 @@ CUresult GraphExecNodeSetParams(const Call& call, CUgraphExec executable, CUgrap
   return ForwardNode(
       call.api, parameters,
       [&](Parameters passed) { return call.Forward(executable, node, passed, context...); },
-      [&](NodeRecord record) { ReplaceExecutableNode(executable, node, std::move(record)); });
+      [&](NodeRecord record) { ReplaceExecutableNode(executable, node, std::move(record)); },
+      IsDeviceUpdatable(node));
 }
 
 }  // namespace cudaguard

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/driver/driver.h"
 #include "base/options.h"
+#include "base/process.h"
 #include "base/survive.h"
 #include "blas/checks/static_cublas.h"
 #include "calls/launches.h"
@@ -64,6 +65,11 @@ void FinishAbruptlyWithLeaks() {
 
 void Start() {
   const InsideHook inside;
+  if (int version = 0;
+      CUDAGUARD_DRIVER(cuDriverGetVersion)(&version) == CUDA_SUCCESS && version < kOldestDriver) {
+    ExitWithUsageError(absl::StrCat("this driver is for CUDA ", Facts().driver_version,
+                                    "; checking needs driver 555 (CUDA 12.5) or later"));
+  }
   StartRun(Facts());
   checked_process = getpid();
   // A child inherits our locks but not our threads, and cannot use the parent's CUDA anyway.

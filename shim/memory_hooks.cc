@@ -66,7 +66,7 @@ template <typename... Pool>
 CUresult AllocateInStream(const Call& call, CUdeviceptr* address, size_t size, CUstream stream,
                           Pool... pool) {
   const bool is_node = IsCapturing(call.Resolve(stream));
-  uint64_t margin = is_node || !CanAllocate(address, size) ? 0 : kRedzone;
+  uint64_t margin = is_node || !CanAllocate(address, size) || IsShareable(pool...) ? 0 : kRedzone;
   const CUresult result = AllocateWithMargin(
       margin, [&] { return ForwardMakingRoom(call, address, size + margin, pool..., stream); });
   if (result != CUDA_SUCCESS || size == 0) return result;
@@ -179,6 +179,29 @@ CUresult MemPoolGetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attr
     uint64_t& used = *static_cast<uint64_t*>(value);
     if (const uint64_t ours = RedzoneBytesIn(pool, at_peak); ours < used) used -= ours;
   }
+  return result;
+}
+
+CUresult MemPoolCreate(const Call& call, CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  const CUresult result = call.Forward(pool, properties);
+  if (result == CUDA_SUCCESS) NotePool(*pool, properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE);
+  return result;
+}
+
+CUresult MemPoolExportPointer(const Call& call, CUmemPoolPtrExportData* handle,
+                              CUdeviceptr address) {
+  Shadow().NoteExported(address);
+  return call.Forward(handle, address);
+}
+
+CUresult MemPoolImportPointer(const Call& call, CUdeviceptr* address, CUmemoryPool pool,
+                              CUmemPoolPtrExportData* handle) {
+  const CUresult result = call.Forward(address, pool, handle);
+  CUdeviceptr base = 0;
+  size_t size = 0;
+  if (result == CUDA_SUCCESS &&
+      CUDAGUARD_DRIVER(cuMemGetAddressRange)(&base, &size, *address) == CUDA_SUCCESS)
+    Shadow().Insert(NewAllocation(base, size, MemoryKind::kImported, call.api));
   return result;
 }
 

@@ -30,6 +30,11 @@ CUresult MemUnmap(const Call& call, CUdeviceptr address, size_t size);
 CUresult MemAddressFree(const Call& call, CUdeviceptr address, size_t size);
 CUresult MemPoolGetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
                              void* value);
+CUresult MemPoolCreate(const Call& call, CUmemoryPool* pool, const CUmemPoolProps* properties);
+CUresult MemPoolExportPointer(const Call& call, CUmemPoolPtrExportData* handle,
+                              CUdeviceptr address);
+CUresult MemPoolImportPointer(const Call& call, CUdeviceptr* address, CUmemoryPool pool,
+                              CUmemPoolPtrExportData* handle);
 CUresult MemGetInfo(const Call& call, size_t* free, size_t* total);
 
 // For a call that takes device memory: our quarantine must not be why it fails.

@@ -5,6 +5,7 @@
 #include "kernels/modules/jit_options.h"
 #include "kernels/modules/kernel_registry.h"
 #include "kernels/modules/module_loader.h"
+#include "kernels/modules/module_parts.h"
 #include "kernels/modules/program_links.h"
 #include "stacks/stack_depot.h"
 
@@ -30,12 +31,14 @@ CUresult Unload(const Call& call, Handle handle) {
   const std::shared_ptr<const LoadedModule> module = FindModule(handle);
   const CUresult result = call.Forward(handle);
   if (result != CUDA_SUCCESS) return result;
+  if (module != nullptr && module->parts != nullptr) module->parts->Unload();
   UnregisterModule(module.get());
   return result;
 }
 
 template <typename Function, typename Owner>
 CUresult GetFunction(const Call& call, Function* function, Owner owner, const char* name) {
+  owner = static_cast<Owner>(OwnerOfKernel(owner, name));
   const CUresult result = call.Forward(function, owner, name);
   if (result == CUDA_SUCCESS) RegisterKernel(*function, owner, name);
   return result;

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include "kernels/modules/kernel_registry.h"
 #include "shim/hook.h"
 
 namespace cudaguard {
@@ -34,6 +35,12 @@ CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, s
                           size_t* size);
 CUresult KernelGetParamInfo(const Call& call, CUkernel kernel, size_t index, size_t* offset,
                             size_t* size);
+template <typename Function>
+CUresult GetParamCount(const Call& call, Function function, size_t* count) {
+  const CUresult result = call.Forward(function, count);
+  if (result == CUDA_SUCCESS && FindKernel(function).layout != nullptr) --*count;
+  return result;
+}
 CUresult FuncGetAttribute(const Call& call, int* value, CUfunction_attribute attribute,
                           CUfunction function);
 CUresult KernelGetAttribute(const Call& call, int* value, CUfunction_attribute attribute,

@@ -17,6 +17,8 @@ CUDAGUARD_DRIVER_HOOK(cuLibraryGetManaged, cuLibraryGetManaged, 12000, LibraryGe
 CUDAGUARD_DRIVER_HOOK(cuKernelGetFunction, cuKernelGetFunction, 12000, KernelGetFunction)
 CUDAGUARD_DRIVER_HOOK(cuFuncGetParamInfo, cuFuncGetParamInfo, 12040, FuncGetParamInfo)
 CUDAGUARD_DRIVER_HOOK(cuKernelGetParamInfo, cuKernelGetParamInfo, 12040, KernelGetParamInfo)
+CUDAGUARD_DRIVER_HOOK(cuFuncGetParamCount, cuFuncGetParamCount, 13020, GetParamCount)
+CUDAGUARD_DRIVER_HOOK(cuKernelGetParamCount, cuKernelGetParamCount, 13020, GetParamCount)
 CUDAGUARD_DRIVER_HOOK(cuFuncGetAttribute, cuFuncGetAttribute, 2020, FuncGetAttribute)
 CUDAGUARD_DRIVER_HOOK(cuKernelGetAttribute, cuKernelGetAttribute, 12000, KernelGetAttribute)
 CUDAGUARD_DRIVER_HOOK(cuLinkCreate_v2, cuLinkCreate, 6050, LinkCreate)

@@ -97,9 +97,10 @@ CUresult DecodeNode(const char* api, CUgraphNodeParams* parameters, NodeRecord& 
 
 // Decodes and forwards, and on success gives the description to `store`.
 template <typename Parameters, typename Forward, typename Store>
-CUresult ForwardNode(const char* api, Parameters parameters, Forward forward, Store store) {
+CUresult ForwardNode(const char* api, Parameters parameters, Forward forward, Store store,
+                     bool is_device_updatable = false) {
   if (parameters == nullptr) return forward(parameters);
-  NodeRecord node;
+  NodeRecord node{.is_device_updatable = is_device_updatable};
   const CUresult result = DecodeNode(api, parameters, node, forward);
   if (result == CUDA_SUCCESS) store(std::move(node));
   return result;

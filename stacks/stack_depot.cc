@@ -22,6 +22,7 @@
 #include "base/loader.h"
 #include "base/mutex.h"
 #include "base/per_thread.h"
+#include "stacks/known_stacks.h"
 #include "stacks/module_map.h"
 #include "stacks/python_stack.h"
 #include "stacks/stack_folding.h"
@@ -112,6 +113,10 @@ StackId StackWorkedFor() {
   return calls / kOneCall == 1 && IsAutogradThread() ? calls % kOneCall : kNoStack;
 }
 
+std::span<void*> CallersOf(std::span<void*> frames) {
+  return frames.subspan(frames.empty() ? 0 : 1);
+}
+
 // Each thread keeps its answers, under the address `question`.
 bool HasModule(StackId id, const char* question,
                absl::FunctionRef<bool(const std::string&)> wanted) {
@@ -127,14 +132,23 @@ bool HasModule(StackId id, const char* question,
 [[gnu::noinline]] StackId CaptureStack() {
   const int program_errno = errno;
   std::array<void*, kMostNativeFrames + 1> buffer;
-  const int depth = unw_backtrace(buffer.data(), buffer.size());
-  const auto callers = std::span(buffer).subspan(1, std::max(depth, 1) - 1);
-
+  std::span<void*> callers;
+  auto& known = PerThread<KnownStacks>();
+  // The return address lies just above the saved frame pointer.
+  void* const* innermost = static_cast<void* const*>(__builtin_frame_address(0)) + 1;
+  std::optional<uint64_t> native = known.Find(innermost);
+  if (!native) {
+    callers = CallersOf(std::span(buffer).first(unw_backtrace(buffer.data(), buffer.size())));
+    known.Learn(innermost, callers, native.emplace(HashOf(callers, 0)));
+  }
   const StackId worked_for = StackWorkedFor();
-  const uint64_t hash = HashOf(callers, HashPythonStack(CountModules()) + worked_for);
+  const uint64_t parts[] = {*native, HashPythonStack(CountModules()), worked_for};
+  const uint64_t hash = HashOf(std::span<const uint64_t>(parts), 0);
   std::atomic<uint64_t>& recent = recent_stacks[hash % recent_stacks.size()];
   uint64_t entry = recent.load(std::memory_order_acquire);
   if (entry >> kIdBits != hash >> kIdBits) {
+    if (callers.empty())
+      callers = CallersOf(std::span(buffer).first(unw_backtrace(buffer.data(), buffer.size())));
     entry = hash >> kIdBits << kIdBits |
             Immortal<Depot>().Intern({LocateCode(callers), CopyPythonStack(), worked_for});
     recent.store(entry, std::memory_order_release);

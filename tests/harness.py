@@ -15,6 +15,7 @@ LIBRARY = BUILD / "lib" / "libcudaguard.so"
 # A sanitizer's runtime must come first.
 PRELOAD = f"{os.environ.get('CUDAGUARD_TEST_PRELOAD', '')} {LIBRARY}".strip()
 STAND_IN = BUILD / "stand_in"
+NEWEST_CUDA = REPOSITORY / ".venv" / "newest-cuda" / "nvidia" / "cu13"  # From scripts/setup --ci.
 EXIT_ON_ERROR = 86
 MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 

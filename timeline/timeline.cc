@@ -5,6 +5,7 @@
 
 #include "base/coverage.h"
 #include "base/driver/driver.h"
+#include "base/per_thread.h"
 #include "base/thread_id.h"
 
 namespace cudaguard {
@@ -147,6 +148,7 @@ void Timeline::DestroyStream(const StreamHandle& stream) {
   const std::lock_guard lock(mutex_);
   const auto entry = ids_.extract(KeyOf(stream));
   if (!entry) return;
+  ++streams_destroyed_;
   destroyed_.push_back(entry.mapped());
   if (destroyed_.size() <= kMostDestroyedStreams) return;
   const StreamId oldest = destroyed_.front();
@@ -185,10 +187,20 @@ void Timeline::Signal(StreamPoint point) {
   order_.Signal(point);
 }
 
-std::pair<StreamPoint, StreamClock> Timeline::Enter(const StreamHandle& stream) {
+StreamPoint Timeline::NextPoint(const StreamHandle& stream) {
+  using Ids = VersionedCache<std::pair<StreamKey, uint32_t>, StreamId>;
+  const StreamId id =
+      PerThread<Ids>().Get(streams_destroyed_, {KeyOf(stream), stream.state->serial()}, [&] {
+        const std::lock_guard lock(mutex_);
+        return IdOf(stream);
+      });
+  return {id, NextSequence()};
+}
+
+StreamClock Timeline::UnorderedWith(const StreamHandle& stream) {
   const std::lock_guard lock(mutex_);
   const StreamPoint point = Append(stream);
-  return {point, has_unseen_order_ ? StreamClock() : order_.UnorderedWith(point.stream)};
+  return has_unseen_order_ ? StreamClock() : order_.UnorderedWith(point.stream);
 }
 
 bool Timeline::IsFinished(StreamPoint point) {

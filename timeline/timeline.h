@@ -73,8 +73,10 @@ class Timeline : public ContextPart {
   bool IsPending(StreamPoint point);
   bool Follows(StreamId stream, StreamPoint point);
 
-  // A point for work that is about to go into `stream`, and StreamOrder::UnorderedWith for it.
-  std::pair<StreamPoint, StreamClock> Enter(const StreamHandle& stream);
+  // A point for work that is about to go into `stream`. Takes no lock for a stream seen before.
+  StreamPoint NextPoint(const StreamHandle& stream);
+  // Enters that work, and returns StreamOrder::UnorderedWith for it.
+  StreamClock UnorderedWith(const StreamHandle& stream);
   bool IsFinished(StreamPoint point);
   // A stream may be waiting for something that we cannot see. Until the context is idle, any work
   // may then be ordered after any other, and after whatever the host does.
@@ -122,6 +124,7 @@ class Timeline : public ContextPart {
 
   static inline std::atomic<Sequence> last_uninstrumented_ = 0;
 
+  static inline std::atomic<uint64_t> streams_destroyed_ = 0;
   const CUcontext context_;
   Mutex mutex_{LockRank::kTimeline};
   StreamOrder order_;

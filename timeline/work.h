@@ -36,6 +36,8 @@ struct Work {
   CUfunction function = nullptr;
   LaunchShape shape;
   uint64_t argument_hash = 0;
+  bool is_device_updatable =
+      false;  // A kernel may give this node other arguments, so it has no uses.
   std::shared_ptr<const LibraryCall> library_call;  // The one that launched the kernel.
 
   std::shared_ptr<const std::vector<Work>> nodes;  // Set for a replay.

@@ -21,6 +21,9 @@ namespace cudaguard {
 void* FindDriverFunction(const char* symbol);
 void* DriverFunctionOrUnsupported(const char* symbol);
 
+// That of driver 555. An older one cannot tell a kernel's parameters, or when a context is idle.
+inline constexpr int kOldestDriver = 12050;
+
 // What CUDA promises of every allocation.
 inline constexpr int kPromisedAlignment = 256;
 

@@ -78,12 +78,17 @@ class StreamRaces : public ContextPart {
   void Check(std::span<PastUse> uses, const StreamHandle& stream, const Work* launch,
              Watches* watches) {
     if (uses.empty()) return;
-    const auto [point, unordered] = timeline_.Enter(stream);
+    const StreamPoint point = timeline_.NextPoint(stream);
+    std::optional<StreamClock> unordered;
+    // Asking also enters the work in the timeline, which a launch does by itself.
+    if (launch == nullptr) unordered = timeline_.UnorderedWith(stream);
     std::unique_lock lock(mutex_);
     absl::InlinedVector<std::pair<size_t, PastUse>, 2> rivals;
     for (size_t i = 0; i < uses.size(); ++i) {
       uses[i].point = point;
-      history_.ForEachUnordered(uses[i], unordered, [&](const PastUse& past) {
+      if (!history_.HasOtherStreams(uses[i])) continue;
+      if (!unordered) unordered = timeline_.UnorderedWith(stream);
+      history_.ForEachUnordered(uses[i], *unordered, [&](const PastUse& past) {
         if (IsSuspect(past, uses[i])) rivals.emplace_back(i, past);
       });
     }

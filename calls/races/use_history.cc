@@ -56,6 +56,12 @@ UseHistory::Entry& UseHistory::EntryFor(const PastUse& use) {
   return by_begin_[use.begin] = std::move(entry);
 }
 
+bool UseHistory::HasOtherStreams(const PastUse& use) {
+  return std::ranges::any_of(EntryFor(use).uses, [&](const PastUse& past) {
+    return past.point.stream != use.point.stream;
+  });
+}
+
 void UseHistory::ForEachUnordered(const PastUse& use, const StreamClock& unordered,
                                   absl::FunctionRef<void(const PastUse&)> visit) {
   if (unordered.empty()) return;

@@ -48,6 +48,8 @@ struct PastUse {
 
 class UseHistory {
  public:
+  // Whether that memory has a use in another stream.
+  bool HasOtherStreams(const PastUse& use);
   // Visits the uses of that memory, by its earlier owners in a pool too, that are not ordered
   // before `use`. `unordered` is as from StreamOrder::UnorderedWith.
   void ForEachUnordered(const PastUse& use, const StreamClock& unordered,

@@ -84,6 +84,7 @@ void AddStack(Json& result, absl::string_view label, const Stack& stack) {
     return;  // SARIF forbids repeats.
   stacks.push_back(std::move(entry));
   Json related = Location(*UserFrame(stack));
+  if (!related.contains("physicalLocation")) return;  // GitHub would reject the whole file.
   related["id"] = stacks.size();
   related["message"] = Message(label);
   result["relatedLocations"].push_back(std::move(related));
@@ -111,6 +112,11 @@ Json Result(const FindingRecord& record) {
     AddStack(result, "in device code", finding.kernel->device_stack);
   }
   AddStack(result, finding.kernel ? "launched here" : "called here", finding.stack);
+  if (finding.other) {
+    if (finding.other->kernel)
+      AddStack(result, "the other side, in device code", finding.other->kernel->device_stack);
+    AddStack(result, "the other side", finding.other->stack);
+  }
   if (finding.allocation) {
     AddStack(result, "allocated here", finding.allocation->stack);
     AddStack(result, "freed here", finding.allocation->free_stack);

@@ -2,7 +2,7 @@
 
 A cubin built that way carries its PTX, from which the core adds the checks when it is loaded. The
 change is part of each framework's cache key, so a warm cache does not hide a kernel from us, and a
-run without us never gets what was compiled for us. Triton needs no patch.
+run without us never gets what was compiled for us. Triton always adds lines.
 """
 
 from __future__ import annotations
@@ -85,11 +85,19 @@ def _patch_triton_cache(cache: Any) -> None:
     replace(cache.FileCacheManager, "put", unless_timings)
 
 
+def _patch_triton_keys(jit: Any) -> None:
+    """Equal kernels in two files would share one binary, which names the file of the first."""
+    owner = next(base for base in jit.JITFunction.__mro__ if "cache_key" in vars(base))
+    key = owner.cache_key.fget
+    owner.cache_key = property(lambda self: key(self) + self.fn.__code__.co_filename)
+
+
 PATCHES: dict[str, Patch] = {
     "pycuda.compiler": _patch_pycuda,
     "cupy.cuda.compiler": _patch_cupy,
     "numba.cuda.dispatcher": _patch_numba,
     "numba.cuda.core.caching": _patch_numba_cache,
     "torch._inductor.runtime.autotune_cache": _patch_inductor,
+    "triton.runtime.jit": _patch_triton_keys,
     "triton.runtime.cache": _patch_triton_cache,
 }

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "base/align.h"
 #include "instrument/binary/raw_bytes.h"
 
 namespace cudaguard::instrument {
@@ -41,6 +43,7 @@ struct TextSpan {
 };
 
 constexpr uint32_t kMagic = 0xBA55ED50;
+constexpr uint16_t kJoinedCubins = 0x100;  // Of nvcc --concat.
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
 constexpr uint64_t kExactFlag = 0x100000;
@@ -129,12 +132,28 @@ std::optional<std::vector<Code>> ReadFatbin(absl::string_view bytes) {
     const absl::string_view entry = rest.substr(0, header->header_size + header->padded_size);
     rest.remove_prefix(entry.size());
     const std::optional<CodeKind> kind = KindOf(*header);
+    if (header->kind == kJoinedCubins) return std::vector<Code>();
     if (!kind) continue;
     const std::optional<Code> code = ReadEntry(*header, *kind, entry);
     if (!code) return std::nullopt;
     entries.push_back(*code);
   }
   return entries;
+}
+
+std::string FatbinOf(absl::string_view cubin, uint32_t sm) {
+  constexpr uint64_t kFor64BitLinux = 0x11;
+  const EntryHeader entry = {.kind = 2,
+                             .version = 0x101,
+                             .header_size = sizeof(EntryHeader),
+                             .padded_size = RoundUp(cubin.size(), 8),
+                             .code_version = 0x10008,
+                             .sm = sm,
+                             .flags = kFor64BitLinux};
+  const ContainerHeader container = {kMagic, 1, kFatbinHeaderBytes,
+                                     sizeof(entry) + entry.padded_size};
+  return absl::StrCat(BytesOf(container), BytesOf(entry), cubin,
+                      std::string(entry.padded_size - cubin.size(), '\0'));
 }
 
 std::optional<std::string> Unpack(const Code& code) {

@@ -33,8 +33,12 @@ inline constexpr uint64_t kFatbinHeaderBytes = 16;
 // The whole container's size, if `header` is the start of one.
 std::optional<uint64_t> FatbinSize(absl::string_view header);
 
-// Nullopt if the container is malformed. Entries of unknown kinds are left out.
+// Nullopt if the container is malformed. Entries of unknown kinds are left out, and so is all else
+// beside one that joins several cubins, as that may hold what the driver runs.
 std::optional<std::vector<Code>> ReadFatbin(absl::string_view bytes);
+
+// A container with only that machine code.
+std::string FatbinOf(absl::string_view cubin, uint32_t sm);
 
 // Nullopt if the data is damaged. PTX comes without the NULs that end it.
 std::optional<std::string> Unpack(const Code& code);

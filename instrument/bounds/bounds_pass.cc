@@ -7,8 +7,10 @@
 #include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "instrument/bounds/call_graph.h"
+#include "instrument/bounds/device_launches.h"
 #include "instrument/bounds/function_rewriter.h"
 #include "instrument/bounds/twins.h"
+#include "instrument/ptx/calls.h"
 #include "instrument/ptx/lock_step.h"
 #include "instrument/ptx/parser.h"
 
@@ -28,11 +30,24 @@ struct SlowPath {
   Module module = Parse(kSlowPathModule);
 };
 
+// ptxas takes time with the square of the branches that have a cold path.
+bool WouldCompileSlowly(const Function& kernel) {
+  constexpr int kMostBlocksWithAccesses = 400;
+  int blocks = 0;
+  bool has_access = false;
+  for (const Statement& statement : kernel.body) {
+    has_access |= (statement.Is("ld") || statement.Is("st")) && !statement.Has("param");
+    if (statement.Is("bra")) blocks += std::exchange(has_access, false) ? 1 : 0;
+  }
+  return blocks > kMostBlocksWithAccesses;
+}
+
 class BoundsPass {
  public:
   BoundsPass(Module module, const RewriteOptions& options, RewrittenModule& result)
       : options_(options),
         module_(std::move(module)),
+        children_(ExtendDeviceLaunches(module_)),
         calls_(module_, options.relocatable),
         result_(result),
         context_{.module = module_,
@@ -44,6 +59,7 @@ class BoundsPass {
     for (const auto& item : module_.items) {
       if (const Variable* variable = std::get_if<Variable>(&item)) NoteVariable(*variable);
       if (const Function* function = std::get_if<Function>(&item)) {
+        context_.frees |= function->name == "free";
         context_.has_shared_memory |=
             std::ranges::count(function->variables, "shared", &Variable::space) != 0;
         context_.synchronises |= std::ranges::any_of(
@@ -83,8 +99,7 @@ class BoundsPass {
     rewritten.unchecked_instructions += redirected.unchecked_calls;
     // What an unchecked callee does with memory and barriers is not known.
     if (redirected.unchecked_calls != 0) rewritten.defeated_checks = UINT8_MAX;
-    has_checks_ |= rewritten.has_checks;
-    is_observed_ |= rewritten.is_observed;
+    rewritten.calls_unchecked_code = redirected.unchecked_calls != 0;
     return rewritten;
   }
 
@@ -101,7 +116,10 @@ class BoundsPass {
       twin = Rewrite(*definition, {});
     } catch (const Unsupported&) {
       // Its callers name the twin already, so it gets one without checks.
-      twin = {.function = *definition, .defeated_checks = UINT8_MAX, .unchecked_instructions = 1};
+      twin = {.function = *definition,
+              .defeated_checks = UINT8_MAX,
+              .unchecked_instructions = 1,
+              .calls_unchecked_code = true};
       MakeTwin(twin.function, module_);
     }
     return &twin;
@@ -135,11 +153,14 @@ class BoundsPass {
     // ptxas waits for each of these at once in a kernel that makes calls.
     const bool serialises =
         std::ranges::any_of(kernel.body, [](const Statement& s) { return s.Is("wgmma"); });
-    if ((serialises || WouldSpill(kernel, AllowanceOf(layout))) && !module_.debug &&
-        options_.patcher_works && options_.patcher_works()) {
-      return serialises ? "checks would serialise its wgmma" : "checks would spill its registers";
-    }
-    return "";
+    const char* drawback =
+        serialises                                ? "checks would serialise its wgmma"
+        : WouldSpill(kernel, AllowanceOf(layout)) ? "checks would spill its registers"
+        : WouldCompileSlowly(kernel)              ? "it would take too long to compile with checks"
+                                                  : nullptr;
+    const bool is_left = drawback != nullptr && !module_.debug && children_.empty() &&
+                         options_.patcher_works && options_.patcher_works();
+    return is_left ? drawback : "";
   }
 
   void RewriteKernel(const Function& original) {
@@ -157,14 +178,20 @@ class BoundsPass {
       layout.skipped_because = unsupported.what();
       rewritten_.erase(original.name);
     }
+    if (children_.contains(original.name) && !layout.skipped_because.empty()) {
+      throw Unsupported("it launches a kernel from the device that gets no checks: " +
+                        layout.skipped_because);
+    }
     result_.kernels.push_back(std::move(layout));
   }
 
   void CheckKernel(const Function& original, KernelLayout& layout) {
     const CallGraph::Reach reach = calls_.ReachOf(original);
     Allowance allowance = AllowanceOf(layout);
-    allowance.parameter_bytes =
-        ParameterLimit(original) - layout.header_offset - sizeof(LaunchHeader);
+    if (!children_.contains(original.name)) {
+      allowance.parameter_bytes =
+          ParameterLimit(original) - layout.header_offset - sizeof(LaunchHeader);
+    }
     const size_t first_site = result_.sites.size();
     const RewrittenFunction& rewritten = rewritten_[original.name] = Rewrite(original, allowance);
     layout.sites.resize(result_.sites.size() - first_site);
@@ -175,7 +202,12 @@ class BoundsPass {
     layout.recursive = reach.recursive;
     const auto add = [&](const RewrittenFunction& part) {
       layout.unchecked_instructions += part.unchecked_instructions;
-      layout.uses_table |= part.looks_up;
+      layout.calls_unchecked_code |= part.calls_unchecked_code;
+      // What it launches may read and write anywhere.
+      const bool launches = std::ranges::any_of(
+          part.function.body, [](const Statement& s) { return s.Is("call") && s.extra != kNoReg; });
+      layout.other_traits |= launches ? kAnyWrite : 0;
+      layout.uses_table |= part.looks_up || launches;
       layout.other_traits |= part.other_traits;
       layout.sampled_checks |= part.sampled_checks;
       layout.defeated_checks |= part.defeated_checks;
@@ -190,10 +222,12 @@ class BoundsPass {
   }
 
   void AppendSlowPath(std::vector<Item>& items) const {
+    std::set<absl::string_view> called;
+    for (const auto& [name, rewritten] : rewritten_) {
+      for (const Statement& statement : rewritten.function.body) called.insert(CalleeOf(statement));
+    }
     for (const Item& item : Immortal<SlowPath>().module.items) {
-      const bool is_observer =
-          absl::StartsWith(std::get<Function>(item).name, "__cudaguard_observe");
-      if (!(is_observer ? is_observed_ : has_checks_)) continue;
+      if (!called.contains(std::get<Function>(item).name)) continue;
       Function& function = std::get<Function>(items.emplace_back(item));
       if (ArchitectureOf(module_) >= 70) continue;
       for (Statement& statement : function.body) {
@@ -237,12 +271,11 @@ class BoundsPass {
 
   const RewriteOptions& options_;
   Module module_;
+  const std::set<absl::string_view> children_;  // The kernels that it launches from the device.
   CallGraph calls_;
   RewrittenModule& result_;
   ModuleContext context_;
   NameMap<RewrittenFunction> rewritten_;
-  bool has_checks_ = false;
-  bool is_observed_ = false;
 };
 
 }  // namespace

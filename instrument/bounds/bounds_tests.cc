@@ -18,6 +18,16 @@ bool IsInArray(const Subject& subject) {
 
 }  // namespace
 
+BoundsTests::BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out,
+                         size_t max_limits, uint32_t* kept_so_far)
+    : function_(function), plan_(plan), out_(out), max_limits_(max_limits) {
+  for (const Reg owner : plan.cache_owners) {
+    Cache& cache = caches_[owner] = {{out_.NewRegister(64), out_.NewRegister(64)}};
+    if (kept_so_far == nullptr) continue;
+    cache.kept_at = offsetof(Frame, kept) + (*kept_so_far)++ % kKeptBounds * sizeof(RootBounds);
+  }
+}
+
 int AddressBits(const Check& check) {
   return check.access.space == Space::kGlobal || check.access.space == Space::kGeneric ? 64 : 32;
 }
@@ -38,7 +48,9 @@ std::string BoundsTests::Address(const Check& check, const std::string& value) {
 
 std::string BoundsTests::Size(const Access& access, const std::string& value) {
   // Capped, so that it can neither overflow nor be taken for kInactive.
-  const std::string capped = out_.Compute(32, "min.u32", value, INT32_MAX / access.size_scale);
+  const std::string narrow =
+      access.size_is_wide ? out_.Compute(32, "cvt.sat.u32.u64", value) : value;
+  const std::string capped = out_.Compute(32, "min.u32", narrow, INT32_MAX / access.size_scale);
   return out_.Compute(32, "mul.lo.u32", capped, access.size_scale);
 }
 
@@ -107,6 +119,13 @@ BoundsTests::Bounds BoundsTests::BoundsOf(const Subject& subject) {
     return BoundsOf(origin, check.access.space == Space::kGeneric, AddressBits(check));
   }
   if (origin.kind == Origin::kChoice) return {subject.begin, subject.end};
+  if (origin.kind == Origin::kStack) {
+    const auto convert = [&](const std::string& local) {
+      return AddressBits(check) == 64 ? out_.Compute(64, "cvta.local.u64", local)
+                                      : out_.Compute(32, "cvt.u32.u64", local);
+    };
+    return {convert(subject.begin), convert(subject.end)};
+  }
   if (origin.kind == Origin::kParameter) {
     const auto load = [&](size_t field) {
       return out_.Compute(64, "ld.param.u64",
@@ -121,9 +140,7 @@ BoundsTests::Bounds BoundsTests::BoundsOf(const Subject& subject) {
         32, "add.s32", out_.Compute(32, "mov.u32", "%total_smem_size"), kReservedSharedBytes);
     return {begin, out_.Compute(32, "add.s32", begin, size)};
   }
-  Bounds& cache = caches_[origin.owner];
-  if (cache.begin.empty()) cache = {out_.NewRegister(64), out_.NewRegister(64)};
-  return cache;
+  return caches_.at(origin.owner).bounds;
 }
 
 std::string BoundsTests::LaunchAddress() {
@@ -241,6 +258,20 @@ void BoundsTests::TestOffsets(const std::vector<const Subject*>& alike, std::str
   FailIf(failed, "ge", type, greatest, places);
 }
 
+void BoundsTests::TestStaleness(const std::vector<const Subject*>& subjects, std::string& failed) {
+  const std::vector<uint32_t>& roots = plan_.parameter_roots;
+  uint32_t bits = 0;
+  for (const Subject* subject : subjects) {
+    const Check& check = subject->check();
+    if (check.kind == BoundsKind::kCarried) bits = UINT32_MAX;
+    if (check.kind == BoundsKind::kParameter)
+      bits |= StaleBit(std::ranges::find(roots, check.origin.begin) - roots.begin());
+  }
+  if (bits == 0) return;
+  if (stale_.empty()) stale_ = out_.NewRegister(32);
+  FailIf(failed, "ne", "u32", out_.Compute(32, "and.b32", stale_, bits), "0");
+}
+
 void BoundsTests::TestEach(const std::vector<const Subject*>& subjects, std::string& failed) {
   std::vector<const Subject*> maybe_misaligned;
   for (const Subject* subject : subjects) {
@@ -259,13 +290,11 @@ void BoundsTests::TestEach(const std::vector<const Subject*>& subjects, std::str
 
 std::string BoundsTests::Test(const std::vector<Subject>& subjects) {
   std::string failed;
+  std::vector<const Subject*> always;
   for (const Subject& subject : subjects) {
-    if (subject.check().kind != BoundsKind::kParameter &&
-        subject.check().kind != BoundsKind::kCarried)
-      continue;
-    if (stale_.empty()) stale_ = out_.NewRegister(1);
-    failed = stale_;
+    if (subject.active.empty()) always.push_back(&subject);
   }
+  TestStaleness(always, failed);
   std::set<const Subject*> tested;
   for (const Subject& subject : subjects) {
     if (tested.contains(&subject)) continue;
@@ -276,6 +305,7 @@ std::string BoundsTests::Test(const std::vector<Subject>& subjects) {
       }
       tested.insert(alike.begin(), alike.end());
       std::string own;
+      TestStaleness(alike, own);
       TestEach(alike, own);
       own = out_.Compute(1, "and.pred", own, subject.active);
       failed = failed.empty() ? own : out_.Compute(1, "or.pred", failed, own);
@@ -314,24 +344,38 @@ bool BoundsTests::RefreshCaches(const std::vector<Subject>& subjects) {
     out_.Line("call (bounds), __cudaguard_probe, (launch, pointer)");
     out_.Line("ld.param.b64 $0, [bounds]; ld.param.b64 $1, [bounds+8]", cache.begin, cache.end);
     out_.CloseScope();
+    KeepCache(subject);
     out_.Label(done);
   }
   return !refreshed.empty();
 }
 
-void BoundsTests::WritePrologue() {
+void BoundsTests::KeepCache(const Subject& subject) {
+  const auto& [bounds, kept_at] = caches_.at(subject.check().origin.owner);
+  if (kept_at == 0) return;
+  out_.Line("st.local.u64 [$0+$1], $2; st.local.u64 [$0+$1+8], $3", kFrameRegister, kept_at,
+            bounds.begin, bounds.end);
+}
+
+void BoundsTests::LoadCaches() {
   for (const auto& [owner, cache] : caches_) {
-    out_.Line("mov.b64 $0, 0; mov.b64 $1, 0", cache.begin, cache.end);
+    const auto& [bounds, kept_at] = cache;
+    out_.Line(kept_at == 0 ? "mov.b64 $0, 0; mov.b64 $1, 0"
+                           : "ld.local.u64 $0, [$2+$3]; ld.local.u64 $1, [$2+$3+8]",
+              bounds.begin, bounds.end, kFrameRegister, kept_at);
   }
+}
+
+void BoundsTests::WritePrologue() {
+  LoadCaches();
   if (stale_.empty()) return;
 
   const std::string node =
       out_.Compute(64, "ld.param.u64",
                    absl::StrCat("[", kLaunchParameter, "+", offsetof(LaunchHeader, node), "]"));
-  const std::string flag = out_.Compute(32, "mov.b32", 0);
-  out_.Line("@$0 ld.global.u32 $1, [$2+$3]", out_.Compute(1, "setp.ne.u64", node, 0), flag, node,
+  out_.Line("mov.b32 $0, 0", stale_);
+  out_.Line("@$0 ld.global.u32 $1, [$2+$3]", out_.Compute(1, "setp.ne.u64", node, 0), stale_, node,
             offsetof(NodeState, stale));
-  out_.Line("setp.ne.u32 $0, $1, 0", stale_, flag);
 }
 
 }  // namespace cudaguard::instrument

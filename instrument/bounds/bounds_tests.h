@@ -19,7 +19,7 @@ struct Subject {
   std::string size;    // 32 bits, added to each member's own.
   std::string active;  // A predicate.
   std::string root;
-  std::string begin;  // For Origin::kChoice.
+  std::string begin;  // If its origin CarriesBounds.
   std::string end;
 
   const Check& check() const { return *group->leader().check; }
@@ -34,8 +34,9 @@ class BoundsTests {
     std::string begin, end;
   };
 
-  BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out, size_t max_limits)
-      : function_(function), plan_(plan), out_(out), max_limits_(max_limits) {}
+  // Caches outlast the function in the Frame if `kept_so_far`, which counts its module's, is given.
+  BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out, size_t max_limits,
+              uint32_t* kept_so_far);
 
   // From the groups' own registers, which must hold their inputs here.
   std::vector<Subject> Describe(const std::vector<AccessGroup>& groups);
@@ -48,6 +49,8 @@ class BoundsTests {
   // Asks the table for the bounds of roots that their caches do not cover. False if none has one.
   bool RefreshCaches(const std::vector<Subject>& subjects);
 
+  void KeepCache(const Subject& subject);  // Call after its registers were written.
+  void LoadCaches();
   // In AddressBits. The registers of a cache may be written.
   Bounds BoundsOf(const Subject& subject);
   Bounds BoundsOf(const Origin& array, bool generic, int bits);
@@ -65,6 +68,7 @@ class BoundsTests {
   // Each of these adds to the predicate `failed`, which may be empty at first.
   void FailIf(std::string& failed, absl::string_view comparison, absl::string_view type,
               const std::string& a, const std::string& b);
+  void TestStaleness(const std::vector<const Subject*>& subjects, std::string& failed);
   void TestEach(const std::vector<const Subject*>& subjects, std::string& failed);
   bool TestAgainstLimit(const Subject& subject, std::string& failed);
   void TestAgainstBounds(const Subject& subject, std::string& failed);
@@ -77,8 +81,12 @@ class BoundsTests {
   CodeWriter& out_;
   const size_t max_limits_;
   std::vector<Limit> limits_;
-  std::map<Reg, Bounds> caches_;  // By owner.
-  std::string stale_;             // A predicate: the host's bounds no longer hold.
+  struct Cache {
+    Bounds bounds;
+    size_t kept_at = 0;  // In the Frame; 0 if it is not.
+  };
+  std::map<Reg, Cache> caches_;  // By owner.
+  std::string stale_;            // Holds NodeState::stale.
 };
 
 }  // namespace cudaguard::instrument

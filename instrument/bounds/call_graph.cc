@@ -17,13 +17,6 @@ size_t CalleeIndex(const Statement& call) {
   return index;
 }
 
-bool LaunchesKernels(absl::string_view name) {
-  return absl::StartsWith(name, "cudaLaunchDevice") ||
-         absl::StartsWith(name, "cudaGetParameterBuffer") ||
-         absl::StartsWith(name, "__cudaCDP2LaunchDevice") ||
-         absl::StartsWith(name, "__cudaCDP2GetParameterBuffer");
-}
-
 // The driver's and the device runtime's own.
 bool IsSystemCall(absl::string_view name) {
   return name == "vprintf" || name == "malloc" || name == "free" || name == "__assertfail" ||
@@ -63,21 +56,18 @@ CallGraph::CallGraph(Module& module, bool relocatable)
     }
   }
   std::set<absl::string_view> address_taken;
-  const auto note_use = [&](absl::string_view name, bool takes_address, bool in_code) {
+  const auto note_use = [&](absl::string_view name, bool takes_address) {
     const auto it = functions_.find(name);
     if (it == functions_.end()) return;
-    if (LaunchesKernels(name) || (it->second->is_kernel && in_code && relocatable)) {
-      throw Unsupported("it launches kernels from the device");
-    }
     if (takes_address && !it->second->is_kernel) address_taken.insert(name);
   };
   for (const auto& item : module.items) {
     if (const Variable* variable = std::get_if<Variable>(&item)) {
-      for (const absl::string_view name : variable->references) note_use(name, true, false);
+      for (const absl::string_view name : variable->references) note_use(name, true);
     } else if (const Function* function = std::get_if<Function>(&item)) {
       for (const Statement& statement : function->body) {
         for (const Operand& operand : statement.operands) {
-          if (operand.kind == Operand::kSymbol) note_use(operand.text, !statement.Is("call"), true);
+          if (operand.kind == Operand::kSymbol) note_use(operand.text, !statement.Is("call"));
         }
       }
     }

@@ -11,7 +11,6 @@ namespace cudaguard::instrument {
 
 class CallGraph {
  public:
-  // Throws Unsupported if the module launches kernels, since it would pass too few arguments.
   CallGraph(Module& module, bool relocatable);
 
   struct Reach {

@@ -16,7 +16,7 @@ namespace cudaguard::instrument {
 namespace {
 
 bool HasShadow(const Origin& origin) {
-  return origin.kind == Origin::kChoice || origin.kind == Origin::kLookup;
+  return CarriesBounds(origin) || origin.kind == Origin::kLookup;
 }
 
 Space SpaceOf(const Variable& variable) {
@@ -38,7 +38,8 @@ Operand PackedParameter(const Function& kernel, uint64_t offset) {
 // Atomic, volatile and ordered accesses: those by which threads signal to each other.
 bool Synchronises(const Statement& statement) {
   return EffectOf(statement) == Effect::kInOrder &&
-         (statement.Is("ld") || statement.Is("st") || statement.Is("atom") || statement.Is("red"));
+         (statement.Is("ld") || statement.Is("st") || statement.Is("atom") || statement.Is("red") ||
+          statement.Is("multimem"));
 }
 
 // Whether a loop may be spinning on the result.
@@ -119,6 +120,7 @@ class Planner {
     const Variable* variable = check.origin.variable;
     const Space space =
         access.space == Space::kGeneric && variable != nullptr ? SpaceOf(*variable) : access.space;
+    if (check.origin.kind == Origin::kStack) return;
     const bool is_rooted =
         check.origin.kind == Origin::kParameter || check.origin.kind == Origin::kChoice;
     check.is_observed =
@@ -179,6 +181,10 @@ class Planner {
       } else {
         origin = {};
       }
+    }
+    if (origin.kind == Origin::kStack) {
+      check.kind = BoundsKind::kLocal;
+      return space == Space::kLocal || space == Space::kGeneric;
     }
     if (space == Space::kShared) {
       if (origin.kind != Origin::kVariable) origin = {};
@@ -265,7 +271,8 @@ class Planner {
   }
 
   Check Complete(const Statement& statement, Check check) {
-    check.awaited = Synchronises(statement) || (check.access.writes && polls_);
+    check.awaited =
+        Synchronises(statement) || statement.Has("multicast") || (check.access.writes && polls_);
     check.word_around_byte = IsWordAroundByte(check.access);
     if (HasShadow(check.origin) && check.access.base->IsPlainRegister()) {
       check.shadow = ShadowOf(check.access.base->reg);
@@ -280,6 +287,7 @@ class Planner {
     AccessSite& site = context_.sites.back();
     site.space = check.access.space;
     site.writes = check.access.writes;
+    site.is_tensor_copy = statement.Is("touch");
     if (check.origin.kind == Origin::kParameter) site.root_offset = check.origin.begin;
     if (const Variable* variable = check.origin.variable) {
       site.space = SpaceOf(*variable);
@@ -309,7 +317,7 @@ class Planner {
     if (shadows_[reg].root != kNoReg) return shadows_[reg];
     Shadow& shadow = shadows_[reg];
     shadow.root = function_.AddRegister(".b64");
-    if (provenance_.OriginOf(Operand::Of(reg)).kind == Origin::kChoice) {
+    if (CarriesBounds(provenance_.OriginOf(Operand::Of(reg)))) {
       shadow.begin = function_.AddRegister(".b64");
       shadow.end = function_.AddRegister(".b64");
     }
@@ -350,6 +358,11 @@ class Planner {
     absl::InlinedVector<std::array<Operand, 3>, 2> choices;
     for (const Operand* source : derivation.sources) {
       choices.push_back(ShadowOperands(*source, provenance_.OriginOf(*source), reg, code));
+    }
+    if (choices.empty() && derivation.root.kind == Origin::kStack) {
+      const Operand start = Operand::Of(reg), end = Operand::Of(function_.AddRegister(".b64"));
+      code.push_back({.opcode = "add.s64", .operands = {end, start, statement.operands[1]}});
+      choices.push_back({start, start, end});
     }
     if (choices.empty()) choices.push_back(ShadowOperands({}, derivation.root, reg, code));
     const std::array<Reg, 3> targets = {shadows_[reg].root, shadows_[reg].begin, shadows_[reg].end};

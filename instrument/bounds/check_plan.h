@@ -14,7 +14,11 @@
 
 namespace cudaguard::instrument {
 
-// Registers that follow a pointer through its copies. kLookup has a root; kChoice has all three.
+inline bool CarriesBounds(const Origin& origin) {
+  return origin.kind == Origin::kChoice || origin.kind == Origin::kStack;
+}
+
+// Registers that follow a pointer through its copies. kLookup has only the root.
 struct Shadow {
   Reg root = kNoReg;
   Reg begin = kNoReg;
@@ -55,6 +59,8 @@ struct ModuleContext {
   bool relies_on_lock_step = false;
   bool has_shared_memory = false;
   bool synchronises = false;
+  bool frees = false;
+  uint32_t kept_caches = 0;
 
   // Returns the number of a new site, which is then the last of `sites`.
   uint32_t AddSite(const Function& function, const Statement& statement);

@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "instrument/bounds/heap_calls.h"
 #include "instrument/bounds/loop_ranges.h"
 #include "instrument/bounds/region_writer.h"
 #include "instrument/bounds/register_limit.h"
+#include "instrument/bounds/stand_ins.h"
 #include "instrument/bounds/twins.h"
 #include "instrument/ptx/branches.h"
+#include "instrument/ptx/calls.h"
 #include "instrument/ptx/contraction.h"
 #include "instrument/ptx/effects.h"
 #include "instrument/ptx/lock_step.h"
@@ -68,11 +71,6 @@ void DropUnusedAtomicResults(Function& kernel, Module& module) {
   }
 }
 
-bool IsFailedAssert(const Statement& statement) {
-  return statement.Is("call") && !statement.operands.empty() &&
-         statement.operands[0].text == "__assertfail";
-}
-
 class BodyWriter {
  public:
   BodyWriter(Function& function, ModuleContext& context, const CheckPlan& plan, bool passes_frame,
@@ -86,7 +84,7 @@ class BodyWriter {
         values_(function, symbols_),
         blocks_(FindBlocks(function)),
         out_(function),
-        tests_(function, plan, out_, max_limits),
+        tests_(function, plan, out_, max_limits, shares_frame_ ? &context.kept_caches : nullptr),
         observation_(
             function, values_, out_, kFrameRegister,
             plan.has_shared_accesses || (shares_frame_ && context.has_shared_memory),
@@ -101,12 +99,11 @@ class BodyWriter {
 
   void Describe(RewrittenFunction& result) const {
     result.limits = tests_.limits();
-    result.is_observed = observation_.is_needed();
     result.defeated_checks = DefeatedChecks(function_, values_);
     if (plan_.has_shared_accesses)
       result.sampled_checks = Sample::kRaces | Sample::kRacesInWarps | Sample::kUnwritten;
     const auto synchronises = [&](const Statement& s) { return SyncOf(s, values_) != Sync::kNone; };
-    if (result.is_observed && std::ranges::any_of(function_.body, synchronises))
+    if (observation_.is_needed() && std::ranges::any_of(function_.body, synchronises))
       result.sampled_checks |= Sample::kBarriers;
   }
 
@@ -141,9 +138,15 @@ class BodyWriter {
   void WriteSchedule(const Schedule& schedule, size_t position, size_t end) {
     const auto copy_up_to = [&](size_t stop) {
       for (; position < stop; ++position) {
-        if (IsFailedAssert(function_.body[schedule.order[position]]))
-          TellOfAssert(function_.body[schedule.order[position]]);
-        observation_.Copy(schedule.order[position]);
+        const size_t index = schedule.order[position];
+        const Statement& statement = function_.body[index];
+        if (CalleeOf(statement) == "__assertfail") TellOfAssert(statement);
+        if (statement.Is("call") && statement.extra != kNoReg) HandDownHeader(statement);
+        observation_.Copy(index);
+        // The bounds in its registers may be those of a block that is gone now.
+        if (statement.Is("call") && context_.frees && shares_frame_)
+          reload_at_ = SequenceOf(function_, index).end;
+        if (index + 1 == reload_at_) tests_.LoadCaches();
       }
     };
     for (const Region& region : schedule.regions) {
@@ -153,6 +156,16 @@ class BodyWriter {
       position = region.end;
     }
     copy_up_to(end);
+  }
+
+  // A kernel launched from the device reports as part of this launch.
+  void HandDownHeader(const Statement& call) {
+    const std::string launch = tests_.LaunchAddress();
+    for (size_t field = 0; field < offsetof(LaunchHeader, sample); field += sizeof(uint64_t)) {
+      out_.Line(
+          "st.u64 [$0+$1], $2", out_.Name(call.extra), field,
+          out_.Compute(64, "ld.param::entry.u64", absl::StrCat("[", launch, "+", field, "]")));
+    }
   }
 
   void TellOfAssert(const Statement& call) {
@@ -246,6 +259,8 @@ class BodyWriter {
     if (!shares_frame_) return;
     regions_.StoreLaunch();
     out_.Line("st.local.u64 [$0+$1], 0", kFrameRegister, offsetof(Frame, observation.block));
+    for (size_t word = 0; word < sizeof(Frame::kept); word += sizeof(uint64_t))
+      out_.Line("st.local.u64 [$0+$1], 0", kFrameRegister, offsetof(Frame, kept) + word);
     out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, array_count),
               plan_.arrays.size());
     for (size_t i = 0; i < plan_.arrays.size(); ++i) {
@@ -269,6 +284,7 @@ class BodyWriter {
   RegionWriter regions_;
   bool after_unrolled_loop_ = false;
   bool has_frame_ = false;
+  size_t reload_at_ = 0;
 };
 
 }  // namespace
@@ -286,12 +302,13 @@ bool WouldSpill(const Function& kernel, const Allowance& allowance) {
 RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                                   const Allowance& allowance, bool passes_frame) {
   const size_t room = allowance.parameter_bytes;
-  const size_t sites_before = context.sites.size();
-  RequireStableWarps(function, Symbols(function, context.variables), context.module);
+  passes_frame |= FollowHeapCalls(function, context);
   DropNeedlessLabels(function);
   PinContractions(function, Symbols(function, context.variables), context.module);
   if (function.is_kernel && !passes_frame) DropUnusedAtomicResults(function, context.module);
   PredicateShortBranches(function);
+  RequireStableWarps(function, Symbols(function, context.variables), context.module);
+  const bool copies_boxes = AddStandIns(function, context.module);
   const CheckPlan plan =
       PlanChecks(function, context, std::min(room / sizeof(RootBounds), kMaxParameterRoots));
   const size_t bounds_bytes = plan.parameter_roots.size() * sizeof(RootBounds);
@@ -307,8 +324,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
                            .other_traits = plan.other_traits,
                            .cell_log = plan.cell_log,
                            .unchecked_instructions = plan.unchecked_instructions,
-                           .looks_up = !plan.cache_owners.empty(),
-                           .has_checks = context.sites.size() != sites_before};
+                           .looks_up = !plan.cache_owners.empty()};
   writer.Describe(result);
   for (const uint32_t root : plan.parameter_roots) {
     const auto traits = plan.traits_by_root.find(root);
@@ -322,6 +338,7 @@ RewrittenFunction RewriteFunction(Function function, ModuleContext& context,
              absl::StrCat(".param .align 8 .b8 ", kLaunchParameter, "[", bytes, "]"))});
   }
   result.data = writer.Finish();
+  if (copies_boxes) RemoveStandIns(function);
   result.function = std::move(function);
   return result;
 }

@@ -18,9 +18,8 @@ struct RewrittenFunction {
   uint8_t other_traits = 0, sampled_checks = 0, defeated_checks = 0, cell_log = 2;
   std::vector<Limit> limits;
   uint32_t unchecked_instructions = 0;
+  bool calls_unchecked_code = false;
   bool looks_up = false;
-  bool has_checks = false;
-  bool is_observed = false;
 };
 
 // What a kernel may take. See RewriteOptions.

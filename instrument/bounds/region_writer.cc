@@ -178,6 +178,7 @@ std::map<size_t, uint64_t> RegionWriter::AskSlowPath(const Region& region,
     out_.Line("ld.local.u64 $0, [$2+$3]; ld.local.u64 $1, [$2+$3+8]", cache.begin, cache.end,
               kFrameRegister,
               offsetof(Frame, groups) + i * sizeof(Group) + offsetof(Group, bounds));
+    tests_.KeepCache(subjects[i]);
   }
   return bits_of_statement;
 }
@@ -239,7 +240,7 @@ void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
         descriptor.root_at = static_cast<int16_t>(check->origin.begin - plan_.header_offset);
         descriptor.bounds_at =
             static_cast<int16_t>(BoundsParameter(plan_, check->origin.begin, 0).value);
-      } else if (check->kind == BoundsKind::kLocal) {
+      } else if (check->kind == BoundsKind::kLocal && check->origin.variable != nullptr) {
         const Origin& array = check->origin;
         descriptor.root_at = static_cast<int16_t>(std::min<uint64_t>(array.begin, INT16_MAX));
         descriptor.bounds_at =
@@ -306,6 +307,8 @@ void RegionWriter::WithParked(const std::vector<Reg>& live, const Region& region
 }
 
 void RegionWriter::WriteUnlessDenied(const Statement& statement, const std::string& denied) {
+  // Other blocks would wait for it for ever.
+  if (statement.Has("multicast")) return out_.Copy(statement);
   const std::string skip = EffectOf(statement) == Effect::kWarpWide ? AnyInWarp(denied) : denied;
   std::string allowed = out_.Compute(1, "not.pred", skip);
   if (statement.guard != kNoReg) {
@@ -327,11 +330,15 @@ void RegionWriter::WriteUnlessDenied(const Statement& statement, const std::stri
   out_.Line("@$0 $1 $2", allowed, statement.opcode, absl::StrJoin(statement.operands, ", ", text));
   for (const Reg reg : zero_after)
     out_.Line("@$0 mov.b$1 $2, 0", skip, out_.Bits(reg), out_.Name(reg));
-  // Whoever waits for a bulk copy must not wait for ever.
-  if (statement.Has("bulk") && statement.Has("mbarrier") && statement.operands.size() > 3) {
-    out_.Line("@$0 mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 $1, $2", skip,
-              out_.Text(statement.operands[3]), out_.Text(statement.operands[2]));
-  }
+  // Whoever waits for an asynchronous copy or store must not wait for ever.
+  if (!statement.Has("mbarrier")) return;
+  const bool is_copy = statement.Is("cp");
+  const size_t barrier = !is_copy ? 2 : statement.Has("ignore_oob") ? 5 : 3;
+  if (barrier >= statement.operands.size()) return;
+  out_.Line("@$0 mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 $1, $2", skip,
+            out_.Text(statement.operands[barrier]),
+            is_copy ? out_.Text(statement.operands[2])
+                    : absl::StrCat(AccessesOf(statement, values_).known.at(0).size));
 }
 
 std::string RegionWriter::DescriptorTable() const {

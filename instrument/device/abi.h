@@ -67,11 +67,13 @@ struct LaunchHeader {
 // are then carried out wherever they cannot fault, and it is never stopped.
 inline constexpr uint32_t kAcceptableTag = 1u << 31;
 
+constexpr uint32_t StaleBit(uint64_t root_index) { return 1u << root_index % 32; }
+
 // What a replay overrides in a graph node's LaunchHeader. Pool blocks are still judged at the
 // header's sequence, since a captured graph goes on using the blocks that were freed after it.
 struct NodeState {
-  // Non-zero once the RootBounds no longer hold, which makes every access a slow lookup. Each
-  // thread reads this word, so it belongs in device memory.
+  // A StaleBit for each root whose bounds no longer hold, which makes its accesses slow lookups.
+  // Each thread reads this word, so it belongs in device memory.
   uint64_t stale;
   uint64_t sequence;
   uint64_t tag;  // While this is 0, the header's sequence and tag apply.
@@ -88,6 +90,8 @@ enum class Verdict : uint32_t {
   kLocalOutOfBounds,
   kMisaligned,
   kWildPointer,
+  kDoubleFree,  // These two of the device heap.
+  kInvalidFree,
   // In a live allocation that is not its root's. The host decides whether that is on purpose.
   kNeighbour,  // One close by, with no redzone in between.
   kOtherAllocation,
@@ -187,6 +191,10 @@ struct Runtime {
   uint64_t table_bytes;  // How much of both may be read. Raise it only once that holds.
   uint64_t patience_ns;  // A launch that fails at one site for this long is stopped; 0 for never.
   uint64_t reserved_shared_bytes;  // The driver's part of each block's shared memory on this GPU.
+  // A HeapMap's memory; 0 unless all calls of malloc and free go through our functions.
+  uint64_t heap;
+  uint64_t heap_entries;
+  uint64_t heap_forgets;  // See HeapMap::Remove.
   uint64_t arena;
   uint64_t arena_words;  // Of `arena_taken` that it has memory for.
   uint64_t records_used;

@@ -24,6 +24,7 @@ struct AccessSite {
   std::vector<SourceLocation> locations;  // Innermost first, through the inlined calls.
   Space space = Space::kGlobal;
   bool writes = false;
+  bool is_tensor_copy = false;          // The access is the last byte of its box.
   std::string variable;                 // The mangled array it is derived from, if any.
   bool dynamic_shared = false;          // That array is an extern __shared__ one.
   std::optional<uint32_t> root_offset;  // The kernel parameter bytes it is derived from, if any.

@@ -5,16 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "instrument/device/heap_map.h"
 #include "instrument/device/slow_path.h"
 #include "instrument/device/table_layout.h"
-
-#ifdef __CUDACC__
-#define CUDAGUARD_DEVICE __device__ __forceinline__
-#define CUDAGUARD_ROLLED _Pragma("unroll 1")
-#else
-#define CUDAGUARD_DEVICE inline
-#define CUDAGUARD_ROLLED
-#endif
 
 namespace cudaguard::instrument {
 
@@ -73,7 +66,10 @@ class Judge {
     found.state = Found::kNothing;
     CUDAGUARD_ROLLED
     for (int depth = 0;; ++depth) {
-      if (node == 0) return true;
+      if (node == 0) {
+        if (layer == kOuter && in_.heap != 0) FindInHeap(address, found);
+        return true;
+      }
       if (node >= in_.table_nodes || depth == kMaxTableDepth) return false;
       const bool lower = address < Read(node, offsetof(TableNode, region_begin));
       if (!lower && address < Read(node, offsetof(TableNode, region_end))) break;
@@ -86,6 +82,16 @@ class Judge {
     const bool newer = Read(node, offsetof(TableNode, allocated_at)) > in_.sequences[layer];
     found.state = newer ? Found::kNewer : freed ? Found::kFreed : Found::kLive;
     return true;
+  }
+
+  // Such a block has node 0, in which all that tells of margins is 0 too.
+  CUDAGUARD_DEVICE void FindInHeap(uint64_t address, volatile Found& found) const {
+    const HeapBlock block = HeapMap<Memory>(in_.heap, in_.heap_entries).Find(address, true);
+    if (block.bounds.end == 0) return;
+    found.bounds.begin = block.bounds.begin;
+    found.bounds.end = block.bounds.end;
+    found.node = 0;
+    found.state = block.is_freed ? Found::kFreed : Found::kLive;
   }
 
   CUDAGUARD_DEVICE bool HasOwn() const { return in_.own.begin < in_.own.end; }
@@ -159,7 +165,7 @@ class Judge {
   // or has been replaced in the table since the launch.
   CUDAGUARD_DEVICE bool OwnLacksRedzones() const {
     const volatile Found& outer = in_.found[kRoot][kOuter];
-    return outer.state <= Found::kNewer || outer.bounds.begin != in_.own.begin ||
+    return outer.state <= Found::kNewer || outer.node == 0 || outer.bounds.begin != in_.own.begin ||
            outer.bounds.end != in_.own.end || in_.found[kRoot][kBlock].state != Found::kNothing ||
            Read(outer.node, offsetof(TableNode, region_end)) == outer.bounds.end;
   }

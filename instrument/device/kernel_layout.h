@@ -66,6 +66,7 @@ struct KernelLayout {
   std::vector<Limit> limits;
   std::vector<uint32_t> sites;          // Its own, as indices into its module's sites.
   uint32_t unchecked_instructions = 0;  // In it and in the functions it calls.
+  bool calls_unchecked_code = false;
   // It follows pointers that are not parameters, so Runtime::table_copy must be brought up to date
   // before it runs. Other kernels never read the copy.
   bool uses_table = false;

@@ -1,6 +1,7 @@
 // The device functions that failed bounds tests call.
 #include "instrument/device/mailbox_writer.cuh"
 #include "instrument/device/observer.cuh"
+#include "instrument/device/tensor_map.h"
 #include "instrument/device/watcher.cuh"
 
 namespace cudaguard::instrument {
@@ -22,6 +23,8 @@ CUDAGUARD_DEVICE bool IsGlobal(uint64_t address) {
 
 // A block's window in the generic space starts at a multiple of this.
 constexpr uint64_t kWindowBytes = uint64_t{1} << 24;
+
+using Heap = HeapMap<DeviceMemory>;
 
 class SlowPath {
  public:
@@ -151,7 +154,7 @@ class SlowPath {
     }
     if (descriptor().kind != BoundsKind::kCached) return verdict;
     if (verdict == Verdict::kUnknownMemory) {
-      // Else every access to the device heap would come here.
+      // Else every access to that memory would come here.
       constexpr uint64_t kPageBytes = uint64_t{2} << 20;
       group().bounds.begin = in_.address & -kPageBytes;
       group().bounds.end = (in_.address & -kPageBytes) + kPageBytes;
@@ -244,6 +247,8 @@ class SlowPath {
     const bool cached = descriptor().kind == BoundsKind::kCached;
     in_.table = Setting(cached ? offsetof(Runtime, table_copy) : offsetof(Runtime, table));
     in_.table_nodes = Setting(offsetof(Runtime, table_bytes)) / sizeof(TableNode);
+    in_.heap = runtime().heap;
+    in_.heap_entries = Setting(offsetof(Runtime, heap_entries));
     CUDAGUARD_ROLLED
     for (in_.coherent = 0; in_.coherent < kAttempts; in_.coherent = in_.coherent + 1) {
       const bool from_host = descriptor().kind != BoundsKind::kCached;
@@ -285,7 +290,7 @@ class SlowPath {
   // So that the host does not report the damaged canaries as a second bug.
   CUDAGUARD_DEVICE void MarkWrittenOutside() {
     const volatile Found& outer = in_.found[0][0];
-    if (outer.state == Found::kNothing) return;
+    if (outer.state == Found::kNothing || outer.node == 0) return;
     if (in_.address >= outer.bounds.begin && in_.end <= outer.bounds.end) return;
     const uint64_t node =
         Setting(offsetof(Runtime, table)) + uint64_t{outer.node} * sizeof(TableNode);
@@ -312,12 +317,81 @@ extern "C" __device__ __noinline__ void __cudaguard_observe(uint32_t frame, Obse
   Observer(Local<Frame>(frame)).Continue(step);
 }
 
-// The live pool block or allocation around `pointer`, from the device's copy of the table. This is
-// how each thread fills its caches, so it is quick and never reports.
+// Follows each malloc.
+extern "C" __device__ __noinline__ void __cudaguard_heap_add(uint32_t frame, uint64_t pointer,
+                                                             uint64_t size) {
+  const uint64_t address = Parameter(Local<Frame>(frame).launch + offsetof(LaunchHeader, runtime));
+  if (address == 0 || pointer == 0) return;
+  const volatile Runtime& runtime = Global<Runtime>(address);
+  const uint64_t heap = runtime.heap;
+  if (heap == 0) return;
+  Heap(heap, runtime.heap_entries).Add(pointer, size);
+  __threadfence();
+}
+
+// Comes before each free, and returns what to give to it.
+extern "C" __device__ __noinline__ uint64_t __cudaguard_heap_remove(uint32_t frame_address,
+                                                                    uint64_t pointer,
+                                                                    uint32_t site) {
+  volatile Frame& frame = Local<Frame>(frame_address);
+  volatile Inquiry& in = frame.inquiry;
+  in.runtime = Parameter(frame.launch + offsetof(LaunchHeader, runtime));
+  if (in.runtime == 0 || pointer == 0) return pointer;
+  const volatile Runtime& runtime = Global<Runtime>(in.runtime);
+  const uint64_t heap_address = runtime.heap;
+  if (heap_address == 0) return pointer;
+  const Heap heap(heap_address, runtime.heap_entries);
+  const HeapBlock block = heap.Find(pointer, true);
+  if (block.bounds.end == 0) return pointer;
+  if (!block.is_freed && block.bounds.begin == pointer) {
+    heap.Remove(block.bounds, runtime.heap_forgets != 0);
+    CUDAGUARD_ROLLED
+    for (volatile RootBounds& kept : frame.kept) kept.end = 0;
+    __threadfence();
+    return pointer;
+  }
+  in.verdict = block.bounds.begin == pointer ? Verdict::kDoubleFree : Verdict::kInvalidFree;
+  in.address = pointer;
+  in.end = pointer;
+  in.root = pointer;
+  in.blamed.begin = block.bounds.begin;
+  in.blamed.end = block.bounds.end;
+  in.site = site;
+  in.size = 0;
+  in.denied = 1;
+  ReadLaunch(frame.launch, in);
+  MailboxWriter(in).Post();
+  return 0;
+}
+
+struct Box {
+  uint64_t tensor;  // Its start.
+  uint64_t reach;   // See ReachOfBox.
+};
+
+// `may_change` is set in modules that write maps.
+extern "C" __device__ __noinline__ Box __cudaguard_tensor_box(const uint32_t* map,
+                                                              uint32_t may_change, int32_t x,
+                                                              int32_t y, int32_t z, int32_t u,
+                                                              int32_t v) {
+  const auto word = [&](int i) -> uint32_t {
+    return may_change != 0 ? static_cast<const volatile uint32_t*>(map)[i] : map[i];
+  };
+  const uint64_t start = uint64_t{word(1)} << 32 | word(0);
+  return {start, ReachOfBox(word, {x, y, z, u, v})};
+}
+
+// The live heap block, pool block or allocation around `pointer`, from the device's copy of the
+// table. This is how each thread fills its caches, so it is quick and never reports.
 extern "C" __device__ __noinline__ RootBounds __cudaguard_probe(uint32_t launch, uint64_t pointer) {
   const uint64_t runtime = Parameter(launch + offsetof(LaunchHeader, runtime));
   if (runtime == 0) return {};
   const auto read = [](uint64_t address) { return DeviceMemory::Read(address); };
+  if (const uint64_t heap = read(runtime + offsetof(Runtime, heap)); heap != 0) {
+    const HeapBlock block =
+        Heap(heap, read(runtime + offsetof(Runtime, heap_entries))).Find(pointer, false);
+    if (block.bounds.end != 0 && !block.is_freed) return block.bounds;
+  }
   const uint64_t table = read(runtime + offsetof(Runtime, table_copy));
   const uint32_t node_count = read(runtime + offsetof(Runtime, table_bytes)) / sizeof(TableNode);
   const uint64_t roots = read(table + offsetof(TableHeader, roots));

@@ -14,6 +14,7 @@ inline constexpr int kMaxAccesses = 64;
 
 inline constexpr int kMaxArrays = 12;
 inline constexpr int kMaxParkedWords = 32;
+inline constexpr int kKeptBounds = 8;
 // Blocks may address this much shared memory beyond %total_smem_size: it is the driver's.
 inline constexpr uint32_t kReservedSharedBytes = 1024;
 
@@ -101,9 +102,11 @@ struct Inquiry {
   RootBounds mapped;  // What can be touched around the address without a fault.
   uint64_t runtime;
   uint64_t table;
+  uint64_t heap;          // As in Runtime.
   uint64_t sequences[2];  // By Layer.
   uint64_t version;
   uint32_t table_nodes;
+  uint32_t heap_entries;
   uint32_t coherent;  // Read the table past all caches.
   Found found[2][2];  // Around the address and around the root, by Layer.
   uint32_t access;
@@ -133,6 +136,8 @@ struct Frame {
   // The kernel's shared and local arrays, as generic addresses, for functions that get pointers.
   // Kernels that call none leave this out.
   RootBounds arrays[kMaxArrays];
+  // The bounds that functions looked up last, which their registers lose at each return.
+  RootBounds kept[kKeptBounds];
 };
 
 }  // namespace cudaguard::instrument

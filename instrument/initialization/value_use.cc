@@ -34,6 +34,8 @@ Role RoleOf(const Statement& statement, size_t operand) {
   }
   // A comparison that is combined with another may be overruled by it.
   if (statement.Is("setp") && statement.operands.size() > 3) return Role::kMayDrop;
+  // Whole bytes are shifted to pack them, and anything less to multiply.
+  if (statement.Is("shl") && statement.operands.back().value % 8 != 0) return Role::kComputes;
   if (IsOneOf(statement, {"mov", "cvt", "cvta", "shl", "shr", "bfe", "not"})) return Role::kCopies;
   if (IsOneOf(statement, {"prmt", "bfi", "shf", "shfl"})) return Role::kMayDrop;
   return EffectOf(statement) == Effect::kPure ? Role::kComputes : Role::kMayDrop;

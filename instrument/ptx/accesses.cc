@@ -39,6 +39,14 @@ class Decoder {
       result_.has_unknown = true;
     } else if (name == "ld" || name == "ldu" || name == "atom") {
       AddScalarOrVector(1, name == "atom");
+    } else if (name == "touch") {
+      Add(1, 0, {.writes = statement_.Has("write"), .size = 1});
+    } else if (name == "multimem") {
+      AddScalarOrVector(statement_.Has("ld_reduce") ? 1 : 0, !statement_.Has("ld_reduce"));
+    } else if (name == "st" && statement_.Has("bulk") && operands_.size() > 1) {
+      Access zeroes = {.writes = true, .alignment = 8};
+      AddToSize(zeroes, operands_[1], 1);
+      Add(0, 0, zeroes);
     } else if (name == "st" || name == "red") {
       AddScalarOrVector(0, true);
     } else if (name == "cp") {
@@ -98,13 +106,17 @@ class Decoder {
       if (size == 0) size = TypeBits(modifier) / 8;
     }
     size *= statement_.Has("v2") ? 2 : statement_.Has("v4") ? 4 : statement_.Has("v8") ? 8 : 1;
-    if (size == 0 || statement_.Has("bulk") || statement_.Has("async")) {
+    if (size == 0 || statement_.Has("bulk") || operands_.size() < 2) {
       result_.has_unknown = true;
-    } else {
-      const uint32_t used =
-          statement_.used_bytes == 0 ? size : std::min<uint32_t>(statement_.used_bytes, size);
-      Add(operand, 0, {.writes = writes, .size = used, .alignment = size});
+      return;
     }
+    uint32_t used =
+        statement_.used_bytes == 0 ? size : std::min<uint32_t>(statement_.used_bytes, size);
+    // A lane of a wide access that is given as _ is neither read nor written.
+    const std::vector<Operand>& lanes = operands_[1 - operand].elements;
+    for (size_t count = lanes.size(); count > 1 && lanes[count - 1].text == "_"; --count)
+      used = std::min<uint32_t>(used, size / lanes.size() * (count - 1));
+    Add(operand, 0, {.writes = writes, .size = used, .alignment = size});
   }
 
   // Adds `scale` times the operand to the size.
@@ -114,6 +126,7 @@ class Decoder {
           std::min<uint64_t>(access.size + static_cast<uint64_t>(*constant) * scale, kMaxOffset));
     } else if (operand.IsPlainRegister()) {
       access.size_register = operand.reg;
+      access.size_is_wide = values_.BitsOf(operand.reg) == 64;
       access.size_scale = scale;
     } else {
       access.size = kMaxOffset;
@@ -132,8 +145,8 @@ class Decoder {
   void AddCopy() {
     if (statement_.Has("prefetch")) return;
     const bool bulk = statement_.Has("bulk");
-    // Skipping a multicast would leave other blocks waiting, and a mask leaves bytes out.
-    if (operands_.size() < 3 || statement_.Has("multicast") || statement_.Has("cp_mask")) {
+    // A mask leaves bytes out.
+    if (operands_.size() < 3 || statement_.Has("cp_mask")) {
       result_.has_unknown = true;
       return;
     }
@@ -152,6 +165,10 @@ class Decoder {
         source.size = 0;
         AddToSize(source, limit, 1);
       }
+    }
+    if (statement_.extra != kNoReg) {
+      source.size = 0;
+      source.size_register = statement_.extra;
     }
     Add(0, 0, target);
     Add(1, 1, source);
@@ -201,7 +218,9 @@ class Decoder {
 Accesses AccessesOf(const Statement& statement, const Values& values) {
   const auto is_address = [](const Operand& operand) { return operand.kind == Operand::kAddress; };
   if (std::none_of(statement.operands.begin(), statement.operands.end(), is_address)) {
-    return {.has_unknown = statement.Is("wgmma") && statement.Has("mma_async")};
+    const bool indexes =
+        std::ranges::count(statement.operands, Operand::kElement, &Operand::kind) != 0;
+    return {.has_unknown = indexes || (statement.Is("wgmma") && statement.Has("mma_async"))};
   }
   Accesses accesses = Decoder(statement, values).Decode();
   const bool is_atomic = statement.Is("atom") || statement.Is("red") || statement.Is("mbarrier");

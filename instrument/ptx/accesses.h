@@ -19,6 +19,7 @@ struct Access {
   bool is_atomic = false;
   uint32_t size = 0;
   Reg size_register = kNoReg;
+  bool size_is_wide = false;  // That register has 64 bits.
   uint32_t size_scale = 1;
   uint32_t alignment = 1;
   const Operand* skipped_if = nullptr;  // A predicate, besides the instruction's guard.

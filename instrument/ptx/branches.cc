@@ -22,7 +22,8 @@ size_t EndOfShortBranch(const std::vector<Statement>& body, size_t branch) {
     }
     const Effect effect = EffectOf(statement);
     bool blocks = statement.guard != kNoReg ||
-                  (effect > Effect::kStore && !statement.Is("atom") && !statement.Is("red"));
+                  (effect > Effect::kStore && !statement.Is("atom") && !statement.Is("red") &&
+                   !(statement.Has("volatile") && statement.Has("shared")));
     ForEachDefinition(statement, [&](Reg reg) { blocks |= reg == jump.guard; });
     if (blocks) return 0;
     accesses += effect != Effect::kPure;

@@ -16,9 +16,10 @@ struct Opcodes {
         "tanh testp xor");
     Add(Effect::kLoad, "ld ldu");
     Add(Effect::kStore, "st");
-    Add(Effect::kInOrder, "addc subc madc atom red cp tex tld4 suld sust prefetch prefetchu");
+    Add(Effect::kInOrder,
+        "addc subc madc atom red multimem touch cp tex tld4 suld sust prefetch prefetchu");
     Add(Effect::kWarpWide, "mma wmma ldmatrix stmatrix movmatrix");
-    Add(Effect::kBarrier, "shfl vote match redux activemask");
+    Add(Effect::kBarrier, "shfl vote match redux activemask alloca");
   }
   void Add(Effect effect, absl::string_view names) {
     for (const absl::string_view name : absl::StrSplit(names, ' ')) effects[name] = effect;
@@ -64,7 +65,8 @@ Effect EffectOf(const Statement& statement) {
                               !absl::StrContains(statement.operands[1].elements[0].text, '$');
         return is_input ? Effect::kPure : Effect::kBarrier;
       }
-      for (const absl::string_view order : {"volatile", "relaxed", "acquire", "release", "mmio"}) {
+      for (const absl::string_view order :
+           {"volatile", "relaxed", "acquire", "release", "mmio", "async", "bulk"}) {
         if (statement.Has(order)) return Effect::kInOrder;
       }
       return *effect;

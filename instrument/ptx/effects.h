@@ -33,6 +33,7 @@ void ForEachUse(const Statement& statement, const Visit& visit) {
   for (size_t i = HasPlainResult(statement) ? 1 : 0; i < statement.operands.size(); ++i) {
     statement.operands[i].ForEachRegister(visit);
   }
+  if (statement.extra != kNoReg) visit(statement.extra);
   for (const Reg reg : statement.check_inputs) visit(reg);
 }
 

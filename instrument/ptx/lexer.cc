@@ -27,12 +27,35 @@ bool EndsInExponent(absl::string_view word) {
 
 // 0 for what is no binary operator.
 int Precedence(absl::string_view token) {
-  if (token == "*" || token == "/") return 6;
-  if (token == "+" || token == "-") return 5;
-  if (token == "<<" || token == ">>") return 4;
-  if (token == "&") return 3;
-  if (token == "^") return 2;
-  return token == "|" ? 1 : 0;
+  static constexpr std::pair<absl::string_view, int> kOperators[] = {
+      {"*", 10}, {"/", 10}, {"%", 10}, {"+", 9},  {"-", 9},  {"<<", 8},
+      {">>", 8}, {"<", 7},  {">", 7},  {"<=", 7}, {">=", 7}, {"==", 6},
+      {"!=", 6}, {"&", 5},  {"^", 4},  {"|", 3},  {"&&", 2}, {"||", 1}};
+  if (token.size() > 2 || token == "," || token == ";" || token == "]") return 0;
+  const auto* found =
+      std::ranges::find(kOperators, token, &std::pair<absl::string_view, int>::first);
+  return found != std::end(kOperators) ? found->second : 0;
+}
+
+bool DependsOnSign(absl::string_view operation) {
+  return operation != "<<" && absl::StrContains("/%<>", operation[0]);
+}
+
+uint64_t Apply(absl::string_view operation, uint64_t left, uint64_t right) {
+  if (operation == "*") return left * right;
+  if (operation == "/") return left / right;
+  if (operation == "%") return left % right;
+  if (operation == "+") return left + right;
+  if (operation == "-") return left - right;
+  if (operation == "<<") return left << (right & 63);
+  if (operation == ">>") return left >> (right & 63);
+  if (operation == "&") return left & right;
+  if (operation == "^") return left ^ right;
+  if (operation == "|") return left | right;
+  if (operation == "&&") return left != 0 && right != 0;
+  if (operation == "||") return left != 0 || right != 0;
+  if (operation == "!=") return left != right;
+  return left == right ? operation.back() == '=' : operation[0] == (left < right ? '<' : '>');
 }
 
 }  // namespace
@@ -63,6 +86,8 @@ size_t Lexer::WordEnd() const {
       ++end;
     } else if (text_[end] == ':' && text_.substr(end, 2) == "::") {
       end += 2;
+    } else if (text_[end] == ':' && absl::EndsWith(text_.substr(0, end), "sp::2")) {
+      ++end;  // Of sp::2:4.
     } else {
       break;
     }
@@ -83,7 +108,10 @@ absl::string_view Lexer::Next() {
     }
     if (++length > rest.size()) Fail("an unfinished string");
   } else if (length == 0) {
-    length = absl::StartsWith(rest, "<<") || absl::StartsWith(rest, ">>") ? 2 : 1;
+    length =
+        rest.size() > 1 && absl::StrContains("<>=&|", rest[1]) && Precedence(rest.substr(0, 2)) != 0
+            ? 2
+            : 1;
   }
   token_ = rest.substr(0, length);
   position_ += token_.size();
@@ -115,7 +143,8 @@ absl::string_view Lexer::NextName() {
 }
 
 bool Lexer::AtName() const {
-  return !token_.empty() && InWord(token_[0]) && !AtDirective() && !absl::ascii_isdigit(token_[0]);
+  return !token_.empty() && InWord(token_[0]) && token_ != "WARP_SZ" && !AtDirective() &&
+         !absl::ascii_isdigit(token_[0]);
 }
 
 bool Lexer::AtFloat() const {
@@ -134,7 +163,13 @@ int64_t Lexer::Term(int depth) {
   if (Accept("-")) return static_cast<int64_t>(-static_cast<uint64_t>(Term(depth + 1)));
   if (Accept("+")) return Term(depth + 1);
   if (Accept("~")) return ~Term(depth + 1);
+  if (Accept("!")) return Term(depth + 1) == 0 ? 1 : 0;
+  if (Accept("WARP_SZ")) return 32;
   if (Accept("(")) {
+    if (Accept(".s64") || Accept(".u64")) {
+      Expect(")");
+      return Term(depth + 1);
+    }
     const int64_t value = Expression(0, depth + 1);
     Expect(")");
     return value;
@@ -156,39 +191,23 @@ int64_t Lexer::Expression(int least_precedence, int depth) {
   while (Precedence(token_) > least_precedence) {
     const absl::string_view operation = Next();
     const uint64_t right = Expression(Precedence(operation), depth + 1);
-    // These two depend on signedness, which we do not track.
-    if ((operation == "/" || operation == ">>") && (left | right) >> 63) Fail("a negative operand");
-    if (operation == "/" && right == 0) Fail("a division by zero");
-    switch (operation[0]) {
-      case '*':
-        left *= right;
-        break;
-      case '/':
-        left /= right;
-        break;
-      case '+':
-        left += right;
-        break;
-      case '-':
-        left -= right;
-        break;
-      case '<':
-        left <<= right & 63;
-        break;
-      case '>':
-        left >>= right & 63;
-        break;
-      case '&':
-        left &= right;
-        break;
-      case '^':
-        left ^= right;
-        break;
-      default:
-        left |= right;
-    }
+    // We do not track which numbers are signed.
+    if (DependsOnSign(operation) && (left | right) >> 63) Fail("a negative operand");
+    if ((operation == "/" || operation == "%") && right == 0) Fail("a division by zero");
+    left = Apply(operation, left, right);
   }
-  return static_cast<int64_t>(left);
+  if (least_precedence != 0 || !Accept("?")) return static_cast<int64_t>(left);
+  const int64_t if_true = Expression(0, depth + 1);
+  Expect(":");
+  const int64_t if_false = Expression(0, depth + 1);
+  return left != 0 ? if_true : if_false;
+}
+
+std::optional<int64_t> Lexer::AcceptCount() {
+  if (!Accept("<")) return std::nullopt;
+  const int64_t count = Expression(Precedence(">"), 0);
+  Expect(">");
+  return count;
 }
 
 absl::string_view Lexer::Since(absl::string_view first) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/strings/string_view.h"
 
@@ -27,6 +28,8 @@ class Lexer {
   // Evaluates a constant expression.
   int64_t NextInteger() { return Expression(0, 0); }
 
+  // The N of <N>, if that follows.
+  std::optional<int64_t> AcceptCount();
   // The text from the start of the token `first` to the end of the last one taken.
   absl::string_view Since(absl::string_view first) const;
   // Goes on after the next `mark`, without looking at what lies before it.

@@ -37,8 +37,38 @@ void SkipParentheses(Lexer& in) {
   }
 }
 
-// Up to, and without, the semicolon or comma.
-Variable ParseVariable(Lexer& in, absl::string_view linkage = {}) {
+// Skips a directive that only tells debuggers where the code came from.
+bool SkipRemark(Lexer& in) {
+  if (in.peek() == ".language" || in.peek() == ".loc_intermediate") {
+    in.SkipPast('\n');
+    return true;
+  }
+  if (!in.Accept(".nv_intermediate_source_section")) return false;
+  in.SkipPast('{');
+  for (int depth = 1; depth > 0;) {
+    const absl::string_view token = in.Next();
+    depth += (token == "{") - (token == "}");
+  }
+  return true;
+}
+
+// The name, extents and initialiser of a variable whose size is still that of one element.
+void ParseDeclarator(Lexer& in, Variable& variable) {
+  variable.name = in.NextName();
+  while (in.Accept("[")) {
+    variable.size *= in.peek() == "]" ? 0 : in.NextInteger();
+    in.Expect("]");
+  }
+  if (!in.Accept("=")) return;
+  for (int depth = 0; in.peek() != ";" && (depth != 0 || in.peek() != ",");) {
+    if (in.AtName()) variable.references.push_back(in.peek());
+    const absl::string_view token = in.Next();
+    depth += (token == "{") - (token == "}");
+  }
+}
+
+// Up to the name.
+Variable ParseType(Lexer& in, absl::string_view linkage) {
   const absl::string_view first = linkage.empty() ? in.peek() : linkage;
   Variable variable = {.is_extern = linkage == ".extern"};
   uint64_t lanes = 1, alignment = 0;
@@ -61,26 +91,37 @@ Variable ParseVariable(Lexer& in, absl::string_view linkage = {}) {
   }
   variable.size *= lanes;
   variable.alignment = std::max<uint64_t>({alignment, variable.size, 1});
-  variable.name = in.NextName();
-  while (in.Accept("[")) {
-    variable.size *= in.peek() == "]" ? 0 : in.NextInteger();
-    in.Expect("]");
-  }
-  if (in.Accept("=")) {
-    while (in.peek() != ";") {
-      if (in.AtName()) variable.references.push_back(in.peek());
-      in.Next();
-    }
-  }
   variable.text = in.Since(first);
   return variable;
+}
+
+// A declaration of one or more, with its semicolon.
+std::vector<Variable> ParseVariables(Lexer& in, Module& module, absl::string_view linkage) {
+  const Variable type = ParseType(in, linkage);
+  std::vector<Variable> variables;
+  do {
+    const absl::string_view first = in.peek();
+    Variable& variable = variables.emplace_back(type);
+    ParseDeclarator(in, variable);
+    if (variables.size() == 1) {
+      variable.text = in.Since(type.text);
+    } else {
+      variable.text = module.Keep(absl::StrCat(type.text, " ", in.Since(first)));
+      variable.name = variable.text.substr(type.text.size() + 1, variable.name.size());
+    }
+  } while (in.Accept(","));
+  in.Expect(";");
+  return variables;
 }
 
 std::vector<Variable> ParseParameters(Lexer& in) {
   std::vector<Variable> parameters;
   if (!in.Accept("(") || in.Accept(")")) return parameters;
-  do parameters.push_back(ParseVariable(in));
-  while (in.Accept(","));
+  do {
+    Variable& parameter = parameters.emplace_back(ParseType(in, ""));
+    ParseDeclarator(in, parameter);
+    parameter.text = in.Since(parameter.text);
+  } while (in.Accept(","));
   in.Expect(")");
   return parameters;
 }
@@ -115,7 +156,8 @@ class BodyParser {
 
   void Replace(std::span<Statement> ready) {
     ready_ = ready;
-    inner_suffix_ = "$new";
+    // A body may be replaced more than once.
+    inner_suffix_ = module_.Keep(absl::StrCat("$new", ++function_.replacements, "_"));
     function_.body.clear();
     Scope& outermost = scopes_.emplace_back();
     for (Reg reg = 0; reg < std::ssize(function_.registers); ++reg) {
@@ -145,12 +187,16 @@ class BodyParser {
     } else if (!ready_.empty() && in_.Accept(kReadyStatement)) {
       function_.body.push_back(std::move(ready_.front()));
       ready_ = ready_.subspan(1);
+    } else if (SkipRemark(in_)) {
+      return;
     } else if (in_.Accept(".loc")) {
       ParseLocation();
     } else if (absl::StartsWith(in_.peek(), ".reg")) {
       ParseRegisters();
     } else if (IsSpace(in_.peek()) || IsLinkage(in_.peek())) {
-      ParseInnerVariable();
+      const absl::string_view linkage = IsLinkage(in_.peek()) ? in_.Next() : "";
+      for (Variable& variable : ParseVariables(in_, module_, linkage))
+        AddVariable(std::move(variable));
     } else if (in_.peek() == ".pragma") {
       ParsePragma();
     } else if (!in_.Accept(";")) {
@@ -178,7 +224,7 @@ class BodyParser {
   static void Rename(std::vector<Operand>& operands, const Scope& scope) {
     for (Operand& operand : operands) {
       Rename(operand.elements, scope);
-      if (operand.kind != Operand::kSymbol) continue;
+      if (operand.kind != Operand::kSymbol && operand.kind != Operand::kElement) continue;
       if (const auto it = scope.renamed.find(operand.text); it != scope.renamed.end()) {
         operand.text = it->second;
       }
@@ -234,9 +280,8 @@ class BodyParser {
     }
     do {
       const absl::string_view name = in_.NextName();
-      if (in_.Accept("<")) {
-        declared.count = in_.NextInteger();
-        in_.Expect(">");
+      if (const std::optional<int64_t> count = in_.AcceptCount()) {
+        declared.count = *count;
         scopes_.back().ranges[name] = declared;
       } else {
         scopes_.back().singles[name] = declared;
@@ -245,9 +290,7 @@ class BodyParser {
     in_.Expect(";");
   }
 
-  void ParseInnerVariable() {
-    Variable variable = ParseVariable(in_, IsLinkage(in_.peek()) ? in_.Next() : "");
-    in_.Expect(";");
+  void AddVariable(Variable variable) {
     const absl::string_view name = Declare(variable.name);
     if (name != variable.name) {
       std::string text(variable.text);
@@ -292,11 +335,26 @@ class BodyParser {
       statement.opcode = ParseUpToSemicolon(in_, first);
     } else if (in_.Accept(".branchtargets") || in_.Accept(".calltargets")) {
       statement.opcode = first;
-      statement.operands = ParseOperands(";", 0);
+      statement.operands = ParseTargets();
     } else {
       statement.kind = Statement::kLabel;
     }
     function_.body.push_back(std::move(statement));
+  }
+
+  std::vector<Operand> ParseTargets() {
+    constexpr int64_t kMostTargets = 1 << 16;
+    std::vector<Operand> targets;
+    do {
+      const absl::string_view name = in_.NextName();
+      const std::optional<int64_t> count = in_.AcceptCount();
+      if (count > kMostTargets) in_.Fail("too many targets");
+      if (!count) targets.push_back(Operand::Named(name));
+      for (int64_t i = 0; i < count; ++i)
+        targets.push_back(Operand::Named(module_.Keep(absl::StrCat(name, i))));
+    } while (in_.Accept(","));
+    in_.Expect(";");
+    return targets;
   }
 
   std::vector<Operand> ParseOperands(absl::string_view closer, size_t depth) {
@@ -325,6 +383,7 @@ class BodyParser {
       Operand address = {.kind = Operand::kAddress, .elements = ParseOperands("]", depth + 1)};
       if (address.elements.empty()) in_.Fail("an empty address");
       std::swap(address.value, address.elements[0].value);
+      if (in_.peek() == ".unified") address.text = in_.Next();
       return address;
     }
     Operand operand;
@@ -337,6 +396,8 @@ class BodyParser {
       return {.kind = Operand::kSymbol, .prefix = operand.prefix, .text = in_.Next()};
     if (!in_.AtName()) return {.kind = Operand::kInteger, .value = in_.NextInteger()};
     const absl::string_view word = in_.Next();
+    if (in_.Accept("["))
+      return {.kind = Operand::kElement, .text = word, .elements = ParseOperands("]", depth + 1)};
     const absl::string_view name = word.substr(0, word.find('.'));
     operand.reg = FindRegister(name);
     operand.kind = operand.reg == kNoReg ? Operand::kSymbol : Operand::kRegister;
@@ -389,6 +450,7 @@ class BodyParser {
 Function ParseFunction(Lexer& in, Module& module, absl::string_view linkage) {
   Function function;
   function.linkage = linkage;
+  const absl::string_view start = linkage.empty() ? in.peek() : linkage;
   function.is_kernel = in.Next() == ".entry";
   if (const absl::string_view first = in.peek(); in.Accept(".attribute")) {
     SkipParentheses(in);
@@ -398,6 +460,7 @@ Function ParseFunction(Lexer& in, Module& module, absl::string_view linkage) {
   function.name = in.NextName();
   function.signature.parameters = ParseParameters(in);
   while (in.AtDirective()) {
+    if (SkipRemark(in)) continue;
     if (in.peek() == ".pragma") {
       function.pragmas.push_back(ParseUpToSemicolon(in, in.peek()));
       continue;
@@ -408,6 +471,7 @@ Function ParseFunction(Lexer& in, Module& module, absl::string_view linkage) {
   }
   function.has_body = !in.Accept(";");
   if (function.has_body) BodyParser(in, module, function).Parse();
+  function.text = in.Since(start);
   return function;
 }
 
@@ -463,8 +527,8 @@ void ParseItems(Lexer& in, Module& module, std::vector<Item>& items) {
     if (in.peek() == ".entry" || in.peek() == ".func") {
       items.emplace_back(ParseFunction(in, module, linkage));
     } else if (IsSpace(in.peek())) {
-      items.emplace_back(ParseVariable(in, linkage));
-      in.Expect(";");
+      for (Variable& variable : ParseVariables(in, module, linkage))
+        items.emplace_back(std::move(variable));
     } else if (in.Accept(".address_size")) {
       module.address_size = static_cast<int>(in.NextInteger());
     } else if (in.Accept(".file")) {
@@ -473,7 +537,7 @@ void ParseItems(Lexer& in, Module& module, std::vector<Item>& items) {
       ParseSection(in, module);
     } else if (in.peek() == ".pragma" || in.peek() == ".alias") {
       items.emplace_back(ParseUpToSemicolon(in, in.peek()));
-    } else if (!in.Accept(";")) {
+    } else if (!SkipRemark(in) && !in.Accept(";")) {
       in.Fail("an unknown directive");
     }
   }

@@ -24,6 +24,7 @@ void Append(const Function& function, const Operand& operand, std::string& out) 
   switch (operand.kind) {
     case Operand::kRegister:
       absl::StrAppend(&out, function.registers[operand.reg].name, operand.text);
+      if (operand.value != 0) absl::StrAppend(&out, "+", operand.value);
       break;
     case Operand::kInteger:
       absl::StrAppend(&out, operand.value);
@@ -45,6 +46,11 @@ void Append(const Function& function, const Operand& operand, std::string& out) 
       out += '[';
       AppendAll(function, operand.elements, ", ", out);
       if (operand.value != 0) absl::StrAppend(&out, "+", operand.value);
+      absl::StrAppend(&out, "]", operand.text);
+      break;
+    case Operand::kElement:
+      absl::StrAppend(&out, operand.text, "[");
+      AppendAll(function, operand.elements, ", ", out);
       out += ']';
       break;
   }

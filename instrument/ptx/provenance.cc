@@ -101,7 +101,7 @@ Provenance::Likelihood Provenance::Rate(const Statement& statement, Reg result) 
   const auto is = [&](absl::string_view name, size_t sources) {
     return IsIntegerOperation(statement, name, sources);
   };
-  if (statement.Is("cvta") || statement.Is("mapa")) return kPointer;
+  if (statement.Is("cvta") || statement.Is("mapa") || statement.Is("alloca")) return kPointer;
   if (is("mov", 1)) return Rate(operands[1]);
   if (is("cvt", 1)) return Rate(operands[1]) == kPointer ? kPointer : kNumber;
   if (is("mad", 3)) return Rate(operands[3]);
@@ -218,6 +218,8 @@ Derivation Provenance::Derive(const Statement& statement, Reg result) {
       if (!known) parameter_roots_.push_back(*word);
       derivation.root = {.kind = Origin::kParameter, .begin = *word};
     }
+  } else if (statement.opcode == "alloca.u64" && operands.size() > 1 && operands[1].reg != result) {
+    derivation.root = {.kind = Origin::kStack};
   } else if (is("mov", 1) && values_.ConstantOf(operands[1]) == 0) {
     derivation.root = {};
   } else if (is("mov", 1) || (statement.Is("cvta") && operands.size() == 2) ||

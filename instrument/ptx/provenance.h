@@ -16,6 +16,7 @@ struct Origin {
     kVariable,   // Bytes `begin` to `end` of `variable`.
     kParameter,  // The word at `begin` of the kernel's packed parameters.
     kChoice,     // One of several such words, so the bounds must travel with the value.
+    kStack,      // An alloca, whose bounds travel likewise.
     kLookup,     // Anything else. Registers with one `owner` share a cache of looked-up bounds.
     kDriver,     // The driver's own memory, such as the workspace of a grid barrier.
   };

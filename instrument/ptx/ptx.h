@@ -37,6 +37,7 @@ struct Operand {
     kAddress,  // [a + value], or [a, b] for textures.
     kList,     // (a, b)
     kPair,     // a|b
+    kElement,  // text[a]
   };
   Kind kind = kInteger;
   char prefix = 0;  // '!' or '-'.
@@ -66,6 +67,9 @@ struct Statement {
   bool guard_negated = false;
   uint8_t used_bytes = 0;  // Of a load that the compiler widened: those up to the last it needs.
   Reg guard = kNoReg;
+  // Computed for its check: the bytes that a copy with .ignore_oob reads, or where a launch from
+  // the device has its LaunchHeader.
+  Reg extra = kNoReg;
   int location = -1;         // Index into Function::locations.
   absl::string_view label;   // Of a label, or the name that a directive declares.
   absl::string_view opcode;  // With its modifiers.
@@ -114,6 +118,7 @@ struct Signature {
 
 struct Function {
   absl::string_view linkage;  // ".visible", ".extern", ".weak" or nothing.
+  absl::string_view text;     // As it was parsed.
   absl::string_view attributes;
   absl::string_view name;
   bool is_kernel = false;
@@ -128,6 +133,7 @@ struct Function {
   NameMap<Signature> prototypes;    // Of its indirect calls.
   std::vector<Statement> body;
   std::vector<Location> locations;
+  int replacements = 0;  // Of its body so far.
 
   Reg AddRegister(absl::string_view type);
 

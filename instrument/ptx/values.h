@@ -49,7 +49,8 @@ class Values {
   // The same, unless that is a copy.
   const Statement* Computation(const Operand& operand) const;
 
-  bool IsPredicate(Reg reg) const { return function_.registers[reg].bits == 1; }
+  int BitsOf(Reg reg) const { return function_.registers[reg].bits; }
+  bool IsPredicate(Reg reg) const { return BitsOf(reg) == 1; }
   std::optional<Range> RangeOf(const Operand& operand) const;
   std::optional<int64_t> ConstantOf(const Operand& operand) const;
   int TrailingZeros(const Operand& operand) const;

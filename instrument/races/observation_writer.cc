@@ -30,7 +30,8 @@ bool EndsStraightLine(const Statement& statement) {
 bool IsObservable(const Statement& statement, const Access& access) {
   constexpr uint32_t kLargest = 16;
   return access.size_register == kNoReg && access.size <= kLargest && !statement.Is("wmma") &&
-         (!statement.Is("cp") || access.writes);
+         !statement.Has("bulk") && (statement.Is("cp") || !statement.Has("async")) &&
+         !statement.Is("multimem") && (!statement.Is("cp") || access.writes);
 }
 
 ObservationWriter::ObservationWriter(const Function& function, const Values& values,

@@ -6,6 +6,7 @@
 #include <new>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/match.h"
 #include "base/immortal.h"
 #include "base/mutex.h"
 #include "instrument/binary/raw_bytes.h"
@@ -32,22 +33,34 @@ namespace cudaguard {
 namespace instrument {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceLocation, function, file, line)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, variable, dynamic_shared,
-                                   root_offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, is_tensor_copy, variable,
+                                   dynamic_shared, root_offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, root, low, high, alignment, remainder, scale,
                                    index_is_signed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
                                    root_traits, other_traits, sampled_checks, defeated_checks,
-                                   cell_log, limits, sites, unchecked_instructions, uses_table,
-                                   recursive)
+                                   cell_log, limits, sites, unchecked_instructions,
+                                   calls_unchecked_code, uses_table, recursive)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelResources, registers, stack_bytes)
 
 }  // namespace instrument
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Refusal, reason, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckedModule, refusal, checked, skipped, originals, globals,
-                                   packed_sites)
+                                   heap_use, packed_sites)
+
+CheckedModule::HeapUse HeapUseOf(const instrument::Cubin& cubin) {
+  auto use = CheckedModule::HeapUse::kNone;
+  for (const instrument::Cubin::Symbol& symbol : cubin.symbols()) {
+    if (symbol.name == "malloc" || symbol.name == "free") use = CheckedModule::HeapUse::kByName;
+    // The aligned form, and cudaMalloc and cudaFree in a kernel.
+    if (absl::StartsWith(symbol.name, "__") && (absl::EndsWithIgnoreCase(symbol.name, "malloc") ||
+                                                absl::EndsWith(symbol.name, "CDP2Free")))
+      return CheckedModule::HeapUse::kHidden;
+  }
+  return use;
+}
 
 std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites) {
   const std::vector<uint8_t> plain = json::to_cbor(json(sites));

@@ -18,11 +18,18 @@ namespace cudaguard {
 
 // Everything but the code. Findings may arrive after an unload, so one in use is never destroyed.
 struct CheckedModule {
+  enum class HeapUse : uint8_t {
+    kNone,
+    kByName,  // It calls malloc or free, and all that does so has PTX.
+    kHidden,
+  };
+
   Refusal refusal;  // If set, the whole module runs unchanged.
   std::map<std::string, instrument::KernelLayout> checked;  // By mangled name, like `skipped`.
   std::map<std::string, Refusal> skipped;
   std::map<std::string, instrument::KernelResources> originals;  // What each took without checks.
   std::vector<std::string> globals;
+  HeapUse heap_use = HeapUse::kNone;
   // Needed only for a finding, and megabytes unless compressed. KernelLayout::sites index it.
   std::vector<uint8_t> packed_sites;
 
@@ -43,6 +50,8 @@ inline size_t ParameterIndex(std::span<const instrument::KernelLayout::Parameter
                                               &instrument::KernelLayout::Parameter::offset);
   return after - parameters.begin() - 1;
 }
+
+CheckedModule::HeapUse HeapUseOf(const instrument::Cubin& cubin);
 
 std::vector<uint8_t> PackSites(const std::vector<instrument::AccessSite>& sites);
 // Unpacks them on first use. Thread-safe.

@@ -165,19 +165,31 @@ Refusal WhyUnchanged(const LoadedModule* module, const std::string& name) {
   return skipped != module->checked->skipped.end() ? skipped->second : Refusal{Gap::kNoPtx};
 }
 
+using HeapUse = CheckedModule::HeapUse;
+
+HeapUse Hidden(HeapUse use) { return use == HeapUse::kNone ? use : HeapUse::kHidden; }
+
 Kernel Describe(void* handle, const LoadedModule* module, const std::string& name) {
   const CheckedModule* checked = module != nullptr ? module->checked : nullptr;
   if (checked != nullptr && checked->checked.contains(name)) {
     const instrument::KernelLayout& layout = checked->checked.at(name);
     const bool partial = layout.coverage() == Coverage::kPartial;
-    return {name, layout.parameters, checked, &layout,
-            partial ? &PartialChecksCounter(name) : nullptr};
+    return {name,
+            layout.parameters,
+            checked,
+            &layout,
+            partial ? &PartialChecksCounter(name) : nullptr,
+            layout.patches || layout.calls_unchecked_code ? Hidden(checked->heap_use)
+                                                          : checked->heap_use};
   }
   const Refusal refusal = WhyUnchanged(module, name);
   return {.name = name.empty() ? "(unnamed kernel)" : name,
           .parameters = AskDriverForParameters(handle),
           .gap = module != nullptr ? &RefusalCounter(refusal, name, module->origin)
-                                   : &RefusalCounter(refusal, "", "")};
+                                   : &RefusalCounter(refusal, "", ""),
+          .heap_use = checked != nullptr                      ? Hidden(checked->heap_use)
+                      : refusal.reason == Gap::kNvidiaLibrary ? HeapUse::kNone
+                                                              : HeapUse::kHidden};
 }
 
 const Kernel* FindOrDescribe(void* handle) {

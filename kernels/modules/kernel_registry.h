@@ -16,6 +16,8 @@
 
 namespace cudaguard {
 
+class ModuleParts;
+
 // A CUmodule or CUlibrary that is loaded.
 struct LoadedModule {
   const CheckedModule* checked = nullptr;  // Never destroyed. Null if the original was loaded.
@@ -24,6 +26,8 @@ struct LoadedModule {
   std::string cubin;                       // The driver may read it until the unload.
   void* handle = nullptr;
   bool is_library = false;
+  std::shared_ptr<ModuleParts> parts;  // Set if its kernels are checked in modules of their own.
+  std::weak_ptr<ModuleParts> part_of;
 };
 
 // Never destroyed, as records of its launches outlive an unload.
@@ -36,6 +40,8 @@ struct Kernel {
   const instrument::KernelLayout* layout = nullptr;  // Null if it runs unchanged.
   // Counts its launches if they have no checks, or only some; else null.
   std::atomic<uint64_t>* gap = nullptr;
+  // Whether it may call malloc or free, and whether its checks would see that.
+  CheckedModule::HeapUse heap_use = CheckedModule::HeapUse::kNone;
 
   auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };

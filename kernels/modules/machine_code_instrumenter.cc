@@ -68,7 +68,10 @@ void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModul
       module.refusal = {Gap::kUnsupportedMachineCode, patched.error};
     return;
   }
-  if (!is_rewritten) module = {.originals = cubin.Kernels(), .of_library = request.of_library};
+  if (!is_rewritten)
+    module = {.originals = cubin.Kernels(),
+              .heap_use = HeapUseOf(cubin),
+              .of_library = request.of_library};
   for (instrument::KernelLayout& kernel : patched.kernels) {
     const std::string name = kernel.name;
     if (!kernel.skipped_because.empty()) {

@@ -89,7 +89,7 @@ class Builder {
 
   BuiltModule Build() {
     // The rewriter cannot see it in an object without PTX, and such a launch lacks our parameter.
-    if (std::ranges::any_of(original_.symbols(), instrument::LaunchesFromDevice)) {
+    if (MachineCodeCalls(instrument::LaunchesFromDevice)) {
       return Unchanged(Gap::kUnsupportedPtx, "it launches kernels from the device");
     }
     for (const auto& [name, limit] : limits_) {
@@ -108,6 +108,16 @@ class Builder {
   }
 
  private:
+  // Whether an object without PTX calls such a function. The device's runtime, which is one of
+  // those, only does so on behalf of its callers.
+  bool MachineCodeCalls(bool (*is_wanted)(const Cubin::Symbol&)) const {
+    return std::ranges::any_of(sources_.parts, [&](const SourcePart& part) {
+      if (!part.ptx.empty() || absl::StrContains(part.cubin, "__cudaCDP2GetErrorString"))
+        return false;
+      return std::ranges::any_of(Cubin(part.cubin).symbols(), is_wanted);
+    });
+  }
+
   // The compiler seldom says which kernel it failed on, so they are tried in halves.
   void LeaveOutCulprits(const Refusal& failure) {
     std::vector<std::string> kernels;
@@ -148,6 +158,11 @@ class Builder {
     }
     if (module.checked.empty()) return {.module = std::move(module)};
     module.originals = originals_;
+    const auto is_heap_call = [](const Cubin::Symbol& s) {
+      return s.name == "malloc" || s.name == "free";
+    };
+    module.heap_use =
+        MachineCodeCalls(is_heap_call) ? CheckedModule::HeapUse::kHidden : HeapUseOf(original_);
     module.packed_sites = PackSites(sites);
 
     // So that the patcher can tell the lines of the kernels that are left to it.

@@ -13,6 +13,7 @@
 #include "base/options.h"
 #include "kernels/context_runtime.h"
 #include "kernels/modules/kernel_registry.h"
+#include "kernels/modules/module_parts.h"
 #include "kernels/modules/module_store.h"
 #include "kernels/modules/program_links.h"
 #include "stacks/stack_depot.h"
@@ -21,6 +22,9 @@ namespace cudaguard {
 namespace {
 
 using instrument::Image;
+
+std::atomic<const std::string*> unknown_call = nullptr;
+std::atomic<bool> any_checked_module = false;
 
 bool IsSet(const char* variable) { return absl::NullSafeStringView(std::getenv(variable)) == "1"; }
 
@@ -62,7 +66,7 @@ bool IsCublas(const std::string& path) {
 
 // Fills in `module`: its checked form, or why there is none.
 Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
-  if (!GetOptions().inline_checks) return {Gap::kSwitchedOff};
+  if (!GetOptions().inline_checks || unknown_call != nullptr) return {Gap::kSwitchedOff};
   module.origin = request.path != nullptr ? request.path : ModulePathOf(request.image);
   // Code outside any binary may be what a library has just unpacked or generated.
   const bool in_binary = request.path == nullptr && !module.origin.empty();
@@ -87,7 +91,7 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
 
   instrument::Gpu gpu;
   if (Refusal refusal = ChooseGpu(request, gpu)) return refusal;
-  const ModuleRequest wanted{*image, gpu, module.origin, of_library, DevicesFor(request).front()};
+  ModuleRequest wanted{*image, gpu, module.origin, of_library, DevicesFor(request).front()};
   const auto may_apply = [&](const Instrumenter* one) { return one->MayApply(wanted); };
   if (std::ranges::none_of(Instrumenters(), may_apply))
     return {of_library ? Gap::kNvidiaLibrary : Gap::kNoPtx};
@@ -101,10 +105,16 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
     image->program[picked - image->program.data()].assembler_options = options;
   }
 
+  if (!request.origin.empty()) wanted.origin = module.origin = request.origin;
+  // Old runtimes ask for every kernel at once.
+  if (request.part_of.expired() && !request.needs_fatbin)
+    module.parts = ModuleParts::For(wanted, request.is_library);
+  if (module.parts != nullptr) return {Gap::kLargeModule};
   StoredModule stored = GetCheckedModule(wanted);
   if (stored.module->refusal) return stored.module->refusal;
   module.checked = stored.module;
-  module.cubin = std::move(stored.cubin);
+  module.cubin =
+      request.needs_fatbin ? instrument::FatbinOf(stored.cubin, gpu.sm) : std::move(stored.cubin);
   return {};
 }
 
@@ -114,12 +124,19 @@ CUresult LoadWithChecks(const LoadRequest& request,
                         absl::FunctionRef<CUresult(const void*, void*&)> load) {
   const auto module = std::make_shared<LoadedModule>();
   module->is_library = request.is_library;
+  module->part_of = request.part_of;
   try {
     module->refusal = Prepare(request, *module);
   } catch (const std::exception& error) {
     module->refusal = {Gap::kCompileFailed, error.what()};
   }
 
+  if (!module->cubin.empty()) any_checked_module = true;
+  if (const std::string* call = unknown_call; call != nullptr) {
+    *module = {.refusal = {Gap::kUnknownCall, *call},
+               .origin = module->origin,
+               .is_library = request.is_library};
+  }
   if (!module->cubin.empty()) {
     const CUresult result = load(module->cubin.data(), module->handle);
     if (result == CUDA_SUCCESS) {
@@ -136,6 +153,12 @@ CUresult LoadWithChecks(const LoadRequest& request,
   const CUresult result = load(nullptr, module->handle);
   if (result == CUDA_SUCCESS) RegisterModule(module);
   return result;
+}
+
+bool StopAddingChecks(const std::string& function) {
+  if (any_checked_module) return false;
+  if (unknown_call == nullptr) unknown_call = new std::string(function);
+  return !any_checked_module;
 }
 
 std::optional<std::string> ReadCodeFile(const char* path) {

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,16 +11,26 @@
 
 namespace cudaguard {
 
+class ModuleParts;
+
 struct LoadRequest {
   const void* image = nullptr;
   const char* path = nullptr;  // Instead of `image`.
   std::string assembler_options;
   bool is_library = false;
+  bool needs_fatbin = false;  // In place of a bare cubin.
+  // These two are set for a part of a larger module.
+  std::string origin;
+  std::weak_ptr<ModuleParts> part_of;
 };
 
 // `load` hands the driver that cubin, or for null the program's own image, and yields the handle.
 CUresult LoadWithChecks(const LoadRequest& request,
                         absl::FunctionRef<CUresult(const void* cubin, void*& handle)> load);
+
+// Has all later modules loaded as they are, because the program has looked up that driver function.
+// Returns whether no module has checks.
+bool StopAddingChecks(const std::string& function);
 
 // Nullopt unless it is a regular file, as reading any other would take its bytes from the driver.
 std::optional<std::string> ReadCodeFile(const char* path);

@@ -117,6 +117,10 @@ const instrument::Cache& SharedCache() { return Immortal<Setting>().cache; }
 
 const std::string& BuildAndDriver() { return Immortal<Setting>().build_and_driver; }
 
+bool IsStored(const ModuleRequest& request) {
+  return SharedCache().Load(KeyOf(request)).has_value();
+}
+
 StoredModule GetCheckedModule(const ModuleRequest& request) {
   const std::string key = KeyOf(request);
   BuiltModule built = LoadOrBuild(request, key);

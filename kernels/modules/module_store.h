@@ -19,5 +19,7 @@ const std::string& BuildAndDriver();
 
 // Thread-safe.
 StoredModule GetCheckedModule(const ModuleRequest& request);
+// Whether that would take no compiling.
+bool IsStored(const ModuleRequest& request);
 
 }  // namespace cudaguard

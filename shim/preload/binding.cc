@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "shim/kernel_calls.h"
 #include "shim/preload/deep_binding.h"
 #include "shim/preload/loader.h"
 #include "shim/preload/stubs.h"
@@ -52,7 +53,8 @@ extern "C" void* cudaguard_before_dlsym(Stub& /*stub*/, void* handle, void* name
   const auto* symbol = static_cast<const char*>(name);
   // RTLD_NEXT is another interposer, which sits behind us. RTLD_DEFAULT also searches the caller's
   // local scope, which only the real dlsym can tell.
-  const bool ours = handle != RTLD_NEXT && symbol != nullptr && IsExported(symbol) &&
+  const bool ours = handle != RTLD_NEXT && symbol != nullptr &&
+                    (IsExported(symbol) || MayTakeKernelArguments(symbol)) &&
                     (handle != RTLD_DEFAULT || NextDlsym()(RTLD_DEFAULT, symbol) != nullptr);
   return reinterpret_cast<void*>(ours ? &WrappingDlsym : NextDlsym());
 }

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "base/sealed_pointer.h"
 #include "shim/preload/stubs.h"
 
 namespace cudaguard::preload {
@@ -32,17 +32,6 @@ ElfW(Phdr) SegmentOf(const dl_phdr_info& module, uint32_t type) {
   return {};
 }
 
-void Overwrite(const dl_phdr_info& module, uintptr_t offset, void* target) {
-  const ElfW(Phdr) sealed = SegmentOf(module, PT_GNU_RELRO);
-  const uintptr_t page_mask = -static_cast<uintptr_t>(getpagesize());
-  const bool is_sealed =
-      offset >= sealed.p_vaddr && offset < ((sealed.p_vaddr + sealed.p_memsz) & page_mask);
-  auto* page = reinterpret_cast<void*>((module.dlpi_addr + offset) & page_mask);
-  if (is_sealed && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return;
-  *reinterpret_cast<void**>(module.dlpi_addr + offset) = target;
-  if (is_sealed) mprotect(page, getpagesize(), PROT_READ);
-}
-
 void Rebind(const dl_phdr_info& module) {
   const ElfW(Phdr) dynamic = SegmentOf(module, PT_DYNAMIC);
   if ((dynamic.p_flags & PF_W) == 0) return;  // The loader relocates only a writable one.
@@ -61,7 +50,9 @@ void Rebind(const dl_phdr_info& module) {
           reinterpret_cast<const ElfW(Sym)*>(values[DT_SYMTAB])[ELF64_R_SYM(relocation.r_info)];
       if (symbol.st_shndx != SHN_UNDEF) continue;
       const char* name = reinterpret_cast<const char*>(values[DT_STRTAB]) + symbol.st_name;
-      if (void* stub = UnversionedStub(name)) Overwrite(module, relocation.r_offset, stub);
+      if (void* stub = UnversionedStub(name))
+        OverwritePointer(module, reinterpret_cast<void*>(module.dlpi_addr + relocation.r_offset),
+                         stub);
     }
   }
 }

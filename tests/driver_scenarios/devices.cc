@@ -1,4 +1,6 @@
 // Peer access and copies between two devices.
+#include <sys/mman.h>
+
 #include <string>
 
 #include "tests/driver_scenarios/scenario.h"
@@ -76,4 +78,23 @@ SCENARIO(CopyNodeBetweenDevices) {
   CHECK(cuGraphCreate(&graph, 0));
   CHECK(cuGraphAddMemcpyNode(&node, graph, nullptr, 0, &copy, nullptr));
   CHECK(cuGraphDestroy(graph));
+}
+
+// The driver's free waits for its device, which may be busy while the program uses another.
+SCENARIO(EvictionWaitsForItsOwnDevice) {
+  constexpr size_t kBytes = 1 << 20;
+  CUdeviceptr buffers[6];
+  for (int i = 0; i < 6; ++i) {
+    UseDevice(i % 5 == 0 ? 0 : 1);
+    CHECK(cuMemAllocManaged(&buffers[i], kBytes, CU_MEM_ATTACH_GLOBAL));
+  }
+  const auto is_first_mapped = [&] {
+    return msync(reinterpret_cast<void*>(buffers[0] & -4096), 1, MS_ASYNC) == 0;
+  };
+  for (int i = 0; i < 6; ++i) {
+    EXPECT(is_first_mapped());
+    UseDevice(i % 5 == 0 ? 0 : 1);
+    CHECK(cuMemFree(buffers[i]));
+  }
+  EXPECT(!is_first_mapped());
 }

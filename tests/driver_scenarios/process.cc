@@ -1,4 +1,5 @@
 // The ways a process ends, forks and shares memory. Most leave a write into slack to be found.
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,4 +84,16 @@ SCENARIO(Exporter) {
   char got = 0;
   CHECK(cuMemcpyDtoH(&got, buffer + 99, 1));
   EXPECT(got == 9);
+}
+
+SCENARIO(LeakAtUnderscoreExit) {
+  Allocate(100);
+  _exit(0);
+}
+
+SCENARIO(LookUpOfAnUnknownLaunchCall) {
+  const auto launch = reinterpret_cast<CUresult (*)()>(
+      dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchOfTomorrow"));
+  CHECK(launch());
+  CHECK(Store(Allocate(100), 0));
 }

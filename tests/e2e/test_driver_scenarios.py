@@ -215,3 +215,23 @@ def test_any_one_driver_call_may_fail(tier):
         assert not result.findings, result.stderr
         assert result.of("summary"), result.stderr
     assert 30 < call < 999
+
+
+def test_leaks_are_reported_at_underscore_exit():
+    result = run("LeakAtUnderscoreExit", "leaks=1")
+    assert result.only("leak")["allocation"]["size"] == 100
+    assert result.status == EXIT_ON_ERROR
+
+
+def test_eviction_never_waits_for_another_device():
+    run("EvictionWaitsForItsOwnDevice", "quarantine=2M", STAND_IN_DEVICES="2").assert_clean()
+
+
+def test_an_old_driver_is_refused_in_one_line():
+    result = run("OneCleanLaunch", STAND_IN_VERSION="12040")
+    assert result.status == 2
+    assert result.stderr.count("\n") == 1 and "driver 555" in result.stderr
+
+
+def test_modules_stay_unchanged_once_an_unknown_call_may_launch_them():
+    assert "cuLaunchOfTomorrow" in run("LookUpOfAnUnknownLaunchCall").reasons["unknown-call"]

@@ -251,4 +251,4 @@ def test_doctor_names_an_old_driver(tmp_path):
     int cuDriverGetVersion(int* version) { *version = 12020; return 0; }"""
     output_of("cc", "-shared", "-fPIC", "-xc", "-", "-o", "libcuda.so.1", input=source)
     text = cudaguard("doctor", env=environment(LD_LIBRARY_PATH=str(tmp_path))).stdout
-    assert "gap      driver      for CUDA 12.2" in text and "555 or later" in text
+    assert "blocked  driver      for CUDA 12.2" in text and "555 or later" in text

@@ -156,3 +156,10 @@ def test_a_failed_assert_is_blamed_on_its_launch():
     assert finding["severity"] == "warning"
     assert scenario.marked("BUG") & lines_in(finding["stack"], scenario.source)
     assert finding["kernel"]["line"] in scenario.marked("ACCESS")
+
+
+def test_a_tensor_map_that_only_overstates_is_a_warning():
+    scenario = SCENARIOS["TensorMapOnlyOverstates"]
+    finding = scenario.run().only("out-of-bounds-read")
+    assert finding["severity"] == "warning"
+    assert scenario.marked("BUG") & lines_in(finding["stack"], scenario.source)

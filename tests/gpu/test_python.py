@@ -1,6 +1,7 @@
 """Python frameworks under the pool modes and allocator back ends. cases/ covers the defaults."""
 
 import importlib.util
+import subprocess
 import sys
 
 import pytest
@@ -78,3 +79,22 @@ def test_split_disturbs_no_correct_program(framework, case):
 
 def test_jax_pool_is_counted_as_a_gap():
     assert "pool-jax" in run("jax", HERE / "cases" / "ok_jax_gradient.py").reasons
+
+
+@pytest.mark.parametrize(
+    ("framework", "use"),
+    [
+        ("torch", "ddp"),
+        ("torch", "fsdp"),
+        ("torch", "prefetching_loader"),
+        ("transformers", "generate"),
+        ("cupy", "cupy_streams"),
+        ("jax", "jax_steps"),
+    ],
+)
+def test_streams_of_a_framework_give_native_results_in_few_lines(framework, use):
+    arguments = [HERE / "python" / "streams_in_frameworks.py", use]
+    result = run(framework, *arguments)
+    result.assert_clean()
+    assert result.stdout == subprocess.check_output([sys.executable, *arguments], text=True)
+    assert result.stderr.count("cudaguard:") <= 3, result.stderr

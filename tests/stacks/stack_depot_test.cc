@@ -23,6 +23,22 @@ StackId CaptureInPlugin(const std::string& file) {
   return id;
 }
 
+[[gnu::noinline]] StackId CaptureAtDepth(int depth) {
+  const volatile StackId id = depth == 0 ? CaptureStack() : CaptureAtDepth(depth - 1);
+  return id;
+}
+
+TEST(CaptureStack, TellsApartStacksThatItNoLongerUnwinds) {
+  std::vector<std::vector<StackId>> rounds(5);
+  for (std::vector<StackId>& ids : rounds) {
+    ids.push_back(CaptureAtDepth(9));
+    ids.push_back(CaptureAtDepth(9));
+    ids.push_back(CaptureAtDepth(3));
+  }
+  EXPECT_NE(rounds[0][0], rounds[0][1]);
+  for (const std::vector<StackId>& ids : rounds) EXPECT_EQ(ids, rounds[0]);
+}
+
 std::string Top(const Stack& stack, size_t count) {
   std::string text;
   for (size_t i = 0; i < count; ++i) {

@@ -78,9 +78,12 @@ CUresult cuInit(unsigned /*flags*/) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
+  *version = static_cast<int>(stand_in::Setting("STAND_IN_VERSION", CUDA_VERSION));
   return CUDA_SUCCESS;
 }
+
+// Stands for a call that a later release adds.
+extern "C" [[gnu::visibility("default")]] CUresult cuLaunchOfTomorrow() { return CUDA_SUCCESS; }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
   switch (error) {

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-SUPPORTED = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
+SUPPORTED = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 
 
 def _output(*command):

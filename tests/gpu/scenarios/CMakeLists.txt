@@ -7,9 +7,11 @@ add_library(scenario_main OBJECT scenario.cc)
 target_link_libraries(scenario_main PRIVATE cudaguard_settings cuda_headers)
 
 foreach(name allocations copies graphs kernel_bugs kernel_correct kernel_features memory_kinds
-             processes shared_races stream_ordered thrust)
+             newer_features processes shared_races stream_ordered thrust)
   scenarios(${name} ${name}.cu)
 endforeach()
+scenarios(device_launches device_launches.cu)
+set_target_properties(scenarios_device_launches PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 scenarios(driver_api driver_api.cc OPTIONS -O0)
 scenarios(pressure pressure.cc LIBRARIES cudart)
 scenarios(guards guards.cu LIBRARIES cupti)

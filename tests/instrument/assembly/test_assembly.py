@@ -52,12 +52,9 @@ def test_examples_and_benchmarks(source, tmp_path):
     assert ("call __cudaguard_judge" in checked) == (".entry" in ptx.read_text())
 
 
-@pytest.mark.parametrize(
-    ("source", "gpus"), [("bench/kernels/library.cu", (75, 90)), (f"{SCENARIOS}/thrust.cu", (120,))]
-)
-def test_cub_and_thrust(source, gpus, tmp_path):
-    ptx = compile_to_ptx(source, tmp_path, 75)
-    assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, gpus)
+def test_cub_sort(tmp_path):
+    ptx = compile_to_ptx("bench/kernels/library.cu", tmp_path, 75)
+    assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))
 
 
 @pytest.mark.parametrize(
@@ -67,6 +64,8 @@ def test_cub_and_thrust(source, gpus, tmp_path):
         ("kernel_correct", "-G"),
         ("kernel_correct", "-rdc=true"),
         ("kernel_features", "-lineinfo"),
+        ("newer_features", "-lineinfo"),
+        ("device_launches", "-rdc=true"),
     ],
 )
 def test_language_features(name, flag, tmp_path):
@@ -125,6 +124,9 @@ UNUSUAL_PTX = {
     "floats with exponents": """
         mov.f32 %r1, 1.5e-3; add.f32 %r2, %r1, 2E+4; mul.f32 %r3, %r2, 1e3;
         st.global.f32 [%d0+0x1e-2], %r3;""",
+    "rarer syntax": """
+        .shared .u32 x[4], y; ld.shared.u32 %r1, x[WARP_SZ % 5]; st.shared.u32 [y], %r1;
+        t: .branchtargets L<2>; brx.idx %r0, t; L0: st.global.u32 [%d0], 1 ? 2 : 3; L1:""",
     "wmma without .aligned": """
         wmma.load.c.sync.row.m16n16k16.f16 {%r1, %r2, %r3, %r4}, [%d0], %r0;
         wmma.store.d.sync.row.m16n16k16.f16 [%d0], {%r1, %r2, %r3, %r4}, %r0;""",

@@ -1,0 +1,39 @@
+// How far a tensor copy reaches in global memory. It runs on the device, and on the host in tests.
+//
+// A map's fields lie where ptxas compiles tensormap.replace to store them.
+#pragma once
+
+#include <cstdint>
+
+#include "instrument/device/portable.h"
+
+namespace cudaguard::instrument {
+
+inline constexpr int kMostTensorRank = 5;
+
+// The bytes from the tensor's start to the end of the box at `corner`. 0 if the box lies outside
+// the tensor, or the map is of a kind that we cannot measure. `word(i)` reads 32 bits of the map.
+template <typename Word>
+CUDAGUARD_DEVICE uint64_t ReachOfBox(const Word& word, const int32_t (&corner)[kMostTensorRank]) {
+  constexpr int kFormat = 2, kStrides = 3, kStrideTops = 7, kSizes = 8, kSteps = 13, kBoxSizes = 14;
+  constexpr uint32_t kNotTiledOrInterleaved = 0x180f, kAllSteps = 0x7fff;
+  // A digit for each type that fills whole bytes, from the right.
+  constexpr uint64_t kBytesByType = 0x28442884421;
+  const uint32_t format = word(kFormat), steps = word(kSteps);
+  const uint32_t last_dimension = format >> 4 & 7;
+  const uint64_t element = kBytesByType >> 4 * (format >> 7 & 15) & 15;
+  if (element == 0 || (format & kNotTiledOrInterleaved) != 0 || (steps & kAllSteps) != 0) return 0;
+  uint64_t reach = element;
+  for (uint32_t i = 0; i < kMostTensorRank && i <= last_dimension; ++i) {
+    // Sizes are stored less one.
+    const int64_t box = i == 0 ? steps >> 24 : word(kBoxSizes) >> 8 * (i - 1) & 0xff;
+    const int64_t size = word(kSizes + i);
+    const int64_t last = corner[i] + box < size ? corner[i] + box : size;
+    if (last < 0 || corner[i] > size) return 0;
+    const uint64_t top = i == 0 ? 0 : word(kStrideTops) >> 4 * (i - 1) & 15;
+    reach += last * (i == 0 ? element : (top << 32 | word(kStrides + i - 1)) << 4);
+  }
+  return reach;
+}
+
+}  // namespace cudaguard::instrument
