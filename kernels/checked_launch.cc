@@ -105,13 +105,14 @@ void CheckedLaunch::AppendBounds(const KernelLayout& layout, const KernelArgumen
     const RootBounds bounds =
         work.is_device_updatable
             ? instrument::kUnknownBounds
-            : watches.Narrow(offset, BoundsOf(root, roots.size(), PlaceAt(work.uses, offset),
-                                              node_checks_.get()));
-    Append(bounds);
+            : BoundsOf(root, roots.size(), PlaceAt(work.uses, offset), node_checks_.get());
+    Append(watches.Narrow(offset, bounds));
     roots.emplace_back(root, bounds);
   }
   for (const instrument::Limit& limit : layout.limits) {
-    Append(Resolve(limit, roots[limit.root].first, roots[limit.root].second));
+    const auto [root, bounds] = roots[limit.root];
+    Append(Resolve(limit, root,
+                   watches.Narrow(layout.root_offsets[limit.root], bounds, limit.sees_unwritten)));
   }
 }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <vector>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_format.h"
+#include "base/driver/side_channel.h"
 #include "base/loader.h"
 #include "base/options.h"
 #include "kernels/modules/kernel_registry.h"
@@ -17,7 +20,10 @@ namespace {
 
 // Every access to what a bitmap covers takes the slow path, so it covers little.
 constexpr uint64_t kWindowBytes = 32 << 10;
-using Bitmaps = ScratchSlots<kWindowBytes / 8 + 64, 256>;
+constexpr uint32_t kBitmapBytes = kWindowBytes / 8 + 64;
+using Bitmaps = ScratchSlots<kBitmapBytes, 256>;
+
+constexpr uint64_t kFewThreads = 1024;
 
 std::atomic<bool> any_stray_access = false;
 
@@ -36,6 +42,39 @@ Unwritten WindowOf(Unwritten unwritten, bool from_start) {
   return {unwritten.end - kWindowBytes, unwritten.end};
 }
 
+// Whether the launch that is writing the bitmap ends within a moment. A longer wait could be
+// noticed, or never end.
+bool DrainsSoon(CUstream stream) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+  const OwnCallScope scope;
+  CUresult result = CUDA_ERROR_NOT_READY;
+  while (result == CUDA_ERROR_NOT_READY && std::chrono::steady_clock::now() < deadline)
+    result = CUDAGUARD_DRIVER(cuStreamQuery)(stream);
+  return result == CUDA_SUCCESS;
+}
+
+// What the bitmap at `slot` shows to be unwritten at either end of its range, which needs no
+// bitmap. With `keeps_holes`, the range as it is if it has other unwritten bytes too.
+Unwritten Settle(Unwritten unwritten, uint64_t base, uint64_t slot, bool keeps_holes,
+                 CUstream stream, const ContextState& context) {
+  std::vector<uint32_t> words(kBitmapBytes / sizeof(uint32_t));
+  const Transfer whole{slot, words.data(), kBitmapBytes};
+  if (!DrainsSoon(stream) || Download(context.handle(), {&whole, 1}) != CUDA_SUCCESS)
+    return keeps_holes ? unwritten : Unwritten();
+  const auto is_written = [&](uint64_t offset) {
+    return (words[(base + offset) / 32 - (base + unwritten.origin) / 32] >> (base + offset) % 32 &
+            1) != 0;
+  };
+  uint64_t first = unwritten.begin, end = unwritten.end;
+  while (first < end && !is_written(first)) ++first;
+  while (first < end && !is_written(end - 1)) --end;
+  for (uint64_t offset = first; keeps_holes && offset < end; ++offset) {
+    if (!is_written(offset)) return unwritten;
+  }
+  return first - unwritten.begin > unwritten.end - end ? Unwritten{unwritten.begin, first}
+                                                       : Unwritten{end, unwritten.end};
+}
+
 // Returns what is left of `unwritten`.
 Unwritten Watch(const Work& launch, const Use& use, uint8_t traits, Unwritten unwritten,
                 ContextState& context, Watches& watches) {
@@ -43,6 +82,26 @@ Unwritten Watch(const Work& launch, const Use& use, uint8_t traits, Unwritten un
   const uint64_t base = use.place.begin;
   const auto stream = static_cast<uint32_t>(absl::HashOf(
       launch.stream, launch.stream == CU_STREAM_PER_THREAD ? launch.thread : 0, context.serial()));
+  const bool rewrites = (traits & instrument::kRewrites) != 0;
+  const auto& [grid, block, shared_bytes] = launch.shape;
+  const uint64_t threads = uint64_t{grid[0]} * grid[1] * grid[2] * block[0] * block[1] * block[2];
+  // A table that all threads read, or read in a loop, would keep them in the slow path.
+  const bool rereads =
+      (traits & instrument::kInLoop) != 0 || threads > kFewThreads + use.place.end - base;
+  if (unwritten.bitmap != 0 && (rereads || rewrites)) {
+    const uint64_t slot =
+        unwritten.stream == stream ? context.Part<Bitmaps>().AddressOf(unwritten.bitmap) : 0;
+    if (slot == 0) return {};
+    unwritten =
+        Settle(unwritten, base, slot, threads <= kFewThreads && !rewrites, launch.stream, context);
+    if (unwritten.empty()) return {};
+  }
+  if (rewrites) {
+    const Unwritten window = WindowOf(unwritten, unwritten.begin == 0);
+    if ((traits & instrument::kComputes) != 0)
+      watches.WatchUnwritten(use.place, use.address, {base + window.begin, base + window.end}, 0);
+    return {};
+  }
   uint64_t bits = 0;
   if (writes || unwritten.bitmap != 0) {
     auto& bitmaps = context.Part<Bitmaps>();
@@ -82,11 +141,14 @@ void FollowKernelWrites(const Work& launch, ContextState& context, bool is_sampl
     }
     uint8_t traits = 0;
     for (const Use& other : launch.uses) traits |= is_alike(other) ? other.traits : 0;
+    // Reads through another argument would not know of the writes.
+    const bool is_blind =
+        (traits & instrument::kRewrites) != 0 && std::ranges::count_if(launch.uses, is_alike) > 1;
     const bool writes = (traits & instrument::kAnyWrite) != 0;
-    const bool can_watch = is_sampled && !launch.known->layout->patches;
+    const bool can_watch = is_sampled && !launch.known->layout->patches && !is_blind;
     if (can_watch && (writes || (traits & instrument::kComputes) != 0)) {
       const Unwritten left = Watch(launch, use, traits, unwritten, context, watches);
-      if (writes) Shadow().SetUnwritten(use.place, left);
+      if (writes || left.bitmap != unwritten.bitmap) Shadow().SetUnwritten(use.place, left);
     } else if (writes) {
       Shadow().SetUnwritten(use.place, {});
     }

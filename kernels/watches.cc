@@ -34,11 +34,12 @@ int Watches::WatchUnwritten(const Place& place, uint64_t root, RootBounds unwrit
               kEveryRoot});
 }
 
-RootBounds Watches::Narrow(uint32_t offset, RootBounds whole) const {
+RootBounds Watches::Narrow(uint32_t offset, RootBounds whole, bool sees_unwritten) const {
   RootBounds bounds = whole;
   for (const Entry& entry : entries_) {
     if (entry.watch.whole.begin != whole.begin || entry.watch.whole.end != whole.end ||
-        (entry.root_offset != kEveryRoot && entry.root_offset != static_cast<int32_t>(offset)))
+        (entry.root_offset == kEveryRoot ? !sees_unwritten
+                                         : entry.root_offset != static_cast<int32_t>(offset)))
       continue;
     bounds = {std::max(bounds.begin, entry.fast.begin), std::min(bounds.end, entry.fast.end)};
     if (bounds.begin >= bounds.end) return {whole.begin + 1, whole.begin + 1};

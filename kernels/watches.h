@@ -20,7 +20,8 @@ class Watches {
                      uint64_t written_bits);
 
   // The bounds to give the root at byte `offset` of the parameters, in place of `whole`.
-  instrument::RootBounds Narrow(uint32_t offset, instrument::RootBounds whole) const;
+  instrument::RootBounds Narrow(uint32_t offset, instrument::RootBounds whole,
+                                bool sees_unwritten = true) const;
   void CopyTo(instrument::LaunchHeader& header) const;
 
   bool empty() const { return entries_.empty(); }

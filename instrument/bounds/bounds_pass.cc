@@ -59,7 +59,7 @@ class BoundsPass {
     for (const auto& item : module_.items) {
       if (const Variable* variable = std::get_if<Variable>(&item)) NoteVariable(*variable);
       if (const Function* function = std::get_if<Function>(&item)) {
-        context_.frees |= function->name == "free";
+        context_.frees |= function->name == "free" || options_.relocatable;
         context_.has_shared_memory |=
             std::ranges::count(function->variables, "shared", &Variable::space) != 0;
         context_.synchronises |= std::ranges::any_of(

@@ -10,6 +10,8 @@ namespace {
 // In a cluster, the bits above these of a shared address name the block.
 constexpr int64_t kWindowMask = 0xffffff;
 
+constexpr size_t kMostHints = 4;
+
 int64_t Length(const Subject& subject) { return subject.group->High() - subject.group->Low(); }
 
 bool IsInArray(const Subject& subject) {
@@ -19,12 +21,15 @@ bool IsInArray(const Subject& subject) {
 }  // namespace
 
 BoundsTests::BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out,
-                         size_t max_limits, uint32_t* kept_so_far)
+                         size_t max_limits, ModuleContext& context, bool shares_frame)
     : function_(function), plan_(plan), out_(out), max_limits_(max_limits) {
   for (const Reg owner : plan.cache_owners) {
     Cache& cache = caches_[owner] = {{out_.NewRegister(64), out_.NewRegister(64)}};
-    if (kept_so_far == nullptr) continue;
-    cache.kept_at = offsetof(Frame, kept) + (*kept_so_far)++ % kKeptBounds * sizeof(RootBounds);
+    const uint32_t number = context.caches++;
+    if (shares_frame)
+      cache.kept_at = offsetof(Frame, kept) + number % kKeptBounds * sizeof(RootBounds);
+    if (function.is_kernel && !context.frees && caches_.size() <= kMostHints)
+      cache.hint = number % kHints;
   }
 }
 
@@ -189,7 +194,8 @@ bool BoundsTests::TestAgainstLimit(const Subject& subject, std::string& failed) 
   Limit limit = {
       .root = static_cast<uint32_t>(std::ranges::find(roots, check.origin.begin) - roots.begin()),
       .low = group.Low(),
-      .high = group.High()};
+      .high = group.High(),
+      .sees_unwritten = plan_.SeesUnwritten(check)};
   const Check& strictest = *group.MostAligned().check;
   if (strictest.aligned_like_root) {
     limit.alignment = strictest.access.alignment;
@@ -214,7 +220,12 @@ bool BoundsTests::TestAgainstLimit(const Subject& subject, std::string& failed) 
   if (limit.scale != 0) {
     const std::string moved =
         out_.Compute(32, "sub.s32", subject.index, load(32, offsetof(LimitValues, index.first)));
-    FailIf(failed, "ge", "u32", moved, load(32, offsetof(LimitValues, index.count)));
+    const std::string count = load(32, offsetof(LimitValues, index.count));
+    FailIf(failed, "ge", "u32", moved, count);
+    if (subject.index_span.empty()) return true;
+    FailIf(failed, "ge", "u64",
+           out_.Compute(64, "add.s64", out_.Compute(64, "cvt.u64.u32", moved), subject.index_span),
+           out_.Compute(64, "cvt.u64.u32", count));
   } else {
     FailIf(failed, "lt", "s64", subject.address, load(64, offsetof(LimitValues, address.lowest)));
     FailIf(failed, "gt", "s64", subject.address, load(64, offsetof(LimitValues, address.highest)));
@@ -333,41 +344,79 @@ bool BoundsTests::RefreshCaches(const std::vector<Subject>& subjects) {
   for (const Subject& subject : subjects) {
     if (subject.check().kind != BoundsKind::kCached) continue;
     if (!refreshed.insert(subject.check().origin.owner).second) continue;
-    const Bounds cache = BoundsOf(subject);
-    const std::string root = subject.root, done = out_.NewLabel();
-    const std::string above = out_.Compute(1, "setp.ge.u64", root, cache.begin);
-    out_.Line("@$0 bra $1", out_.Compute(1, "setp.lt.and.u64", root, cache.end, above), done);
+    const Cache& cache = caches_.at(subject.check().origin.owner);
+    const std::string done = out_.NewLabel(), found = out_.NewLabel();
+    const auto if_covered = [&](const std::string& target) {
+      const std::string above = out_.Compute(1, "setp.ge.u64", subject.root, cache.bounds.begin);
+      out_.Line("@$0 bra $1",
+                out_.Compute(1, "setp.lt.and.u64", subject.root, cache.bounds.end, above), target);
+    };
+    if_covered(done);
+    if (!function_.is_kernel) {
+      MoveBounds("", false, cache.bounds, offsetof(Frame, last_found));
+      if_covered(found);
+    }
     out_.OpenScope();
-    out_.Line(".param .b32 launch; .param .b64 pointer; .param .align 8 .b8 bounds[16]");
-    out_.Line("st.param.b32 [launch], $0", LaunchAddress());
-    out_.Line("st.param.b64 [pointer], $0", root);
-    out_.Line("call (bounds), __cudaguard_probe, (launch, pointer)");
-    out_.Line("ld.param.b64 $0, [bounds]; ld.param.b64 $1, [bounds+8]", cache.begin, cache.end);
+    out_.Line(".param .b32 launch; .param .b64 pointer; .param .b32 hint");
+    out_.Line(".param .align 8 .b8 bounds[16]; st.param.b32 [launch], $0", LaunchAddress());
+    out_.Line("st.param.b64 [pointer], $0; st.param.b32 [hint], $1", subject.root, cache.hint);
+    out_.Line("call (bounds), __cudaguard_probe, (launch, pointer, hint)");
+    out_.Line("ld.param.b64 $0, [bounds]; ld.param.b64 $1, [bounds+8]", cache.bounds.begin,
+              cache.bounds.end);
     out_.CloseScope();
+    if (cache.kept_at != 0) MoveBounds("", true, cache.bounds, offsetof(Frame, last_found));
+    out_.Label(found);
     KeepCache(subject);
     out_.Label(done);
   }
   return !refreshed.empty();
 }
 
-void BoundsTests::KeepCache(const Subject& subject) {
-  const auto& [bounds, kept_at] = caches_.at(subject.check().origin.owner);
-  if (kept_at == 0) return;
-  out_.Line("st.local.u64 [$0+$1], $2; st.local.u64 [$0+$1+8], $3", kFrameRegister, kept_at,
-            bounds.begin, bounds.end);
+void BoundsTests::MoveBounds(absl::string_view guard, bool stores, const Bounds& bounds,
+                             size_t offset) {
+  out_.Line(
+      stores ? "$0 st.local.v2.u64 [$1+$2], {$3, $4}" : "$0 ld.local.v2.u64 {$3, $4}, [$1+$2]",
+      guard, kFrameRegister, offset, bounds.begin, bounds.end);
 }
 
-void BoundsTests::LoadCaches() {
-  for (const auto& [owner, cache] : caches_) {
-    const auto& [bounds, kept_at] = cache;
-    out_.Line(kept_at == 0 ? "mov.b64 $0, 0; mov.b64 $1, 0"
-                           : "ld.local.u64 $0, [$2+$3]; ld.local.u64 $1, [$2+$3+8]",
-              bounds.begin, bounds.end, kFrameRegister, kept_at);
-  }
+void BoundsTests::KeepCache(const Subject& subject) {
+  const Cache& cache = caches_.at(subject.check().origin.owner);
+  if (cache.kept_at != 0) MoveBounds("", true, cache.bounds, cache.kept_at);
+}
+
+void BoundsTests::ReloadCachesIfFreed() {
+  if (caches_.empty()) return;
+  const std::string flag = out_.Compute(
+      32, "ld.local.u32", absl::StrCat("[", kFrameRegister, "+", offsetof(Frame, has_freed), "]"));
+  const std::string guard = "@" + out_.Compute(1, "setp.ne.u32", flag, 0);
+  for (const auto& [owner, cache] : caches_) MoveBounds(guard, false, cache.bounds, cache.kept_at);
+}
+
+void BoundsTests::StartFromHint(const Cache& cache) {
+  const auto header = [&](int bits, size_t field) {
+    return out_.Compute(bits, absl::StrCat("ld.param.u", bits),
+                        absl::StrCat("[", kLaunchParameter, "+", field, "]"));
+  };
+  const std::string runtime = header(64, offsetof(LaunchHeader, runtime));
+  const std::string rest = out_.Compute(64, "mov.b64", 0);
+  out_.Line("@$0 ld.global.v2.u64 {$1, $2}, [$3+$4]", out_.Compute(1, "setp.ne.u64", runtime, 0),
+            cache.bounds.begin, rest, runtime,
+            offsetof(Runtime, hints) + cache.hint * sizeof(Hint));
+  const std::string is_ours = out_.Compute(
+      1, "setp.eq.u32", out_.Compute(32, "cvt.u32.u64", out_.Compute(64, "shr.u64", rest, 32)),
+      header(32, offsetof(LaunchHeader, sequence)));
+  const std::string size =
+      out_.Compute(32, "selp.b32", out_.Compute(32, "cvt.u32.u64", rest), 0, is_ours);
+  out_.Line("add.s64 $0, $1, $2", cache.bounds.end, cache.bounds.begin,
+            out_.Compute(64, "cvt.u64.u32", size));
 }
 
 void BoundsTests::WritePrologue() {
-  LoadCaches();
+  for (const auto& [owner, cache] : caches_) {
+    out_.Line("mov.b64 $0, 0; mov.b64 $1, 0", cache.bounds.begin, cache.bounds.end);
+    if (!function_.is_kernel) MoveBounds("", false, cache.bounds, cache.kept_at);
+    if (cache.hint != kHints) StartFromHint(cache);
+  }
   if (stale_.empty()) return;
 
   const std::string node =

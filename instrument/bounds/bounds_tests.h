@@ -15,9 +15,10 @@ namespace cudaguard::instrument {
 struct Subject {
   const AccessGroup* group = nullptr;
   std::string address;
-  std::string index;   // See Indexing.
-  std::string size;    // 32 bits, added to each member's own.
-  std::string active;  // A predicate.
+  std::string index;       // See Indexing.
+  std::string index_span;  // 64 bits: how far the index moves, where one test covers a loop.
+  std::string size;        // 32 bits, added to each member's own.
+  std::string active;      // A predicate.
   std::string root;
   std::string begin;  // If its origin CarriesBounds.
   std::string end;
@@ -34,9 +35,9 @@ class BoundsTests {
     std::string begin, end;
   };
 
-  // Caches outlast the function in the Frame if `kept_so_far`, which counts its module's, is given.
+  // With `shares_frame`, caches outlast the function in the Frame.
   BoundsTests(const Function& function, const CheckPlan& plan, CodeWriter& out, size_t max_limits,
-              uint32_t* kept_so_far);
+              ModuleContext& context, bool shares_frame);
 
   // From the groups' own registers, which must hold their inputs here.
   std::vector<Subject> Describe(const std::vector<AccessGroup>& groups);
@@ -50,7 +51,7 @@ class BoundsTests {
   bool RefreshCaches(const std::vector<Subject>& subjects);
 
   void KeepCache(const Subject& subject);  // Call after its registers were written.
-  void LoadCaches();
+  void ReloadCachesIfFreed();
   // In AddressBits. The registers of a cache may be written.
   Bounds BoundsOf(const Subject& subject);
   Bounds BoundsOf(const Origin& array, bool generic, int bits);
@@ -59,15 +60,24 @@ class BoundsTests {
 
   // Writes what the tests written so far need to have run first.
   void WritePrologue();
+  bool HasRoomForLimit() const { return limits_.size() < max_limits_; }
   const std::vector<Limit>& limits() const { return limits_; }
 
  private:
+  struct Cache {
+    Bounds bounds;
+    size_t kept_at = 0;  // In the Frame; 0 if it is not.
+    uint32_t hint = kHints;
+  };
+
   // `is_not_zero` has the predicates that were computed for other groups at this place.
   Subject Describe(const AccessGroup& group, std::map<Reg, std::string>& is_not_zero);
 
   // Each of these adds to the predicate `failed`, which may be empty at first.
   void FailIf(std::string& failed, absl::string_view comparison, absl::string_view type,
               const std::string& a, const std::string& b);
+  void MoveBounds(absl::string_view guard, bool stores, const Bounds& bounds, size_t offset);
+  void StartFromHint(const Cache& cache);
   void TestStaleness(const std::vector<const Subject*>& subjects, std::string& failed);
   void TestEach(const std::vector<const Subject*>& subjects, std::string& failed);
   bool TestAgainstLimit(const Subject& subject, std::string& failed);
@@ -81,10 +91,6 @@ class BoundsTests {
   CodeWriter& out_;
   const size_t max_limits_;
   std::vector<Limit> limits_;
-  struct Cache {
-    Bounds bounds;
-    size_t kept_at = 0;  // In the Frame; 0 if it is not.
-  };
   std::map<Reg, Cache> caches_;  // By owner.
   std::string stale_;            // Holds NodeState::stale.
 };

@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "base/align.h"
+#include "instrument/bounds/cache_owners.h"
 #include "instrument/device/kernel_layout.h"
 #include "instrument/initialization/value_use.h"
 #include "instrument/ptx/access_list.h"
+#include "instrument/ptx/control_flow.h"
 #include "instrument/ptx/effects.h"
 #include "instrument/races/observation_writer.h"
 
@@ -143,11 +145,23 @@ class Planner {
     const int traits = (access.writes ? check.is_ordered ? kOrderedWrite : kPlainWrite : 0) |
                        (reads ? check.is_ordered ? kPolls : kPlainRead : 0) |
                        (check.used_elements != 0 ? kComputes : 0);
+    has_written_ |= access.writes;
+    check.is_leading_read = !has_written_ && depths_[index] == 0;
     if (check.origin.kind == Origin::kParameter) {
-      plan_.traits_by_root[check.origin.begin] |= traits;
+      plan_.traits_by_root[check.origin.begin] |=
+          traits | (depths_[index] != 0 ? kInLoop : 0) |
+          (access.writes && StaysPut(*access.base, depths_[index]) ? kRewrites : 0);
     } else {
       plan_.other_traits |= variable != nullptr ? traits & kPolls : traits;
     }
+  }
+
+  // Whether an address is the same in every round of the innermost loop that it is used in.
+  bool StaysPut(const Operand& address, int depth) const {
+    return depth != 0 &&
+           std::ranges::all_of(values_.Definitions(address.reg), [&](const Statement* source) {
+             return depths_[source - function_.body.data()] < depth;
+           });
   }
 
   // The kernel's one local variable, if all local addresses must lie in it.
@@ -282,7 +296,8 @@ class Planner {
                                 std::countr_zero(check.access.alignment);
       if (check.aligned_like_root) check.indexing = FindIndexing(*check.access.base);
     }
-    if (check.kind == BoundsKind::kCached) plan_.cache_owners.insert(check.origin.owner);
+    if (check.kind == BoundsKind::kCached)
+      plan_.cache_owners.insert(check.origin.owner = owners_.SharedBy(check.origin.owner));
     check.site = context_.AddSite(function_, statement);
     AccessSite& site = context_.sites.back();
     site.space = check.access.space;
@@ -408,6 +423,9 @@ class Planner {
   Provenance provenance_;
   const bool polls_ = std::ranges::any_of(function_.body, MayPoll);
   const std::vector<uint8_t> used_results_ = FindUsedResults(function_);
+  const std::vector<int> depths_ = LoopDepths(function_);
+  bool has_written_ = false;
+  CacheOwners owners_{function_, values_, provenance_};
   CheckPlan plan_;
   std::vector<Shadow> shadows_;
   std::vector<Reg> shadows_to_keep_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "instrument/device/access_site.h"
+#include "instrument/device/kernel_layout.h"
 #include "instrument/device/slow_path.h"
 #include "instrument/ptx/accesses.h"
 #include "instrument/ptx/provenance.h"
@@ -45,8 +46,9 @@ struct Check {
   bool word_around_byte = false;
   bool awaited = false;  // See kAwaited.
   bool is_ordered = false;
-  bool is_safe = false;      // It needs no test, and is here only to be observed.
-  bool is_observed = false;  // It may be in shared memory.
+  bool is_leading_read = false;  // In no loop, and before every write to global memory.
+  bool is_safe = false;          // It needs no test, and is here only to be observed.
+  bool is_observed = false;      // It may be in shared memory.
   uint8_t used_elements = 0, element_bytes = 0;  // As in AccessDescriptor.
 };
 
@@ -59,8 +61,8 @@ struct ModuleContext {
   bool relies_on_lock_step = false;
   bool has_shared_memory = false;
   bool synchronises = false;
-  bool frees = false;
-  uint32_t kept_caches = 0;
+  bool frees = false;   // Or another part of its link may.
+  uint32_t caches = 0;  // So far.
 
   // Returns the number of a new site, which is then the last of `sites`.
   uint32_t AddSite(const Function& function, const Statement& statement);
@@ -78,6 +80,13 @@ struct CheckPlan {
   uint8_t other_traits = 0;
   uint8_t cell_log = 2;
   bool has_shared_accesses = false;
+
+  // See kRewrites.
+  bool SeesUnwritten(const Check& check) const {
+    const auto root = traits_by_root.find(check.origin.begin);
+    return check.is_leading_read || check.origin.kind != Origin::kParameter ||
+           root == traits_by_root.end() || (root->second & kRewrites) == 0;
+  }
 };
 
 // The name of a checked kernel's last parameter.

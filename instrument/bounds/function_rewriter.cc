@@ -84,7 +84,7 @@ class BodyWriter {
         values_(function, symbols_),
         blocks_(FindBlocks(function)),
         out_(function),
-        tests_(function, plan, out_, max_limits, shares_frame_ ? &context.kept_caches : nullptr),
+        tests_(function, plan, out_, max_limits, context, shares_frame_),
         observation_(
             function, values_, out_, kFrameRegister,
             plan.has_shared_accesses || (shares_frame_ && context.has_shared_memory),
@@ -143,10 +143,9 @@ class BodyWriter {
         if (CalleeOf(statement) == "__assertfail") TellOfAssert(statement);
         if (statement.Is("call") && statement.extra != kNoReg) HandDownHeader(statement);
         observation_.Copy(index);
-        // The bounds in its registers may be those of a block that is gone now.
         if (statement.Is("call") && context_.frees && shares_frame_)
           reload_at_ = SequenceOf(function_, index).end;
-        if (index + 1 == reload_at_) tests_.LoadCaches();
+        if (index + 1 == reload_at_) tests_.ReloadCachesIfFreed();
       }
     };
     for (const Region& region : schedule.regions) {
@@ -259,8 +258,8 @@ class BodyWriter {
     if (!shares_frame_) return;
     regions_.StoreLaunch();
     out_.Line("st.local.u64 [$0+$1], 0", kFrameRegister, offsetof(Frame, observation.block));
-    for (size_t word = 0; word < sizeof(Frame::kept); word += sizeof(uint64_t))
-      out_.Line("st.local.u64 [$0+$1], 0", kFrameRegister, offsetof(Frame, kept) + word);
+    for (size_t at = offsetof(Frame, kept); at < sizeof(Frame); at += sizeof(RootBounds))
+      out_.Line("st.local.v2.u64 [$0+$1], {0, 0}", kFrameRegister, at);
     out_.Line("st.local.u32 [$0+$1], $2", kFrameRegister, offsetof(Frame, array_count),
               plan_.arrays.size());
     for (size_t i = 0; i < plan_.arrays.size(); ++i) {

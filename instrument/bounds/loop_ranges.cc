@@ -1,6 +1,7 @@
 #include "instrument/bounds/loop_ranges.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -261,7 +262,11 @@ void LoopRanges::CountRounds(const Loop& loop) {
   std::string distance = step > 0 ? out_.Compute(bits, "sub" + as, limit->first, counter->first)
                                   : out_.Compute(bits, "sub" + as, counter->first, limit->first);
   if (name == "lt" || name == "gt") distance = out_.Compute(bits, "sub" + as, distance, 1);
-  std::string rounds = out_.Compute(bits, "div" + as, distance, std::abs(int64_t{step}));
+  // ptxas divides the long way, even by a constant.
+  const auto stride = static_cast<uint64_t>(std::abs(int64_t{step}));
+  std::string rounds = std::has_single_bit(stride)
+                           ? out_.Compute(bits, "shr" + as, distance, std::countr_zero(stride))
+                           : out_.Compute(bits, "div" + as, distance, stride);
   if (name != "ne") {
     rounds = out_.Compute(bits, "selp" + as, out_.Compute(bits, "add" + as, rounds, 1), 0,
                           out_.Compute(1, goes_on, counter->first, limit->first));
@@ -288,6 +293,17 @@ std::vector<Subject> LoopRanges::Ends(const AccessGroup& group) {
     *name = value->first;
   }
   if (!first.size.empty()) first.size = tests_.Size(check->access, first.size);
+  if (check->indexing.index != kNoReg && first.size.empty() &&
+      group.MostAligned().check->aligned_like_root && tests_.HasRoomForLimit()) {
+    if (const Result index = Evaluate(Operand::Of(check->indexing.index), statement)) {
+      first.address = out_.Compute(64, "mov.b64", 0);  // Fails, should the room run out.
+      first.index = out_.Compute(32, "mov.b32", index->first);
+      if (!index->constant())
+        first.index_span = out_.Compute(64, "mul.wide.s32", last_round_, index->step);
+      unsound_if_.insert(index->unless.begin(), index->unless.end());
+      return {first};
+    }
+  }
   Result address = Evaluate(*check->access.base, statement);
   const bool is_masked = check->kind == BoundsKind::kShared && check->origin.variable == nullptr;
   if (!address || is_masked || values_.ConstantOf(*check->access.base)) return {};

@@ -224,18 +224,19 @@ void RegionWriter::StoreDescriptors(const std::vector<Subject>& subjects) {
           (check->word_around_byte ? kWordAroundByte : 0) | (HasSize(subjects[i]) ? kHasSize : 0) |
           (launch_is_in_frame_ ? kHasArrays : 0) | (AddressBits(*check) == 32 ? kNarrow : 0) |
           (check->access.writes ? kWrites : 0) | (check->awaited ? kAwaited : 0);
-      AccessDescriptor descriptor = {.offset = static_cast<int32_t>(offset),
-                                     .size = check->access.size,
-                                     .site = check->site,
-                                     .group = static_cast<uint8_t>(i),
-                                     .alignment = static_cast<uint8_t>(check->access.alignment),
-                                     .kind = check->kind,
-                                     .flags = static_cast<uint8_t>(flags),
-                                     .used_elements = FollowsWrite(subjects, *check, statement)
-                                                          ? uint8_t{0}
-                                                          : check->used_elements,
-                                     .element_bytes = check->element_bytes,
-                                     .is_ordered = check->is_ordered};
+      AccessDescriptor descriptor = {
+          .offset = static_cast<int32_t>(offset),
+          .size = check->access.size,
+          .site = check->site,
+          .group = static_cast<uint8_t>(i),
+          .alignment = static_cast<uint8_t>(check->access.alignment),
+          .kind = check->kind,
+          .flags = static_cast<uint8_t>(flags),
+          .used_elements = FollowsWrite(subjects, *check, statement) || !plan_.SeesUnwritten(*check)
+                               ? uint8_t{0}
+                               : check->used_elements,
+          .element_bytes = check->element_bytes,
+          .is_ordered = check->is_ordered};
       if (check->kind == BoundsKind::kParameter) {
         descriptor.root_at = static_cast<int16_t>(check->origin.begin - plan_.header_offset);
         descriptor.bounds_at =

@@ -179,6 +179,15 @@ struct Tally {
 inline constexpr uint32_t kArenaUnitBytes = 64 << 10;
 inline constexpr uint32_t kMostArenaWords = 64;
 
+// The bounds that a launch's first thread looked up for one of its caches. Threads that start later
+// begin with them. It is read and written in one piece.
+struct alignas(16) Hint {
+  uint64_t begin;
+  uint32_t size;
+  uint32_t sequence;  // The lower half of the launch's.
+};
+inline constexpr uint32_t kHints = 256;
+
 // One per context, in zeroed device memory. The host sets the fields up to `records_used`.
 struct Runtime {
   uint64_t mailbox;
@@ -198,6 +207,10 @@ struct Runtime {
   uint64_t arena;
   uint64_t arena_words;  // Of `arena_taken` that it has memory for.
   uint64_t records_used;
+  // All the heap's blocks lie between the complement of the first and the second.
+  uint64_t heap_not_lowest, heap_end;
+  uint64_t heap_has_large;  // See HeapMap::IsLarge.
+  Hint hints[kHints];
   uint64_t blocks_without_room;
   uint64_t arena_taken[kMostArenaWords];
   uint64_t unknown_accesses;

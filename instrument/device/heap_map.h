@@ -42,11 +42,14 @@ class HeapMap {
     Fill(block.begin, size, forgets ? 0 : EntryOf(block.begin, size) | kFreed);
   }
 
-  CUDAGUARD_DEVICE HeapBlock Find(uint64_t address, bool coherent) const {
+  CUDAGUARD_DEVICE static bool IsLarge(uint64_t size) { return size >> ShiftOf(1) != 0; }
+
+  CUDAGUARD_DEVICE HeapBlock Find(uint64_t address, bool coherent, bool any_is_large = true) const {
     HeapBlock found{};
-    // A block that starts within a large granule is entered from the next one on.
+    // A block that starts within a large granule is entered from the next one on. Large ones come
+    // first, since many threads share their entries.
     CUDAGUARD_ROLLED
-    for (uint32_t step = 1; step < 2 * kLevels; ++step) {
+    for (uint32_t step = any_is_large ? 2 * kLevels - 1 : 1; step != 0; --step) {
       const uint32_t level = step / 2;
       const uint64_t granule = (address >> ShiftOf(level)) + (level != 0 ? step % 2 : 0);
       const uint64_t entry = Memory::Read(PlaceOf(level, granule), coherent);

@@ -19,6 +19,9 @@ enum Trait : uint8_t {
   kOrderedWrite = 4,  // Atomic, volatile or the like.
   kPolls = 8,         // Such a read, by which it may wait for others.
   kComputes = 16,     // With what it reads there.
+  kInLoop = 32,
+  // It writes the same bytes again and again. Then only the reads that come first can be watched.
+  kRewrites = 64,
   kAnyWrite = kPlainWrite | kOrderedWrite,
 };
 

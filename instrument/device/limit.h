@@ -20,6 +20,7 @@ struct Limit {
   uint32_t scale = 0;
   bool index_is_signed = false;
 
+  bool sees_unwritten = true;  // If not, the bounds are not narrowed to the written bytes.
   bool operator==(const Limit&) const = default;
 };
 

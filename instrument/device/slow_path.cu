@@ -26,6 +26,44 @@ constexpr uint64_t kWindowBytes = uint64_t{1} << 24;
 
 using Heap = HeapMap<DeviceMemory>;
 
+// The live heap block, pool block or allocation, from the device's copy of the table.
+CUDAGUARD_DEVICE RootBounds LiveBoundsAround(uint64_t pointer, uint64_t runtime) {
+  const auto read = [](uint64_t address) { return DeviceMemory::Read(address); };
+  const uint64_t heap = read(runtime + offsetof(Runtime, heap));
+  const uint64_t lowest = ~read(runtime + offsetof(Runtime, heap_not_lowest));
+  const uint64_t end = read(runtime + offsetof(Runtime, heap_end));
+  const uint32_t entries = read(runtime + offsetof(Runtime, heap_entries));
+  const bool has_large = read(runtime + offsetof(Runtime, heap_has_large)) != 0;
+  if (heap != 0 && pointer >= lowest && pointer < end) {
+    const HeapBlock block = Heap(heap, entries).Find(pointer, false, has_large);
+    if (block.bounds.end != 0 && !block.is_freed) return block.bounds;
+  }
+  const uint64_t table = read(runtime + offsetof(Runtime, table_copy));
+  const uint32_t node_count = read(runtime + offsetof(Runtime, table_bytes)) / sizeof(TableNode);
+  const uint64_t roots = read(table + offsetof(TableHeader, roots));
+  uint32_t index = roots >> 32, next_root = roots;
+  CUDAGUARD_ROLLED
+  for (int steps = 0; steps < kMaxTableDepth; ++steps) {
+    if (index == 0) {
+      index = next_root;
+      next_root = 0;
+    }
+    if (index == 0 || index >= node_count) break;
+    const uint64_t node = table + uint64_t{index} * sizeof(TableNode);
+    const uint64_t children = read(node + offsetof(TableNode, children));
+    const bool lower = pointer < read(node + offsetof(TableNode, region_begin));
+    const bool higher = pointer >= read(node + offsetof(TableNode, region_end));
+    if (!lower && !higher) {
+      const RootBounds bounds = {read(node + offsetof(TableNode, begin)),
+                                 read(node + offsetof(TableNode, end))};
+      if (read(node + offsetof(TableNode, freed_at)) == 0) return bounds;
+      break;
+    }
+    index = lower ? children : children >> 32;
+  }
+  return {};
+}
+
 class SlowPath {
  public:
   CUDAGUARD_DEVICE explicit SlowPath(volatile Frame& frame) : frame_(frame), in_(frame.inquiry) {}
@@ -322,10 +360,13 @@ extern "C" __device__ __noinline__ void __cudaguard_heap_add(uint32_t frame, uin
                                                              uint64_t size) {
   const uint64_t address = Parameter(Local<Frame>(frame).launch + offsetof(LaunchHeader, runtime));
   if (address == 0 || pointer == 0) return;
-  const volatile Runtime& runtime = Global<Runtime>(address);
+  volatile Runtime& runtime = Global<Runtime>(address);
   const uint64_t heap = runtime.heap;
   if (heap == 0) return;
   Heap(heap, runtime.heap_entries).Add(pointer, size);
+  if (~pointer > runtime.heap_not_lowest) atomicMax(Atomic(runtime.heap_not_lowest), ~pointer);
+  if (pointer + size > runtime.heap_end) atomicMax(Atomic(runtime.heap_end), pointer + size);
+  if (Heap::IsLarge(size)) runtime.heap_has_large = 1;
   __threadfence();
 }
 
@@ -347,6 +388,8 @@ extern "C" __device__ __noinline__ uint64_t __cudaguard_heap_remove(uint32_t fra
     heap.Remove(block.bounds, runtime.heap_forgets != 0);
     CUDAGUARD_ROLLED
     for (volatile RootBounds& kept : frame.kept) kept.end = 0;
+    frame.last_found.end = 0;
+    frame.has_freed = 1;
     __threadfence();
     return pointer;
   }
@@ -381,41 +424,25 @@ extern "C" __device__ __noinline__ Box __cudaguard_tensor_box(const uint32_t* ma
   return {start, ReachOfBox(word, {x, y, z, u, v})};
 }
 
-// The live heap block, pool block or allocation around `pointer`, from the device's copy of the
-// table. This is how each thread fills its caches, so it is quick and never reports.
-extern "C" __device__ __noinline__ RootBounds __cudaguard_probe(uint32_t launch, uint64_t pointer) {
+// This is how each thread fills its caches, so it is quick and never reports. `hint` is the number
+// of a Hint to leave the answer in, if it is below kHints.
+extern "C" __device__ __noinline__ RootBounds __cudaguard_probe(uint32_t launch, uint64_t pointer,
+                                                                uint32_t hint) {
   const uint64_t runtime = Parameter(launch + offsetof(LaunchHeader, runtime));
   if (runtime == 0) return {};
-  const auto read = [](uint64_t address) { return DeviceMemory::Read(address); };
-  if (const uint64_t heap = read(runtime + offsetof(Runtime, heap)); heap != 0) {
-    const HeapBlock block =
-        Heap(heap, read(runtime + offsetof(Runtime, heap_entries))).Find(pointer, false);
-    if (block.bounds.end != 0 && !block.is_freed) return block.bounds;
+  const RootBounds bounds = LiveBoundsAround(pointer, runtime);
+  const uint64_t size = bounds.end - bounds.begin;
+  if (hint >= kHints || size - 1 >= UINT32_MAX ||
+      Parameter(launch + offsetof(LaunchHeader, node)) != 0)
+    return bounds;
+  const uint64_t place = runtime + offsetof(Runtime, hints) + hint * sizeof(Hint);
+  const uint64_t sequence = Parameter(launch + offsetof(LaunchHeader, sequence)) << 32;
+  if (DeviceMemory::Read(place + offsetof(Hint, size)) >> 32 != sequence >> 32) {
+    asm volatile("st.global.v2.u64 [%0], {%1, %2};"
+                 :
+                 : "l"(place), "l"(bounds.begin), "l"(sequence | size));
   }
-  const uint64_t table = read(runtime + offsetof(Runtime, table_copy));
-  const uint32_t node_count = read(runtime + offsetof(Runtime, table_bytes)) / sizeof(TableNode);
-  const uint64_t roots = read(table + offsetof(TableHeader, roots));
-  uint32_t index = roots >> 32, next_root = roots;
-  CUDAGUARD_ROLLED
-  for (int steps = 0; steps < kMaxTableDepth; ++steps) {
-    if (index == 0) {
-      index = next_root;
-      next_root = 0;
-    }
-    if (index == 0 || index >= node_count) break;
-    const uint64_t node = table + uint64_t{index} * sizeof(TableNode);
-    const uint64_t children = read(node + offsetof(TableNode, children));
-    const bool lower = pointer < read(node + offsetof(TableNode, region_begin));
-    const bool higher = pointer >= read(node + offsetof(TableNode, region_end));
-    if (!lower && !higher) {
-      const RootBounds bounds = {read(node + offsetof(TableNode, begin)),
-                                 read(node + offsetof(TableNode, end))};
-      if (read(node + offsetof(TableNode, freed_at)) == 0) return bounds;
-      break;
-    }
-    index = lower ? children : children >> 32;
-  }
-  return {};
+  return bounds;
 }
 
 }  // namespace cudaguard::instrument

@@ -137,7 +137,9 @@ struct Frame {
   // Kernels that call none leave this out.
   RootBounds arrays[kMaxArrays];
   // The bounds that functions looked up last, which their registers lose at each return.
-  RootBounds kept[kKeptBounds];
+  alignas(16) RootBounds kept[kKeptBounds];
+  RootBounds last_found;  // By any of them, as a callee often needs what its caller just did.
+  uint64_t has_freed;     // If so, the bounds in callers' registers may be those of a freed block.
 };
 
 }  // namespace cudaguard::instrument

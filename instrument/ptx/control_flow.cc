@@ -106,6 +106,20 @@ std::vector<Block> FindBlocks(const Function& function) {
   return blocks;
 }
 
+std::vector<int> LoopDepths(const Function& function) {
+  std::vector<int> depths(function.body.size() + 1);
+  NameMap<size_t> labels;
+  for (size_t i = 0; i < function.body.size(); ++i) {
+    const Statement& statement = function.body[i];
+    if (statement.kind == Statement::kLabel) labels[statement.label] = i;
+    if (!statement.Is("bra") || !labels.contains(statement.operands[0].text)) continue;
+    ++depths[labels[statement.operands[0].text]];
+    --depths[i];
+  }
+  for (size_t i = 1; i < depths.size(); ++i) depths[i] += depths[i - 1];
+  return depths;
+}
+
 std::vector<bool> LiveAtEntry(const Function& function) {
   std::vector<Block> blocks = Split(function.body);
   Connect(function.body, blocks);

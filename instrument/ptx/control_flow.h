@@ -18,6 +18,9 @@ struct Block {
 // In the order of the text. Throws Unsupported.
 std::vector<Block> FindBlocks(const Function& function);
 
+// For each statement, how many loops it is in, going by the branches that lead back.
+std::vector<int> LoopDepths(const Function& function);
+
 // For each register, whether some path may read it before writing it. Throws Unsupported.
 std::vector<bool> LiveAtEntry(const Function& function);
 

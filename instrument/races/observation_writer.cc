@@ -187,8 +187,17 @@ void ObservationWriter::CopyWarpInstruction(size_t index) {
     out_.Line("mov.b32 $0, $1", out_.Text(first.operands[2]), out_.Text(original.operands[2]));
   }
   out_.Copy(statement);
-  // Just after it, all the lanes that took part are together.
-  const std::string active = run.empty() ? "" : out_.Compute(32, "activemask.b32");
+  // The lanes that took part need not be together afterwards, so they are asked.
+  const std::string active = run.empty() ? "" : out_.Compute(32, "mov.b32", 0);
+  if (!run.empty()) {
+    const std::string guard =
+        original.guard == kNoReg
+            ? ""
+            : absl::StrCat(original.guard_negated ? "@!" : "@", out_.Name(original.guard));
+    out_.Line("$0 vote.sync.ballot.b32 $1, $2, $3", guard, active,
+              out_.Compute(1, "setp.eq.u32", 0, 0),
+              mask_of(original) ? out_.Text(statement.operands.back()) : mask);
+  }
   Detour(original, [&] {
     const std::string time = Load(offsetof(Observation, time));
     const std::string next = out_.Compute(32, "min.u32", out_.Compute(32, "add.u32", time, 1),

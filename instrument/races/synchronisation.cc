@@ -5,6 +5,7 @@
 
 #include "instrument/device/abi.h"
 #include "instrument/ptx/accesses.h"
+#include "instrument/ptx/control_flow.h"
 #include "instrument/ptx/effects.h"
 #include "instrument/ptx/lock_step.h"
 
@@ -32,21 +33,6 @@ std::vector<bool> FindDeciding(const Function& function, const Values& values) {
     }
   }
   return found;
-}
-
-// For each statement, how many loops it is in.
-std::vector<int> LoopDepths(const Function& function) {
-  std::vector<int> depths(function.body.size() + 1);
-  NameMap<size_t> labels;
-  for (size_t i = 0; i < function.body.size(); ++i) {
-    const Statement& statement = function.body[i];
-    if (statement.kind == Statement::kLabel) labels[statement.label] = i;
-    if (!statement.Is("bra") || !labels.contains(statement.operands[0].text)) continue;
-    ++depths[labels[statement.operands[0].text]];
-    --depths[i];
-  }
-  for (size_t i = 1; i < depths.size(); ++i) depths[i] += depths[i - 1];
-  return depths;
 }
 
 // Whether threads may wait for each other through memory, as with a lock or a flag.

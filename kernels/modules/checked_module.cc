@@ -37,7 +37,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AccessSite, locations, space, writes, is_tens
                                    dynamic_shared, root_offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout::Parameter, offset, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, root, low, high, alignment, remainder, scale,
-                                   index_is_signed)
+                                   index_is_signed, sees_unwritten)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelLayout, name, parameters, header_offset, root_offsets,
                                    root_traits, other_traits, sampled_checks, defeated_checks,
                                    cell_log, limits, sites, unchecked_instructions,

@@ -18,7 +18,8 @@ def fatbin_of_ptx():
     """Today's fatbinary refuses so old a GPU."""
     ptx = (SOURCE.parent / "kernel.ptx").read_bytes()
     ptx += bytes(8 - len(ptx) % 8)
-    entry = struct.pack("<HHIQ6I3Q", 1, 0x101, 64, len(ptx), 0, 0, 0x60002, 30, 0, 0, 0x11, 0, 0)
+    entry = struct.pack("<HHIQ6I3Q", 1, 0x101, 80, len(ptx), 0, 64, 0x60002, 30, 0, 0, 0x11, 0, 0)
+    entry += struct.pack("<4I", 72, 0, 0, 0)  # No options for ptxas.
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry + ptx)) + entry + ptx
 
 
