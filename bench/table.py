@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 
-NATIVE, CUDAGUARD, SPLIT, SANITIZER = "native", "cudaguard", "pools=split", "compute-sanitizer"
+NATIVE, CUDAGUARD, SANITIZER = "native", "cudaguard", "compute-sanitizer"
 UNITS = {
     "s": ((1.0, "s"), (1e-3, "ms"), (1e-6, "us")),
     "bytes": ((2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B")),
@@ -77,8 +77,8 @@ def format_suite(
     suite: str, rows: Mapping[str, ByTool], overdue: Mapping[str, float], with_mean: bool
 ) -> str:
     """`overdue` has the limit, in seconds, of each tool whose run was cut short."""
-    has_split = SPLIT in overdue or any(SPLIT in row for row in rows.values())
-    others = [SPLIT, SANITIZER] if has_split else [SANITIZER]
+    tools = dict.fromkeys([*(tool for row in rows.values() for tool in row), *overdue])
+    others = [*(tool for tool in tools if tool not in (NATIVE, CUDAGUARD, SANITIZER)), SANITIZER]
     heading = [suite, NATIVE, CUDAGUARD, "difference", *others]
     lines = [heading, ["---"] * len(heading)]
     lines += [[name, *format_row(row, others, overdue)] for name, row in rows.items()]

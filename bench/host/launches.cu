@@ -49,9 +49,29 @@ void BackToBack(const char* name, int threads, int launches) {
   Print(name, seconds / launches, "s", complete);
 }
 
+// One thread keeps them all busy, which is the costly case for finding stream races.
+void InTurnToStreams(int launches) {
+  constexpr int kStreams = 8;
+  cudaStream_t streams[kStreams];
+  int* counters[kStreams];
+  for (int i = 0; i < kStreams; ++i) {
+    CHECK(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    CHECK(cudaMalloc(&counters[i], sizeof(int)));
+    CHECK(cudaMemsetAsync(counters[i], 0, sizeof(int), streams[i]));
+  }
+  const double seconds = SecondsEach(launches / kStreams, [&] {
+    for (int i = 0; i < kStreams; ++i) Count<<<1, 1, 0, streams[i]>>>(counters[i]);
+  });
+  int count = 0;
+  CHECK(cudaDeviceSynchronize());
+  CHECK(cudaMemcpy(&count, counters[0], sizeof(int), cudaMemcpyDefault));
+  Print("launches to 8 streams in turn", seconds / kStreams, "s", count == launches / kStreams);
+}
+
 int main(int argc, char** argv) {
   const bool quick = HasFlag(argc, argv, "--quick");
   LaunchAndSynchronise(HasFlag(argc, argv, "--soak") ? 6'000'000 : quick ? 20'000 : 200'000);
   BackToBack("launches back to back", 1, quick ? 32'000 : 320'000);
+  InTurnToStreams(quick ? 32'000 : 320'000);
   BackToBack("launches from 16 threads", 16, quick ? 32'000 : 320'000);
 }

@@ -72,13 +72,14 @@ def measure(name: str, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer rounds of the same work")
-    parser.add_argument("name", nargs="?", choices=MODULES, help="by default, all of them")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(MODULES)}; by default all")
     arguments = parser.parse_args()
-    if arguments.name:
-        measure(arguments.name, rounds=3 if arguments.quick else 15)
+    if len(arguments.names) == 1:
+        measure(arguments.names[0], rounds=3 if arguments.quick else 15)
         return
-    for name in MODULES:  # A process each, so that none inherits another's memory.
-        subprocess.run([sys.executable, *sys.argv, name], check=True)
+    size = ["--quick"] if arguments.quick else []
+    for name in arguments.names or MODULES:  # A process each, so none inherits another's memory.
+        subprocess.run([sys.executable, sys.argv[0], *size, name], check=True)
 
 
 if __name__ == "__main__":

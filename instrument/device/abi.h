@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "instrument/device/portable.h"
 #include "instrument/device/sighting.h"
 
 namespace cudaguard::instrument {
@@ -188,6 +189,14 @@ struct alignas(16) Hint {
 };
 inline constexpr uint32_t kHints = 256;
 
+// A search of the table starts at the node that the last one near that address found, unless there
+// are pool blocks. Any node will do: a wrong guess only leads on to the root.
+inline constexpr uint32_t kGuesses = 1 << 14, kGuessShift = 14, kGuessFactor = 0x1e37'79b1;
+CUDAGUARD_DEVICE uint32_t GuessOf(uint64_t address) {
+  const uint32_t lower = address, upper = address >> 32;
+  return (upper * kGuessFactor + (lower >> kGuessShift)) % kGuesses;
+}
+
 // One per context, in zeroed device memory. The host sets the fields up to `records_used`.
 struct Runtime {
   uint64_t mailbox;
@@ -211,6 +220,7 @@ struct Runtime {
   uint64_t heap_not_lowest, heap_end;
   uint64_t heap_has_large;  // See HeapMap::IsLarge.
   Hint hints[kHints];
+  uint32_t guesses[kGuesses];
   uint64_t blocks_without_room;
   uint64_t arena_taken[kMostArenaWords];
   uint64_t unknown_accesses;

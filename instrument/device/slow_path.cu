@@ -41,7 +41,9 @@ CUDAGUARD_DEVICE RootBounds LiveBoundsAround(uint64_t pointer, uint64_t runtime)
   const uint64_t table = read(runtime + offsetof(Runtime, table_copy));
   const uint32_t node_count = read(runtime + offsetof(Runtime, table_bytes)) / sizeof(TableNode);
   const uint64_t roots = read(table + offsetof(TableHeader, roots));
-  uint32_t index = roots >> 32, next_root = roots;
+  uint32_t& guess = *static_cast<uint32_t*>(__cvta_global_to_generic(
+      runtime + offsetof(Runtime, guesses) + GuessOf(pointer) * sizeof(uint32_t)));
+  uint32_t index = roots >> 32 != 0 ? roots >> 32 : guess, next_root = roots;
   CUDAGUARD_ROLLED
   for (int steps = 0; steps < kMaxTableDepth; ++steps) {
     if (index == 0) {
@@ -56,6 +58,7 @@ CUDAGUARD_DEVICE RootBounds LiveBoundsAround(uint64_t pointer, uint64_t runtime)
     if (!lower && !higher) {
       const RootBounds bounds = {read(node + offsetof(TableNode, begin)),
                                  read(node + offsetof(TableNode, end))};
+      if (next_root == 0) guess = index;
       if (read(node + offsetof(TableNode, freed_at)) == 0) return bounds;
       break;
     }

@@ -49,6 +49,7 @@ Assembler& Assembler::WaitFor(int64_t scoreboards) {
 
 void Assembler::Overlap() {
   code_.back() = code_.back().With(kStall, kIssueLatency).With(kKeepsWarp, 1);
+  wait_mask_ = 0;
 }
 
 void Assembler::Emit(Instruction instruction, int stall) {

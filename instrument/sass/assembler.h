@@ -37,7 +37,7 @@ struct Combine {
 constexpr Combine And(int predicate) { return {false, predicate}; }
 constexpr Combine Or(int predicate) { return {true, predicate}; }
 
-enum class Width : uint8_t { k32 = 4, k64 = 5 };
+enum class Width : uint8_t { k32 = 4, k64 = 5, k128 = 6 };
 enum class Special : uint8_t { kThreadX = 0x21, kBlockX = 0x25 };
 
 // Appends to `code`. Each instruction is followed by enough of a stall, or a wait, for the next to
@@ -52,7 +52,8 @@ class Assembler {
   // These two apply to the next instruction.
   Assembler& If(int predicate);
   Assembler& WaitFor(int64_t scoreboards);
-  // For when the next instruction does not need the last one's result.
+  // For when the next instruction does not need the last one's result. The one after a run of
+  // such loads or stores waits for them all.
   void Overlap();
 
   void Copy(Instruction instruction);

@@ -55,6 +55,7 @@ class Planner {
       MergeSharedChecks(blocks);
       ChoosePredicates(blocks);
       DropChecks([&](const Check& check) { return &check >= plan_.checks.data() + kMostChecks; });
+      HoldCaches();
     }
     AssignWindows();
     return std::move(plan_);
@@ -329,6 +330,24 @@ class Planner {
       return check.borrows_predicate &&
              (check.query.access.space == Space::kShared ? !HasBound() : !HasScratch());
     });
+  }
+
+  // The caches with the most sites first, and never at the cost of occupancy.
+  void HoldCaches() {
+    std::vector<int> sites(plan_.cache_count);
+    for (const Check& check : plan_.checks) {
+      if (check.refills()) ++sites[check.query.first_root];
+    }
+    const uint32_t limit =
+        std::min(register_limit_, RegisterLimit(plan_.registers, Keep::kOccupancy));
+    while (!Has(kSetMaxRegisters) && !Has(kCallAbsolute) &&
+           RoundUp(plan_.registers, 2) + 4 <= limit) {
+      const auto most = std::ranges::max_element(sites);
+      if (most == sites.end() || *most == 0) return;
+      *most = 0;
+      plan_.held_caches[static_cast<int>(most - sites.begin())] = {AddRegisters(2),
+                                                                   AddRegisters(2)};
+    }
   }
 
   bool HasBound() {

@@ -39,6 +39,11 @@ struct Check {
   bool borrows_predicate = false;
   bool stands_for_others = false;
   bool is_call = false;  // It always fails, so that the host hears of the call that follows.
+
+  // Whether a miss of its cache leads to the refill routine before the judge.
+  bool refills() const {
+    return query.access.space != Space::kShared && query.root_count == 0 && !borrows_predicate;
+  }
 };
 
 struct CheckPlan {
@@ -49,6 +54,8 @@ struct CheckPlan {
   uint32_t parameter_bytes = 0;
   uint32_t registers = 0;
   int cache_count = 0;
+  // By slot, where registers are to spare: two pairs with a copy of that cache's Interval.
+  std::map<int, std::array<int, 2>> held_caches;
   int scoreboard = 0;
   std::vector<uint32_t> loads_to_count;  // They are to get that scoreboard, as they have none.
   // A register for the tests, or kZero. It is the stack pointer in a kernel without a frame.

@@ -14,7 +14,6 @@ constexpr Field kSizeLog{0, 3}, kIsShared{3, 1}, kAllowed{4, 3}, kWrites{7, 1}, 
 constexpr Field kCondition{0, 4}, kQueryGuard{4, 4}, kRootCount{8, 2}, kFirstRoot{10, 6},
     kId{16, 16};
 
-constexpr int kPredicateSpill = -72;
 constexpr int kAllPredicates = 127;
 constexpr int kMostDepth = 128;
 constexpr int kMostProbes = 16;
@@ -33,14 +32,24 @@ using enum Width;
 
 Source SceneNumber(Scene scene) { return Number(static_cast<int>(scene)); }
 
+template <typename Move>
+void ForEachSavedPair(const RoutineSetting& setting, Assembler& out, Move move) {
+  int at = kQuerySpill;
+  for (const int pair : setting.pairs) {
+    move(pair, at -= 8);
+    out.Overlap();
+  }
+  move(setting.quad, at - 8);
+  out.Overlap();
+  move(setting.quad + 2, at - 16);
+}
+
 class RoutineWriter {
  public:
   RoutineWriter(const RoutineSetting& setting, Assembler& out) : setting_(setting), out_(out) {}
 
   void Write() {
-    ForEachSavedPair([&](int pair, int at) { out_.StoreLocal(kStackPointer, at, pair, k64); });
-    out_.SavePredicates(x_, kAllPredicates);
-    out_.StoreLocal(kStackPointer, kPredicateSpill, x_, k32);
+    SaveRegisters(setting_, out_);
     ReadQuery();
     NoteTouches();
     PassIfWithinRoots();
@@ -56,12 +65,6 @@ class RoutineWriter {
   }
 
  private:
-  template <typename Visit>
-  void ForEachSavedPair(Visit visit) {
-    int at = kQuerySpill;
-    for (const int pair : {address_, end_, node_, scene_, x_, y_}) visit(pair, at -= 8);
-  }
-
   void Extract(int result, int word, Field field) {
     out_.ShiftRight(result, word, Number(field.at));
     out_.BitAnd(result, result, Number((1 << field.bits) - 1));
@@ -453,8 +456,7 @@ class RoutineWriter {
     out_.LoadLocal(x_, kStackPointer, kPredicateSpill, k32);
     out_.BitOr(x_, x_, Register(y_));
     out_.If(kTest + kNot).BitXor(x_, x_, Register(y_));
-    out_.RestorePredicates(x_, kAllPredicates);
-    ForEachSavedPair([&](int pair, int at) { out_.LoadLocal(pair, kStackPointer, at, k64); });
+    RestoreRegisters(setting_, out_);
     out_.ShiftRight(query_, query_ + 1, Number(kId.at));
     out_.Add(query_, query_, Number(static_cast<int64_t>(setting_.first_stub)));
     out_.MultiplyAdd(query_, query_, sizeof(Instruction), kZero);
@@ -487,6 +489,19 @@ std::array<uint32_t, 2> Query::Pack() const {
                    .With(kRootCount, root_count)
                    .With(kFirstRoot, first_root)
                    .With(kId, id))};
+}
+
+void SaveRegisters(const RoutineSetting& setting, Assembler& out) {
+  ForEachSavedPair(setting, out,
+                   [&](int pair, int at) { out.StoreLocal(kStackPointer, at, pair, k64); });
+  out.SavePredicates(setting.quad, kAllPredicates);
+  out.StoreLocal(kStackPointer, kPredicateSpill, setting.quad, k32);
+}
+
+void RestoreRegisters(const RoutineSetting& setting, Assembler& out) {
+  out.RestorePredicates(setting.quad, kAllPredicates);
+  ForEachSavedPair(setting, out,
+                   [&](int pair, int at) { out.LoadLocal(pair, kStackPointer, at, k64); });
 }
 
 void WriteJudgeRoutine(const RoutineSetting& setting, Assembler& out) {

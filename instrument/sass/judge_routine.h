@@ -14,6 +14,7 @@ namespace cudaguard::instrument::sass {
 inline constexpr int kSpillBytes = 80;
 inline constexpr int kAddressSpill = -8;  // The caller stores the access's base here,
 inline constexpr int kQuerySpill = -16;   // and the pair that it puts the Query in here.
+inline constexpr int kPredicateSpill = -72;
 
 struct RoutineSetting {
   // Registers that are never the target of a load that no scoreboard counts.
@@ -43,6 +44,11 @@ struct Query {
   // The contents of the pair.
   std::array<uint32_t, 2> Pack() const;
 };
+
+// Those that a routine borrows, but for the Query's pair, and the predicates. Those are restored
+// from the first register of the quad.
+void SaveRegisters(const RoutineSetting& setting, Assembler& out);
+void RestoreRegisters(const RoutineSetting& setting, Assembler& out);
 
 void WriteJudgeRoutine(const RoutineSetting& setting, Assembler& out);
 

@@ -4,6 +4,7 @@
 
 #include "base/align.h"
 #include "instrument/device/abi.h"
+#include "instrument/sass/refill_routine.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
@@ -20,6 +21,10 @@ bool SetsStackPointer(Instruction instruction) {
   const int opcode = instruction.opcode();
   return instruction[kResult] == kStackPointer && instruction[kConstantOffset] == kStackTop &&
          instruction[kConstantBank] == 0 && (opcode == kLdc || opcode == kMov || opcode == kImad);
+}
+
+int ActiveIn(const Query& query) {
+  return query.guard != kTrue ? query.guard : query.access.condition;
 }
 
 class Writer {
@@ -48,6 +53,7 @@ class Writer {
   std::optional<PatchedCode> Write() && {
     if (!WriteEntry()) return std::nullopt;
     for (size_t first = 0; first < plan_.checks.size();) first = WriteRun(first);
+    WriteRefills();
     WriteStubs();
     while (code_.size() % kPadding != 0) out_.Pause();
     for (size_t i = 0; i < kPadding; ++i) out_.Pause();
@@ -88,6 +94,7 @@ class Writer {
     for (int slot = 0; slot < plan_.cache_count; ++slot) {
       out_.StoreLocal(kStackPointer, CacheOffset(routine_.caches, slot) + 12, plan_.bound, k32);
     }
+    for (const auto& [slot, pairs] : plan_.held_caches) out_.Move(pairs[1] + 1, Number(-1));
     out_.Branch(at + 1);
     PutBranch(at, entry);
     return true;
@@ -145,7 +152,7 @@ class Writer {
       out_.WaitFor(late_writers_[check.predicate]).Pause();
       out_.SavePredicates(plan_.scratch, 1 << check.predicate);
     }
-    const int active = query.guard != kTrue ? query.guard : query.access.condition;
+    const int active = ActiveIn(query);
     int second = kTrue;
     if (query.access.space == Space::kShared) {
       TestShared(check, active);
@@ -214,22 +221,63 @@ class Writer {
     return kTrue;
   }
 
-  void TestCache(const Check& check, int active) {
+  // With its offset. The check's predicate is lost.
+  int WholeAddress(const Check& check) {
     const Access& access = check.query.access;
-    const int fine = check.predicate, spare = check.second_predicate;
     const int base = SumBases(access, plan_.address);
-    const int address = access.offset != 0 ? plan_.address : base;
-    if (access.offset != 0) out_.AddToPair(address, base, access.offset, fine);
-    const auto load = [&](size_t field) {
-      out_.MoveStackTop(plan_.bound);
-      out_.LoadLocal(plan_.bound, plan_.bound,
-                     CacheOffset(routine_.caches, check.query.first_root) + static_cast<int>(field),
-                     k64);
+    if (access.offset == 0) return base;
+    out_.AddToPair(plan_.address, base, access.offset, check.predicate);
+    return plan_.address;
+  }
+
+  // `which` is 0 for the Interval's lower end and 1 for its upper.
+  void LoadCache(int result, int slot, int which) {
+    out_.MoveStackTop(result);
+    out_.LoadLocal(result, result, CacheOffset(routine_.caches, slot) + 8 * which, k64);
+  }
+
+  void TestCache(const Check& check, int active) {
+    const int fine = check.predicate, spare = check.second_predicate;
+    const int address = WholeAddress(check);
+    const auto held = plan_.held_caches.find(check.query.first_root);
+    const auto end = [&](int which) {
+      if (check.refills() && held != plan_.held_caches.end()) return Register(held->second[which]);
+      LoadCache(plan_.bound, check.query.first_root, which);
+      return Register(plan_.bound);
     };
-    load(offsetof(Interval, lowest));
-    out_.TestPair(fine, address, kGreaterOrEqual, Register(plan_.bound), Or(active ^ kNot), spare);
-    load(offsetof(Interval, highest));
-    out_.If(active).TestPair(fine, address, kLessOrEqual, Register(plan_.bound), And(fine), spare);
+    out_.TestPair(fine, address, kGreaterOrEqual, end(0), Or(active ^ kNot), spare);
+    const Source highest = end(1);
+    out_.If(active).TestPair(fine, address, kLessOrEqual, highest, And(fine), spare);
+  }
+
+  // Leaves each miss in `exits_` if the test still fails after the refill.
+  void WriteRefills() {
+    if (std::ranges::none_of(plan_.checks, &Check::refills)) return;
+    const size_t routine = out_.position();
+    WriteRefillRoutine(routine_, plan_.bound, out_);
+    const int pair = routine_.query;
+    for (size_t i = 0; i < exits_.size(); ++i) {
+      const Check& check = plan_.checks[i];
+      if (!check.refills()) continue;
+      out_.Land(exits_[i].branch);
+      out_.WaitFor(kAllScoreboards);
+      if (plan_.scratch == kStackPointer) out_.MoveStackTop(kStackPointer);
+      out_.StoreLocal(kStackPointer, kQuerySpill, pair, k64);
+      out_.StoreLocal(kStackPointer, kAddressSpill, WholeAddress(check), k64);
+      constexpr size_t kUntilReturn = 3;
+      const size_t back = (out_.position() + kUntilReturn) * sizeof(Instruction);
+      out_.Move(pair, Number(static_cast<int64_t>(back)));
+      out_.Move(pair + 1, Number(RefillRequest(check.query)));
+      out_.Branch(routine);
+      out_.LoadLocal(pair, kStackPointer, kQuerySpill, k64);
+      if (const auto held = plan_.held_caches.find(check.query.first_root);
+          held != plan_.held_caches.end()) {
+        for (const int which : {0, 1}) LoadCache(held->second[which], held->first, which);
+      }
+      TestCache(check, ActiveIn(check.query));
+      out_.Aim(out_.BranchIfAll(check.predicate), exits_[i].access);
+      exits_[i].branch = out_.Branch();
+    }
   }
 
   void TestShared(const Check& check, int active) {
