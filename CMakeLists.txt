@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(cudaguard VERSION 0.1.0 LANGUAGES C CXX)
+project(cudaguard VERSION 0.2.0 LANGUAGES C CXX)
 
 option(CUDAGUARD_TESTS "Build the tests and the stand-in driver" ON)
 option(CUDAGUARD_GPU_PROGRAMS "Build the examples, benchmarks and GPU tests with nvcc" OFF)

@@ -70,12 +70,6 @@ int CheckDevice(Checklist& list, int ordinal) {
         "not supported, so a kernel without PTX is watched by canaries alone, which miss reads",
         "build with PTX for this GPU; inline checks need no VMM");
   }
-  if (DeviceAttribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, device) == 0) {
-    list.Gap("inline checks",
-             "this device cannot use the host's own pointers, as under WSL2, so kernels are "
-             "watched by guards and canaries alone",
-             "check on Linux itself to see each access");
-  }
   if (DeviceAttribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device) != 0) {
     list.Gap(
         "host memory",

@@ -20,6 +20,8 @@ struct PatchOptions {
   std::function<bool(const std::string& mangled_name)> wants_kernel;
   // Picks kernels to patch as if they had no predicate to spare, which a test cannot bring about.
   std::function<bool(const std::string& mangled_name)> borrows_predicates;
+  // NVIDIA's libraries make their own maps, and need not pay for tests of them.
+  bool checks_tensor_copies = true;
 };
 
 struct PatchedModule {

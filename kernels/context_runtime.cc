@@ -34,6 +34,20 @@ void Unpin(CUcontext context, void* memory) {
   CUDAGUARD_DRIVER(cuMemHostUnregister)(memory);
 }
 
+bool SharesHostAddresses(CUcontext context) {
+  const OwnCallScope scope(context);
+  return DeviceAttribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
+                         CurrentDevice()) != 0;
+}
+
+// It differs from the host's under WSL2. 0 on failure.
+uint64_t DeviceAddressOf(CUcontext context, void* pinned) {
+  const OwnCallScope scope(context);
+  CUdeviceptr address = 0;
+  CUDAGUARD_DRIVER(cuMemHostGetDevicePointer)(&address, pinned, 0);
+  return address;
+}
+
 // All contexts read the one table, but each piece stays pinned only as long as the context that
 // pinned it lives.
 class PinnedTable {
@@ -41,7 +55,14 @@ class PinnedTable {
   // Returns how many bytes are pinned now.
   size_t Extend(CUcontext context, size_t bytes) {
     const std::lock_guard lock(mutex_);
-    if (bytes > bytes_ && Pin(context, Mirror().data() + bytes_, bytes - bytes_)) {
+    if (bytes <= bytes_) return bytes_;
+    if (!SharesHostAddresses(context)) {
+      // A second piece would not follow the first on the device. Later entries stay unknown.
+      constexpr size_t kOnlyPiece = size_t{16} << 20;
+      if (bytes_ != 0) return bytes_;
+      bytes = std::min(kOnlyPiece, Mirror().capacity());
+    }
+    if (Pin(context, Mirror().data() + bytes_, bytes - bytes_)) {
       pieces_.push_back({context, bytes_, bytes - bytes_});
       bytes_ = bytes;
     }
@@ -79,9 +100,9 @@ ContextRuntime::ContextRuntime(ContextState& context) : context_(context.handle(
   auto& reader = context.Part<MailboxReader>();
   if (reader.mailbox() == nullptr || !Pin(context_, reader.mailbox(), sizeof(Mailbox))) return;
   const auto runtime = std::make_unique<Runtime>();
-  runtime->mailbox = reinterpret_cast<uint64_t>(reader.mailbox());
-  runtime->table = runtime->table_copy = reinterpret_cast<uint64_t>(mirror_.data());
+  runtime->mailbox = DeviceAddressOf(context_, reader.mailbox());
   runtime->table_bytes = Immortal<PinnedTable>().Extend(context_, mirror_.bytes());
+  runtime->table = runtime->table_copy = table_ = DeviceAddressOf(context_, mirror_.data());
   runtime->patience_ns = kPatienceNanoseconds;
   {
     const OwnCallScope scope(context_);
@@ -89,12 +110,12 @@ ContextRuntime::ContextRuntime(ContextState& context) : context_(context.handle(
         DeviceAttribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, CurrentDevice());
   }
   const Transfer whole{Allocate(sizeof(Runtime)), runtime.get(), sizeof(Runtime)};
-  if (runtime->table_bytes == 0 || whole.device_address == 0 ||
+  if (runtime->mailbox == 0 || table_ == 0 || whole.device_address == 0 ||
       Upload(context_, {&whole, 1}) != CUDA_SUCCESS) {
     return;
   }
   address_ = whole.device_address;
-  table_bytes_ = runtime->table_bytes;
+  table_bytes_ = std::min(runtime->table_bytes, mirror_.bytes());
   reader.SetRuntime(address_);
 }
 
@@ -108,11 +129,24 @@ CUcontext ContextRuntime::OtherContext() const {
 
 // Now, so that other contexts' kernels lose the table for as short a time as can be.
 void ContextRuntime::OnIdle() {
-  if (CUcontext heir = OtherContext()) Immortal<PinnedTable>().HandOver(context_, heir, true);
+  if (CUcontext heir = OtherContext()) HandOverTable(heir, true);
 }
 
-void ContextRuntime::OnDestroyed() {
-  Immortal<PinnedTable>().HandOver(context_, OtherContext(), false);
+void ContextRuntime::OnDestroyed() { HandOverTable(OtherContext(), false); }
+
+void ContextRuntime::HandOverTable(CUcontext heir, bool still_pinned) {
+  Immortal<PinnedTable>().HandOver(context_, heir, still_pinned);
+  ContextState::ForEach<ContextRuntime>([&](ContextRuntime& other) {
+    if (&other != this) other.FollowTable();
+  });
+}
+
+void ContextRuntime::FollowTable() {
+  const uint64_t table = DeviceAddressOf(context_, mirror_.data());
+  const std::lock_guard lock(mutex_);
+  if (address_ == 0 || table == 0 || std::exchange(table_, table) == table) return;
+  SetField(offsetof(Runtime, table), table);
+  if (copy_ == 0) SetField(offsetof(Runtime, table_copy), table);
 }
 
 uint64_t ContextRuntime::Allocate(uint64_t bytes) const {
@@ -154,10 +188,7 @@ void ContextRuntime::UpdateCopy(uint64_t table_bytes) {
   }
   add(copy_bytes_, table_bytes);
   if (copy_ != 0) Upload(context_, transfers);
-  if (moves) {
-    SetField(offsetof(Runtime, table_copy),
-             copy_ != 0 ? copy_ : reinterpret_cast<uint64_t>(mirror_.data()));
-  }
+  if (moves) SetField(offsetof(Runtime, table_copy), copy_ != 0 ? copy_ : table_);
   copy_bytes_ = table_bytes;
   copy_version_ = changes.version;
 }
@@ -238,10 +269,6 @@ uint64_t ContextRuntime::NewNodeState() {
 void ContextRuntime::DeleteNodeState(uint64_t address) {
   const std::lock_guard lock(mutex_);
   free_node_states_.push_back(address);
-}
-
-bool SupportsInlineChecks(CUdevice device) {
-  return DeviceAttribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, device) != 0;
 }
 
 }  // namespace cudaguard

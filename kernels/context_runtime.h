@@ -58,6 +58,8 @@ class ContextRuntime : public ContextPart {
   static constexpr uint64_t kNoVersion = UINT64_MAX;
 
   CUcontext OtherContext() const;
+  void HandOverTable(CUcontext heir, bool still_pinned);
+  void FollowTable();
   void Update(bool uses_table);
   void UpdateCopy(uint64_t table_bytes);
   void SetField(size_t offset, uint64_t value);
@@ -70,6 +72,7 @@ class ContextRuntime : public ContextPart {
 
   std::atomic<bool> has_heap_ = false, heap_is_lost_ = false;
   Mutex mutex_{LockRank::kContextRuntime};  // Guards all below, and changes to the atomics.
+  uint64_t table_ = 0;                      // The device's address of the host's table.
   uint64_t copy_ = 0;
   uint64_t copy_capacity_ = 0;
   uint64_t copy_bytes_ = 0;
@@ -77,8 +80,5 @@ class ContextRuntime : public ContextPart {
   size_t raised_stack_bytes_ = 0;
   std::deque<uint64_t> free_node_states_;
 };
-
-// Whether `device` can read the table where the host has it.
-bool SupportsInlineChecks(CUdevice device);
 
 }  // namespace cudaguard

@@ -90,6 +90,7 @@ AccessSite PatchedSite(const instrument::Record& record, const LaunchSite& launc
   const instrument::Patches::Site& patched = patches.sites.at(record.site);
   AccessSite site{.space = patched.space,
                   .writes = patched.writes,
+                  .is_tensor_copy = patched.is_tensor_copy,
                   .dynamic_shared = record.dynamic_shared_bytes != 0};
   if (record.tally != instrument::kNoSite)
     site.root_offset = launch.kernel->root_offsets.at(record.tally);

@@ -86,12 +86,12 @@ bool IsWithinLastVector(const Record& record) {
          record.address < record.bounds.end && record.size > 1 && record.denied == 0;
 }
 
-// The device reads a copy of the table that the host may be changing.
-bool IsConfirmed(const Record& record) {
+// The device reads a copy of the table that the host may be changing. `address` is what it looked
+// up.
+bool IsConfirmed(const Record& record, uint64_t address) {
   const std::optional<Allocation> landed =
       Mirror().Recall(record.landed.begin, record.landed.end, record.sequence);
-  if (!landed || record.address < landed->region_begin() || record.address >= landed->region_end())
-    return false;
+  if (!landed || address < landed->region_begin() || address >= landed->region_end()) return false;
   return record.verdict == Verdict::kUseAfterFree
              ? landed->freed() && landed->freed_at <= record.sequence
              : !landed->Holds(record.address, record.size);
@@ -106,7 +106,7 @@ Record RecordOf(const instrument::Sighting& sighting) {
   const bool rests_on_table =
       record.tally == instrument::kNoSite && record.denied == 0 &&
       (record.verdict == Verdict::kOutOfBounds || record.verdict == Verdict::kUseAfterFree);
-  if (rests_on_table && !IsConfirmed(record)) return {};
+  if (rests_on_table && !IsConfirmed(record, sighting.address)) return {};
   return launch->module->of_library && !site->writes && IsWithinLastVector(record) ? Record()
                                                                                    : record;
 }

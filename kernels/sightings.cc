@@ -95,8 +95,14 @@ instrument::Record JudgeSighting(const Sighting& sighting, const Patches& patche
   }
   if (site.space == Space::kShared) {
     record.verdict = Verdict::kSharedOutOfBounds;
-    record.bounds = {patches.shared_start, sighting.shared_bytes};
-    record.dynamic_shared_bytes = sighting.shared_bytes - patches.shared_bytes;
+    record.bounds = {patches.shared_start, sighting.limit};
+    record.dynamic_shared_bytes = sighting.limit - patches.shared_bytes;
+    return record;
+  }
+  if (site.is_tensor_copy) {
+    record.root = sighting.address;
+    record.address = sighting.limit - 1;
+    record.size = 1;
     return record;
   }
   const RootFacts* own = OwnRoot(sighting);

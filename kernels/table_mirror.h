@@ -29,6 +29,7 @@ class TableMirror : public ShadowObserver {
   void OnErase(const Allocation& allocation) override;
 
   std::byte* data() const { return table_.data(); }
+  size_t capacity() const { return table_.capacity(); }
   size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   // The same, ignoring pool blocks.

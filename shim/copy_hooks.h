@@ -102,16 +102,22 @@ CUresult MemcpyShaped(const Call& call, const Shape* copy, Stream... stream) {
   }
 }
 
-template <typename... Rest>
-CUresult MemcpyBatch(const Call& call, CUdeviceptr* to, CUdeviceptr* from, size_t* bytes,
-                     size_t count, Rest... rest) {
+inline std::vector<CopyOperand> OperandsOfBatch(const CUdeviceptr* to, const CUdeviceptr* from,
+                                                const size_t* bytes, size_t count) {
   std::vector<CopyOperand> operands;
   for (size_t index = 0; index < count && to != nullptr && from != nullptr && bytes != nullptr;
        ++index) {
     operands.push_back(Linear(Direction::kRead, from[index], bytes[index], false));
     operands.push_back(Linear(Direction::kWrite, to[index], bytes[index], false));
   }
-  return CheckedCopy(call, operands, to, from, bytes, count, rest...);
+  return operands;
+}
+
+template <typename... Rest>
+CUresult MemcpyBatch(const Call& call, CUdeviceptr* to, CUdeviceptr* from, size_t* bytes,
+                     size_t count, Rest... rest) {
+  return CheckedCopy(call, OperandsOfBatch(to, from, bytes, count), to, from, bytes, count,
+                     rest...);
 }
 
 template <typename... Rest>

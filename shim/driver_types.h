@@ -18,6 +18,14 @@ using PFN_cuGraphInstantiate_v11000 = PFN_cuGraphInstantiate_v10000;
 // The newest release whose calls we know. test_driver_headers.py holds us to its header.
 inline constexpr int kNewestKnownCuda = 13050;
 
+// CU_GRAPH_NODE_TYPE_MEMCPY_BATCH, and how its parameters start, which CUDA 13.0's header lacks.
+inline constexpr int kBatchCopyNode = 14;
+struct BatchCopyNode {
+  size_t count;
+  const CUdeviceptr *to, *from;
+  const size_t* bytes;
+};
+
 // Those that are newer than the oldest header we build with.
 #if CUDA_VERSION < 13010
 using PFN_cuLaunchHostFunc_v13010 = CUresult (*)(CUstream, CUhostFn, void*, unsigned);

@@ -4,12 +4,15 @@
 
 #include <cuda.h>
 
+#include <cstring>
 #include <utility>
 
 #include "base/driver/driver.h"
 #include "calls/graphs.h"
 #include "calls/mapped_memory.h"
 #include "calls/peer_copies.h"
+#include "shim/copy_hooks.h"
+#include "shim/driver_types.h"
 
 namespace cudaguard {
 
@@ -68,6 +71,15 @@ template <typename Forward>
 CUresult DecodeNode(const char* api, CUgraphNodeParams* parameters, NodeRecord& node,
                     Forward forward) {
   const auto unchanged = [&](auto /*part*/) { return forward(parameters); };
+  if (static_cast<int>(parameters->type) == kBatchCopyNode) {
+    BatchCopyNode batch{};
+    std::memcpy(&batch, &parameters->kernel, sizeof(batch));
+    const std::optional<CheckedOperands> operands =
+        CheckOperands(api, OperandsOfBatch(batch.to, batch.from, batch.bytes, batch.count));
+    if (!operands) return CUDA_ERROR_INVALID_VALUE;
+    node = CopyNode(*operands);
+    return forward(parameters);
+  }
   switch (parameters->type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       return DecodeNode(api, &std::as_const(parameters->kernel), node, [&](const auto* kernel) {

@@ -50,6 +50,7 @@ class BoundsTable {
   std::byte* data() const { return reinterpret_cast<std::byte*>(nodes_); }
   // A multiple of kGrowthBytes that only grows; 64 bytes to an entry.
   size_t bytes() const;
+  size_t capacity() const { return capacity_bytes_; }
 
   // Rises with each change.
   uint64_t version() const { return header().version; }

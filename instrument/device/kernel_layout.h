@@ -43,6 +43,7 @@ struct Patches {
     bool is_atomic;
     bool is_ordered;
     bool is_call;  // No access, but a call that may be a failed assertion's.
+    bool is_tensor_copy = false;
   };
   std::vector<Window> windows;
   std::vector<Site> sites;

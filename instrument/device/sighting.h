@@ -43,7 +43,7 @@ struct Sighting {
   uint64_t sequence;
   uint64_t address;
   uint64_t landed_begin, landed_end;
-  uint64_t shared_bytes;
+  uint64_t limit;  // The block's bytes of shared memory or, for a tensor copy, the end of its box.
   RootFacts roots[kMostRootsOfSite];  // Those that the site does not have are 0.
   uint32_t block[3];
   uint32_t thread[3];

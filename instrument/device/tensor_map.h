@@ -11,17 +11,24 @@ namespace cudaguard::instrument {
 
 inline constexpr int kMostTensorRank = 5;
 
+namespace tensor_map {
+// Its words.
+inline constexpr int kFormat = 2, kStrides = 3, kStrideTops = 7, kSizes = 8, kSteps = 13,
+                     kBoxSizes = 14;
+inline constexpr uint32_t kNotTiledOrInterleaved = 0x180f, kAllSteps = 0x7fff;
+// A digit for each type that fills whole bytes, from the right.
+inline constexpr uint64_t kBytesByType = 0x28442884421;
+inline constexpr int kRankShift = 4, kTypeShift = 7;  // In kFormat.
+}  // namespace tensor_map
+
 // The bytes from the tensor's start to the end of the box at `corner`. 0 if the box lies outside
 // the tensor, or the map is of a kind that we cannot measure. `word(i)` reads 32 bits of the map.
 template <typename Word>
 CUDAGUARD_DEVICE uint64_t ReachOfBox(const Word& word, const int32_t (&corner)[kMostTensorRank]) {
-  constexpr int kFormat = 2, kStrides = 3, kStrideTops = 7, kSizes = 8, kSteps = 13, kBoxSizes = 14;
-  constexpr uint32_t kNotTiledOrInterleaved = 0x180f, kAllSteps = 0x7fff;
-  // A digit for each type that fills whole bytes, from the right.
-  constexpr uint64_t kBytesByType = 0x28442884421;
+  using namespace tensor_map;
   const uint32_t format = word(kFormat), steps = word(kSteps);
-  const uint32_t last_dimension = format >> 4 & 7;
-  const uint64_t element = kBytesByType >> 4 * (format >> 7 & 15) & 15;
+  const uint32_t last_dimension = format >> kRankShift & 7;
+  const uint64_t element = kBytesByType >> 4 * (format >> kTypeShift & 15) & 15;
   if (element == 0 || (format & kNotTiledOrInterleaved) != 0 || (steps & kAllSteps) != 0) return 0;
   uint64_t reach = element;
   for (uint32_t i = 0; i < kMostTensorRank && i <= last_dimension; ++i) {

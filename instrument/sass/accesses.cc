@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "instrument/device/tensor_map.h"
+
 namespace cudaguard::instrument::sass {
 namespace {
 
@@ -148,6 +150,23 @@ std::optional<Access> DestinationOf(Instruction instruction) {
       .offset = static_cast<int32_t>(instruction.Signed({44, 20})),
       .size = kBytes[instruction[kSize]],
       .writes = true};
+}
+
+std::optional<Access> TensorCopyOf(Instruction instruction) {
+  constexpr int kLoad = 0x1b4, kReduction = 0x1b6;
+  constexpr Field kMap{24, 6}, kOperands{32, 6}, kLastDimension{79, 3}, kIsIm2col{82, 1};
+  const int opcode = instruction.opcode();
+  if (opcode < kLoad || opcode > kReduction || instruction[kIsIm2col] != 0 ||
+      instruction[kGuard] != kTrue || instruction[kLastDimension] >= kMostTensorRank)
+    return std::nullopt;
+  // Before the corner come the shared address and, for a load, the barrier.
+  return Access{.uniform_base = static_cast<int>(instruction[kMap]),
+                .size = kTensorMapBytes,
+                .writes = opcode != kLoad,
+                .is_atomic = opcode == kReduction,
+                .is_ordered = opcode == kReduction,
+                .corner = static_cast<int>(instruction[kOperands]) + (opcode == kLoad ? 2 : 1),
+                .rank = static_cast<int>(instruction[kLastDimension]) + 1};
 }
 
 bool HasUncheckedAccess(Instruction instruction) {

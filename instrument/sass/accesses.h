@@ -22,13 +22,22 @@ struct Access {
   bool writes = false;
   bool is_atomic = false;
   bool is_ordered = false;  // Atomic, volatile or the like.
+  // Only for a tensor copy, whose "access" is its map: the uniform registers with its box's corner.
+  int corner = kNoUniform, rank = 0;
+
+  bool is_tensor_copy() const { return rank != 0; }
 };
+
+inline constexpr int kTensorMapBytes = 128;
 
 // Nullopt for a form that we do not know, too.
 std::optional<Access> AccessOf(Instruction instruction);
 
 // What an asynchronous copy writes to shared memory; AccessOf gives what it reads.
 std::optional<Access> DestinationOf(Instruction instruction);
+
+// For sm_90 alone. Nullopt for im2col copies, and for those under a predicate, which is uniform.
+std::optional<Access> TensorCopyOf(Instruction instruction);
 
 // Whether it touches memory that the program indexes, besides what those two say.
 bool HasUncheckedAccess(Instruction instruction);

@@ -104,8 +104,8 @@ void Assembler::MultiplyAdd(int result, int a, int64_t factor, int addend) {
        set_.register_latency);
 }
 
-void Assembler::MultiplyAddToPair(int result, int a, int64_t factor, int addend) {
-  Emit(Binary(kImadWide, a, Number(factor), 0x078e'0000).With(kResult, result).With(kC, addend),
+void Assembler::MultiplyAddToPair(int result, int a, Source factor, int addend) {
+  Emit(Binary(kImadWide, a, factor, 0x078e'0000).With(kResult, result).With(kC, addend),
        set_.register_latency + 2);
 }
 

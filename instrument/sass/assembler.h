@@ -67,7 +67,10 @@ class Assembler {
   // `result` and `a` are pairs, as they are for all that follows with "Pair" in its name.
   void AddToPair(int result, int a, int64_t number, int carry);
   void MultiplyAdd(int result, int a, int64_t factor, int addend);
-  void MultiplyAddToPair(int result, int a, int64_t factor, int addend);
+  void MultiplyAddToPair(int result, int a, Source factor, int addend);
+  void MultiplyAddToPair(int result, int a, int64_t factor, int addend) {
+    MultiplyAddToPair(result, a, Number(factor), addend);
+  }
   void BitAnd(int result, int a, Source b);
   void BitOr(int result, int a, Source b);
   void BitXor(int result, int a, Source b);

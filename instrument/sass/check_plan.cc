@@ -80,6 +80,10 @@ class Planner {
                                 .query = {.access = *destination, .guard = guard},
                                 .stands_for_others = true});
       }
+      // Others wait for it, so it is never denied.
+      if (const auto copy = kernel_.checks_tensor_copies ? TensorCopyOf(code_[i]) : std::nullopt)
+        plan_.checks.push_back(
+            {.at = i, .subject = i, .query = {*copy}, .stands_for_others = true});
       if (code_[i].opcode() == kCallAbsolute && kernel_.calls_may_be_asserts) AnnounceCall(i);
       std::optional<Access> access = AccessOf(code_[i]);
       if (!access) continue;
@@ -250,22 +254,25 @@ class Planner {
   void AssignRoots(std::span<const Block> blocks) {
     std::vector<uint32_t> sites;
     for (const Check& check : plan_.checks) {
-      if (check.query.access.space != Space::kShared) sites.push_back(check.at);
+      if (check.is_global()) sites.push_back(check.at);
     }
     const std::vector<Roots> roots =
         TraceRoots(code_, blocks, sites, kernel_.relocated, static_cast<int>(kernel_.registers),
                    kernel_.set->uniform_zero);
     auto next = roots.begin();
     for (Check& check : plan_.checks) {
-      if (check.query.access.space == Space::kShared) continue;
+      if (!check.is_global()) continue;
       const bool has_address = check.query.access.uniform_base == kNoUniform || HasAddress();
       if (!has_address || (!GiveRoots(check, *next) && !GiveCache(check, *next)))
         check.query.first_root = -1;
       ++next;
     }
+    for (Check& check : plan_.checks) {
+      if (!check.query.access.is_tensor_copy()) continue;
+      check.query.first_root = plan_.cache_count < Query::kMostSlots ? plan_.cache_count++ : -1;
+    }
     DropChecks([&](const Check& check) {
-      return check.query.access.space == Space::kShared ? !HasScratch()
-                                                        : check.query.first_root < 0;
+      return check.query.first_root < 0 || (!check.is_global() && !HasScratch());
     });
   }
 
@@ -327,8 +334,8 @@ class Planner {
     }
     // A borrowed predicate is kept in the scratch register, so a shared address needs another.
     DropChecks([&](const Check& check) {
-      return check.borrows_predicate &&
-             (check.query.access.space == Space::kShared ? !HasBound() : !HasScratch());
+      return check.borrows_predicate && (check.query.access.is_tensor_copy() ||
+                                         (check.is_global() ? !HasScratch() : !HasBound()));
     });
   }
 

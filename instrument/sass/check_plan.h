@@ -26,6 +26,7 @@ struct KernelCode {
   uint32_t header_offset = 0;
   uint32_t parameter_room = 0;  // From there on.
   bool calls_may_be_asserts = false;
+  bool checks_tensor_copies = false;
   bool always_borrows_predicates = false;
 };
 
@@ -40,10 +41,11 @@ struct Check {
   bool stands_for_others = false;
   bool is_call = false;  // It always fails, so that the host hears of the call that follows.
 
-  // Whether a miss of its cache leads to the refill routine before the judge.
-  bool refills() const {
-    return query.access.space != Space::kShared && query.root_count == 0 && !borrows_predicate;
+  bool is_global() const {
+    return query.access.space != Space::kShared && !query.access.is_tensor_copy();
   }
+  // Whether a miss of its cache leads to the refill routine before the judge.
+  bool refills() const { return is_global() && query.root_count == 0 && !borrows_predicate; }
 };
 
 struct CheckPlan {

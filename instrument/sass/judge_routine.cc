@@ -105,6 +105,15 @@ class RoutineWriter {
     out_.If(kShared).Move(address_ + 1, Register(kZero));
     Size(x_);
     out_.MultiplyAddToPair(end_, x_, 1, address_);
+    if (!setting_.has_tensor_copies) return;
+    TestTensorCopy(kTest);
+    out_.If(kTest).LoadLocal(end_, kStackPointer, kEndSpill, k64);
+  }
+
+  // Overwrites `y_`.
+  void TestTensorCopy(int result) {
+    Extract(y_, query_, kSizeLog);
+    out_.Test(result, y_, kEqual, Number(std::countr_zero(unsigned{kTensorMapBytes})));
   }
 
   // See Watch.
@@ -116,6 +125,11 @@ class RoutineWriter {
     };
     Header(x_, offsetof(LaunchHeader, touches));
     out_.TestPair(kTest, x_, kGreater, Register(kZero));
+    if (setting_.has_tensor_copies) {
+      // Its box need not hold the tensor's start.
+      TestTensorCopy(kSearching);
+      out_.SetPredicate(kTest, kTest, kSearching + kNot);
+    }
     const size_t unwatched = out_.BranchIfAll(kTest + kNot);
     Extract(y_, query_, kWrites);
     out_.MultiplyAddToPair(node_, y_, offsetof(Touches, write), x_);
@@ -286,11 +300,11 @@ class RoutineWriter {
     DecideDenial();
     out_.If(kFound + kNot).Move(node_, Register(kZero));
     out_.If(kFound + kNot).Move(node_ + 1, Register(kZero));
-    out_.StoreLocal(kStackPointer, -kSpillBytes, node_, k64);
+    out_.StoreLocal(kStackPointer, kNodeSpill, node_, k64);
     Search(static_cast<int>(Layer::kPoolBlocks));
     out_.Test(kFound, scene_, kGreaterOrEqual, SceneNumber(Scene::kLive), And(kFound));
     Describe();
-    out_.If(kFound + kNot).LoadLocal(node_, kStackPointer, -kSpillBytes, k64);
+    out_.If(kFound + kNot).LoadLocal(node_, kStackPointer, kNodeSpill, k64);
     out_.TestPair(kFound, node_, kGreater, Register(kZero));
   }
 
@@ -330,7 +344,7 @@ class RoutineWriter {
   // Finds or takes the tally of this tag, site and scene, and counts. Leaves the key in `y_`, and
   // kFound in the lane that took it.
   void Count() {
-    out_.StoreLocal(kStackPointer, -kSpillBytes, node_, k64);
+    out_.StoreLocal(kStackPointer, kNodeSpill, node_, k64);
     out_.BitAnd(y_, query_ + 1, Number(~0xffff));
     out_.BitOr(y_, y_, Register(scene_));
     Header(y_ + 1, offsetof(LaunchHeader, tag), k32);
@@ -383,8 +397,12 @@ class RoutineWriter {
     Header(x_, offsetof(LaunchHeader, sequence));
     store(offsetof(Sighting, sequence), x_);
     Header(x_, sizeof(LaunchHeader));
-    store(offsetof(Sighting, shared_bytes), x_);
-    out_.LoadLocal(node_, kStackPointer, -kSpillBytes, k64);
+    if (setting_.has_tensor_copies) {
+      TestTensorCopy(kTest);
+      out_.If(kTest).LoadLocal(x_, kStackPointer, kEndSpill, k64);
+    }
+    store(offsetof(Sighting, limit), x_);
+    out_.LoadLocal(node_, kStackPointer, kNodeSpill, k64);
     out_.TestPair(kTest, node_, kGreater, Register(kZero), And(kFound));
     for (const size_t side : {0, 8}) {
       out_.Move(x_, Register(kZero));

@@ -11,10 +11,13 @@
 namespace cudaguard::instrument::sass {
 
 // It saves what it needs below the stack pointer.
-inline constexpr int kSpillBytes = 80;
+inline constexpr int kSpillBytes = 128;
 inline constexpr int kAddressSpill = -8;  // The caller stores the access's base here,
 inline constexpr int kQuerySpill = -16;   // and the pair that it puts the Query in here.
-inline constexpr int kPredicateSpill = -72;
+inline constexpr int kPredicateSpill = -72, kNodeSpill = -80;
+// For tensor copies; see tensor_routine.h.
+inline constexpr int kEndSpill = -88, kTensorEndSpill = -96, kReturnSpill = -104, kMapSpill = -108;
+inline constexpr int kCornerSpill = -128;
 
 struct RoutineSetting {
   // Registers that are never the target of a load that no scoreboard counts.
@@ -25,6 +28,7 @@ struct RoutineSetting {
   int caches = 0;         // Where the first cache is, from the top of the stack.
   size_t first_stub = 0;  // What ids count from.
   bool has_caches = false;
+  bool has_tensor_copies = false;
 };
 
 // A thread remembers, for the sites without a root, an Interval of addresses that are fine.

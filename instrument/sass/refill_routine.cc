@@ -1,136 +1,42 @@
 #include "instrument/sass/refill_routine.h"
 
-#include <bit>
 #include <cstddef>
 
-#include "instrument/device/abi.h"
 #include "instrument/device/table_layout.h"
+#include "instrument/sass/table_search.h"
 
 namespace cudaguard::instrument::sass {
-namespace {
-
-constexpr int kMostSteps = 128;
-// Predicates.
-constexpr int kArmed = 0, kSearching = 1, kFound = 2, kLower = 3, kHigher = 4;
-
-using enum Compare;
-using enum Width;
-
-class RefillWriter {
- public:
-  RefillWriter(const RoutineSetting& setting, int spare, Assembler& out)
-      : setting_(setting), out_(out), table_(spare) {}
-
-  void Write() {
-    SaveRegisters(setting_, out_);
-    out_.LoadLocal(address_, kStackPointer, kAddressSpill, k64);
-    FindNode();
-    FillCache();
-    out_.LoadLocal(x_, kStackPointer, kPredicateSpill, k32);
-    RestoreRegisters(setting_, out_);
-    out_.Move(setting_.query + 1, Register(kZero));
-    out_.Return(setting_.query);
-  }
-
- private:
-  void LoadRuntime(int result) {
-    out_.LoadConstant(result, kZero,
-                      setting_.header + static_cast<int>(offsetof(LaunchHeader, runtime)), k64);
-  }
-
-  // Turns the Runtime's address in `x_` into that of the address's guess, but for a constant.
-  void PointAtGuess() {
-    out_.ShiftRight(y_, address_, Number(kGuessShift));
-    out_.MultiplyAdd(y_, address_ + 1, kGuessFactor, y_);
-    out_.BitAnd(y_, y_, Number(kGuesses - 1));
-    out_.MultiplyAddToPair(x_, y_, sizeof(uint32_t), x_);
-  }
-
-  void FindNode() {
-    LoadRuntime(x_);
-    out_.SetPredicate(kFound, kTrue + kNot);
-    out_.Overlap();
-    out_.TestPair(kArmed, x_, kGreater, Register(kZero));
-    out_.If(kArmed).LoadGlobal(table_, x_, offsetof(Runtime, table_copy), k64);
-    out_.Overlap();
-    out_.If(kArmed).LoadGlobal(node_count_, x_, offsetof(Runtime, table_bytes), k32);
-    out_.ShiftRight(node_count_, node_count_, Number(std::countr_zero(sizeof(TableNode))));
-    PointAtGuess();
-    out_.If(kArmed).LoadGlobal(index_, x_, offsetof(Runtime, guesses), k32);
-    out_.Overlap();
-    out_.If(kArmed).LoadGlobal(y_, table_, offsetof(TableHeader, roots), k64);
-    out_.Move(allocations_, Register(y_));
-    out_.Test(kLower, y_ + 1, kUnequal, Register(kZero));
-    out_.If(kLower).Move(index_, Register(y_ + 1));
-    Descend();
-    const size_t found = out_.BranchIfAll(kFound);
-    out_.If(kFound + kNot).Move(index_, Register(allocations_));
-    Descend();
-    LoadRuntime(x_);
-    PointAtGuess();
-    out_.If(kFound).StoreGlobal(x_, offsetof(Runtime, guesses), index_, k32);
-    out_.Land(found);
-  }
-
-  // From `index_`, in the lanes that have found nothing yet. The table may be changing, so neither
-  // an index nor the depth is trusted.
-  void Descend() {
-    out_.Move(steps_, Number(kMostSteps));
-    out_.Overlap();
-    out_.SetPredicate(kSearching, kArmed, kFound + kNot);
-    const size_t again = out_.position();
-    out_.Add(steps_, steps_, Number(-1));
-    out_.Overlap();
-    out_.Test(kSearching, index_, kUnequal, Register(kZero), And(kSearching));
-    out_.Test(kSearching, index_, kLess, Register(node_count_), And(kSearching));
-    out_.If(kSearching).MultiplyAddToPair(node_, index_, sizeof(TableNode), table_);
-    static_assert(offsetof(TableNode, region_end) == offsetof(TableNode, region_begin) + 8);
-    out_.If(kSearching).LoadGlobal(x_, node_, offsetof(TableNode, region_begin), k128);
-    out_.TestPair(kLower, address_, kLess, Register(x_), And(kSearching));
-    out_.TestPair(kHigher, address_, kGreaterOrEqual, Register(y_), And(kSearching));
-    out_.If(kSearching).SetPredicate(kFound, kLower + kNot, kHigher + kNot);
-    out_.Test(kSearching, steps_, kUnequal, Register(kZero), And(kSearching));
-    out_.SetPredicate(kSearching, kSearching, kFound + kNot);
-    const size_t done = out_.BranchIfAll(kSearching + kNot);
-    out_.If(kLower).LoadGlobal(index_, node_, offsetof(TableNode, children), k32);
-    out_.If(kHigher).LoadGlobal(index_, node_, offsetof(TableNode, children) + 4, k32);
-    out_.Branch(again);
-    out_.Land(done);
-  }
-
-  void FillCache() {
-    out_.If(kFound).LoadGlobal(x_, node_, offsetof(TableNode, begin), k64);
-    out_.Overlap();
-    out_.If(kFound).LoadGlobal(y_, node_, offsetof(TableNode, end), k64);
-    out_.Overlap();
-    out_.If(kFound).LoadGlobal(address_, node_, offsetof(TableNode, freed_at), k64);
-    out_.TestPair(kFound, address_, kEqual, Register(kZero), And(kFound));
-    const int request = setting_.query + 1;
-    out_.BitAnd(index_, request, Number(0xff));
-    out_.Subtract(y_, y_, Register(index_), kLower);
-    out_.AddWithCarry(y_ + 1, y_ + 1, Number(-1), kLower);
-    out_.ShiftRight(index_, request, Number(8));
-    out_.MoveStackTop(steps_);
-    out_.MultiplyAdd(index_, index_, CacheOffset(0, 1), steps_);
-    out_.If(kFound).StoreLocal(index_, setting_.caches, x_, k64);
-    out_.Overlap();
-    out_.If(kFound).StoreLocal(index_, setting_.caches + 8, y_, k64);
-  }
-
-  const RoutineSetting& setting_;
-  Assembler& out_;
-  // Pairs.
-  const int table_, address_ = setting_.pairs[0], node_ = setting_.pairs[1];
-  const int x_ = setting_.quad, y_ = setting_.quad + 2;
-  // Single registers.
-  const int index_ = setting_.pairs[2], allocations_ = setting_.pairs[2] + 1;
-  const int node_count_ = setting_.pairs[3], steps_ = setting_.pairs[3] + 1;
-};
-
-}  // namespace
 
 void WriteRefillRoutine(const RoutineSetting& setting, int spare, Assembler& out) {
-  RefillWriter(setting, spare, out).Write();
+  using enum Width;
+  constexpr int kFound = TableSearch::kFound, kNoBorrow = 0;
+  const TableSearch search(setting);
+  const int request = setting.query + 1;
+  const int lowest = setting.quad, highest = setting.quad + 2, freed_at = setting.pairs[2];
+  const int word = setting.pairs[3], top = setting.pairs[3] + 1;
+
+  SaveRegisters(setting, out);
+  out.LoadLocal(search.address, kStackPointer, kAddressSpill, k64);
+  WriteTableSearch(setting, spare, out);
+  out.If(kFound).LoadGlobal(lowest, search.node, offsetof(TableNode, begin), k64);
+  out.Overlap();
+  out.If(kFound).LoadGlobal(highest, search.node, offsetof(TableNode, end), k64);
+  out.Overlap();
+  out.If(kFound).LoadGlobal(freed_at, search.node, offsetof(TableNode, freed_at), k64);
+  out.TestPair(kFound, freed_at, Compare::kEqual, Register(kZero), And(kFound));
+  out.BitAnd(word, request, Number(0xff));
+  out.Subtract(highest, highest, Register(word), kNoBorrow);
+  out.AddWithCarry(highest + 1, highest + 1, Number(-1), kNoBorrow);
+  out.ShiftRight(word, request, Number(8));
+  out.MoveStackTop(top);
+  out.MultiplyAdd(word, word, CacheOffset(0, 1), top);
+  out.If(kFound).StoreLocal(word, setting.caches, lowest, k64);
+  out.Overlap();
+  out.If(kFound).StoreLocal(word, setting.caches + 8, highest, k64);
+  out.LoadLocal(setting.quad, kStackPointer, kPredicateSpill, k32);
+  RestoreRegisters(setting, out);
+  out.Move(request, Register(kZero));
+  out.Return(setting.query);
 }
 
 }  // namespace cudaguard::instrument::sass

@@ -5,6 +5,7 @@
 #include "base/align.h"
 #include "instrument/device/abi.h"
 #include "instrument/sass/refill_routine.h"
+#include "instrument/sass/tensor_routine.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
@@ -16,6 +17,8 @@ using enum Width;
 constexpr uint32_t kLongestGap = 48;
 // The hardware fetches ahead of the last instruction.
 constexpr size_t kPadding = 8;
+// A call of a routine is two moves and a branch.
+constexpr size_t kUntilReturn = 3;
 
 bool SetsStackPointer(Instruction instruction) {
   const int opcode = instruction.opcode();
@@ -42,6 +45,8 @@ class Writer {
     routine_.caches =
         -static_cast<int>(RoundUp(kernel.stack_bytes, 16) + kSpillBytes + sizeof(Interval));
     routine_.has_caches = plan.cache_count != 0;
+    routine_.has_tensor_copies = std::ranges::any_of(
+        plan.checks, [](const Check& check) { return check.query.access.is_tensor_copy(); });
     for (const Instruction instruction : code_) {
       if (instruction[kWriteBoard] == kNoScoreboard) continue;
       for (const Field result : {kPredicateResult, kSecondPredicateResult}) {
@@ -54,6 +59,7 @@ class Writer {
     if (!WriteEntry()) return std::nullopt;
     for (size_t first = 0; first < plan_.checks.size();) first = WriteRun(first);
     WriteRefills();
+    WriteTensorMisses();
     WriteStubs();
     while (code_.size() % kPadding != 0) out_.Pause();
     for (size_t i = 0; i < kPadding; ++i) out_.Pause();
@@ -156,6 +162,8 @@ class Writer {
     int second = kTrue;
     if (query.access.space == Space::kShared) {
       TestShared(check, active);
+    } else if (query.access.is_tensor_copy()) {
+      TestMap(check);
     } else if (query.root_count == 0) {
       TestCache(check, active);
     } else {
@@ -250,33 +258,76 @@ class Writer {
     out_.If(active).TestPair(fine, address, kLessOrEqual, highest, And(fine), spare);
   }
 
-  // Leaves each miss in `exits_` if the test still fails after the refill.
+  void TestMap(const Check& check) {
+    out_.MoveStackTop(plan_.scratch);
+    out_.LoadLocal(plan_.scratch, plan_.scratch,
+                   CacheOffset(routine_.caches, check.query.first_root) + kApprovedMap, k32);
+    out_.Test(check.predicate, plan_.scratch, kEqual,
+              UniformRegister(check.query.access.uniform_base));
+    RestoreStackPointerForCalls();
+  }
+
+  // Takes over a failed test, and frees the Query's pair.
+  void BeginMiss(const Exit& exit) {
+    out_.Land(exit.branch);
+    out_.WaitFor(kAllScoreboards);
+    if (plan_.scratch == kStackPointer) out_.MoveStackTop(kStackPointer);
+    out_.StoreLocal(kStackPointer, kQuerySpill, routine_.query, k64);
+  }
+
+  void CallForMiss(size_t routine, const Check& check) {
+    const size_t back = (out_.position() + kUntilReturn) * sizeof(Instruction);
+    out_.Move(routine_.query, Number(static_cast<int64_t>(back)));
+    out_.Move(routine_.query + 1, Number(RefillRequest(check.query)));
+    out_.Branch(routine);
+    out_.LoadLocal(routine_.query, kStackPointer, kQuerySpill, k64);
+  }
+
+  // If the test has failed again, the exit leads on to the judge.
+  void EndMiss(const Check& check, Exit& exit) {
+    out_.Aim(out_.BranchIfAll(check.predicate), exit.access);
+    exit.branch = out_.Branch();
+  }
+
   void WriteRefills() {
     if (std::ranges::none_of(plan_.checks, &Check::refills)) return;
     const size_t routine = out_.position();
     WriteRefillRoutine(routine_, plan_.bound, out_);
-    const int pair = routine_.query;
     for (size_t i = 0; i < exits_.size(); ++i) {
       const Check& check = plan_.checks[i];
       if (!check.refills()) continue;
-      out_.Land(exits_[i].branch);
-      out_.WaitFor(kAllScoreboards);
-      if (plan_.scratch == kStackPointer) out_.MoveStackTop(kStackPointer);
-      out_.StoreLocal(kStackPointer, kQuerySpill, pair, k64);
+      BeginMiss(exits_[i]);
       out_.StoreLocal(kStackPointer, kAddressSpill, WholeAddress(check), k64);
-      constexpr size_t kUntilReturn = 3;
-      const size_t back = (out_.position() + kUntilReturn) * sizeof(Instruction);
-      out_.Move(pair, Number(static_cast<int64_t>(back)));
-      out_.Move(pair + 1, Number(RefillRequest(check.query)));
-      out_.Branch(routine);
-      out_.LoadLocal(pair, kStackPointer, kQuerySpill, k64);
+      CallForMiss(routine, check);
       if (const auto held = plan_.held_caches.find(check.query.first_root);
           held != plan_.held_caches.end()) {
         for (const int which : {0, 1}) LoadCache(held->second[which], held->first, which);
       }
       TestCache(check, ActiveIn(check.query));
-      out_.Aim(out_.BranchIfAll(check.predicate), exits_[i].access);
-      exits_[i].branch = out_.Branch();
+      EndMiss(check, exits_[i]);
+    }
+  }
+
+  void WriteTensorMisses() {
+    if (!routine_.has_tensor_copies) return;
+    const size_t routine = out_.position();
+    WriteTensorRoutine(routine_, out_);
+    const auto spill = [&](int uniform, int count, int at) {
+      for (int word = 0; word < count; ++word) {
+        out_.Move(routine_.query, UniformRegister(uniform + word));
+        out_.StoreLocal(kStackPointer, at + 4 * word, routine_.query, k32);
+      }
+    };
+    for (size_t i = 0; i < exits_.size(); ++i) {
+      const Check& check = plan_.checks[i];
+      const Access& access = check.query.access;
+      if (!access.is_tensor_copy()) continue;
+      BeginMiss(exits_[i]);
+      spill(access.uniform_base, 2, kAddressSpill);
+      spill(access.corner, access.rank, kCornerSpill);
+      CallForMiss(routine, check);
+      TestMap(check);
+      EndMiss(check, exits_[i]);
     }
   }
 
@@ -314,10 +365,10 @@ class Writer {
     out_.StoreLocal(kStackPointer, kQuerySpill, pair, k64);
     if (access.space == Space::kShared) {
       out_.Move(pair, Register(SumBases(access, pair)));
+      out_.StoreLocal(kStackPointer, kAddressSpill, pair, k64);
+    } else if (!access.is_tensor_copy()) {
+      out_.StoreLocal(kStackPointer, kAddressSpill, SumBases(access, plan_.address), k64);
     }
-    out_.StoreLocal(kStackPointer, kAddressSpill,
-                    access.space == Space::kShared ? pair : SumBases(access, plan_.address), k64);
-    constexpr size_t kUntilReturn = 3;
     query.id = out_.position() + kUntilReturn - routine_.first_stub;
     const std::array<uint32_t, 2> words = query.Pack();
     out_.Move(pair, Number(words[0]));
@@ -330,7 +381,8 @@ class Writer {
         {static_cast<uint32_t>(check.subject * sizeof(Instruction)),
          static_cast<uint16_t>(query.id), static_cast<uint8_t>(query.first_root),
          static_cast<uint8_t>(query.root_count), static_cast<uint8_t>(access.size), access.space,
-         access.writes, access.is_atomic, access.is_ordered, check.is_call});
+         access.writes, access.is_atomic, access.is_ordered, check.is_call,
+         access.is_tensor_copy()});
     return call;
   }
 

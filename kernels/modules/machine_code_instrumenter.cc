@@ -62,7 +62,8 @@ void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModul
               .borrows_predicates =
                   [](const std::string& name) {
                     return IsTestingPatcher() && absl::EndsWith(name, patcher_test::kBorrowing);
-                  }});
+                  },
+              .checks_tensor_copies = !request.of_library});
   if (!patched.error.empty()) {
     if (module.refusal.reason == Gap::kNoPtx && cubin.is_elf())
       module.refusal = {Gap::kUnsupportedMachineCode, patched.error};

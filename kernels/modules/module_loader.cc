@@ -47,7 +47,6 @@ std::vector<CUdevice> DevicesFor(const LoadRequest& request) {
 Refusal ChooseGpu(const LoadRequest& request, instrument::Gpu& gpu) {
   std::set<uint32_t> architectures;
   for (const CUdevice device : DevicesFor(request)) {
-    if (!SupportsInlineChecks(device)) return {Gap::kUnsupportedDriver, "mapped host memory"};
     architectures.insert(ComputeCapabilityOf(device));
   }
   if (architectures.size() != 1) return {Gap::kMixedGpus};

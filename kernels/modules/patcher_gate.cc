@@ -43,12 +43,13 @@ bool AskCacheOrRunTest(uint32_t sm, int device, const std::string& model) {
   const instrument::Cache::Turn turn(SharedCache());
   if (const std::optional<std::string> known = SharedCache().Load(key)) return *known == "passed";
   const std::optional<int> status = RunTest(device);
-  if (status != patcher_test::kPassed && status != patcher_test::kFailed) {
+  const bool passed = status == patcher_test::kPassed;
+  if (!passed && status != patcher_test::kFailed) {
     // As where the GPU admits only one process.
     return instrument::sass::FindInstructionSet(sm)->ran_on_hardware;
   }
-  SharedCache().Store(key, status == patcher_test::kPassed ? "passed" : "failed");
-  return status == patcher_test::kPassed;
+  SharedCache().Store(key, passed ? "passed" : "failed");
+  return passed;
 }
 
 }  // namespace

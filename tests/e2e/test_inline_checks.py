@@ -54,6 +54,10 @@ def test_overrun_is_reported_once_with_an_exact_count(run):
     assert result.status == harness.EXIT_ON_ERROR, result.stderr
 
 
+def test_a_device_with_its_own_addresses_for_host_memory_is_checked(run):
+    run("overrun", STAND_IN_SHARES_HOST_ADDRESSES="0").only("out-of-bounds-write")
+
+
 def test_count_stays_exact_while_the_watcher_reads_it(run):
     result = run("while-watched")
     result.only("out-of-bounds-write")

@@ -4,6 +4,7 @@
 // STAND_IN_DEVICES=N      the number of devices (default 1)
 // STAND_IN_MEMORY=BYTES   the memory of each
 // STAND_IN_CAPABILITY=N   their major compute capability (default 9)
+// STAND_IN_SHARES_HOST_ADDRESSES=0  they deny being able to use host pointers, as under WSL2
 // STAND_IN_FAIL=NAME:N    the Nth call of that function fails, or with "*" the Nth call of any
 // STAND_IN_FAULT=ERROR    while it is set, even a correct kernel faults with that CUresult
 #pragma once

@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
                        {"size", site.size},
                        {"writes", site.writes},
                        {"atomic", site.is_atomic},
+                       {"tensor", site.is_tensor_copy},
                        {"shared", site.space == Space::kShared},
                        {"roots", std::vector(roots, roots + site.root_count)}});
     }

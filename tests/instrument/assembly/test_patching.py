@@ -117,6 +117,24 @@ def test_rarer_accesses_are_decoded_and_traced(sm, tmp_path):
     assert_valid(disassemble(cubin.with_suffix(".patched")))
 
 
+def test_a_tensor_copy_hands_its_map_and_corner_to_the_routine(tmp_path):
+    cubin = compiled(Path(__file__).with_name("tensor_copies.cu"), "90a", tmp_path)
+    kernels, before = patched_kernels(cubin), disassemble(cubin)
+    after = disassemble(cubin.with_suffix(".patched"))
+    assert len(kernels) == 5
+    for kernel in kernels:
+        name, [site] = kernel["name"], kernel["sites"]
+        is_load, rank = name.startswith("load"), int(name[-1])
+        assert site["tensor"] and site["writes"] != is_load
+        copy = before[name][site["offset"] // 16]
+        operands, tensor_map = map(int, re.findall(r"\[UR(\d+)\]", copy)[:2])
+        corner = operands + 1 + is_load
+        added = "\n".join(after[name][len(before[name]) :])
+        moved = list(map(int, re.findall(r"^MOV R\d+, UR(\d+)", added, re.MULTILINE)))
+        assert moved == [tensor_map, tensor_map + 1, *range(corner, corner + rank)]
+    assert_valid(after)
+
+
 def assert_valid(listings):
     for listing in listings.values():
         assert not [text for text in listing if "INVALID" in text or "?" in text]

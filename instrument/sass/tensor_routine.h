@@ -1,0 +1,19 @@
+// The code that a tensor copy runs when it meets a map that it has not yet approved.
+//
+// A map that lies wholly in its live allocation is approved: the site's cache gets the lower half
+// of the map's address. With any other, each box goes on to the judge, for which this leaves the
+// tensor's start at kAddressSpill and the box's end at kEndSpill.
+#pragma once
+
+#include "instrument/sass/judge_routine.h"
+
+namespace cudaguard::instrument::sass {
+
+// In the site's cache. It is the word that a kernel sets as it starts.
+inline constexpr int kApprovedMap = 12;
+
+// It is called as the refill routine is, with the map's address at kAddressSpill and the box's
+// corner from kCornerSpill on.
+void WriteTensorRoutine(const RoutineSetting& setting, Assembler& out);
+
+}  // namespace cudaguard::instrument::sass
