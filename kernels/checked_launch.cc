@@ -47,6 +47,7 @@ uint32_t TagFor(const Kernel& kernel, const Work& work, const ContextState& cont
 
 // An untracked root tends to come again, and asking the driver about it is slow.
 bool IsUnreachable(uint64_t address) {
+  if (address >= kAboveAll) return false;  // Such as a seed, or two floats.
   return PerThread<VersionedCache<uint64_t, bool>>().Get(
       Mirror().outer_version(), address / kNullPageBytes,
       [&] { return IsUnreachableFromDevice(address); });

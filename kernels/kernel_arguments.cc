@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <tuple>
 
 #include "absl/hash/hash.h"
 #include "base/driver/packed_parameters.h"
@@ -61,6 +62,8 @@ uint64_t KernelArguments::WordAt(uint32_t offset) const {
 void KernelArguments::Describe(Work& work) const {
   if (!IsWellFormed()) return;
   const ShadowTable& shadow = Shadow();
+  // A Use is large, and one parameter may hold hundreds of pointers.
+  absl::InlinedVector<std::tuple<uint64_t, uint16_t, uint16_t>, 128> candidates;
   for (size_t index = 0; index < kernel_.parameters.size(); ++index) {
     const absl::string_view bytes = BytesOf(index);
     const uint32_t start = kernel_.parameters[index].offset;
@@ -68,12 +71,13 @@ void KernelArguments::Describe(Work& work) const {
     for (size_t at = -start % kWord; at + kWord <= bytes.size(); at += kWord) {
       const uint64_t word = FirstWord(bytes.substr(at));
       if (!shadow.MayHold(word) && !shadow.MayHold(word + kLargestElement)) continue;
-      work.uses.push_back({.address = word,
-                           .parameter = static_cast<uint16_t>(index),
-                           .offset = static_cast<uint16_t>(start + at)});
+      candidates.emplace_back(word, index, start + at);
     }
   }
   Uses& uses = work.uses;
+  uses.reserve(candidates.size());
+  for (const auto& [address, parameter, offset] : candidates)
+    uses.push_back({.address = address, .parameter = parameter, .offset = offset});
   shadow.Locate(uses);
   for (Use& use : uses) {
     if (use.address < use.place.begin || use.address > use.place.end) AdoptNextPlace(use);

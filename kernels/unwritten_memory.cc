@@ -18,8 +18,9 @@
 namespace cudaguard {
 namespace {
 
-// Every access to what a bitmap covers takes the slow path, so it covers little.
-constexpr uint64_t kWindowBytes = 32 << 10;
+// Every access to what a bitmap covers takes the slow path, so it covers little. In a loop,
+// one thread may make them all in turn.
+constexpr uint64_t kWindowBytes = 32 << 10, kWindowBytesInLoop = 2 << 10;
 constexpr uint32_t kBitmapBytes = kWindowBytes / 8 + 64;
 using Bitmaps = ScratchSlots<kBitmapBytes, 256>;
 
@@ -36,10 +37,11 @@ bool WritesOnlyArguments(const Work& launch) {
 }
 
 // A short write leaves the end out, while an update starts at the beginning.
-Unwritten WindowOf(Unwritten unwritten, bool from_start) {
-  if (unwritten.end - unwritten.begin <= kWindowBytes) return unwritten;
-  if (from_start) return {unwritten.begin, unwritten.begin + kWindowBytes};
-  return {unwritten.end - kWindowBytes, unwritten.end};
+Unwritten WindowOf(Unwritten unwritten, bool from_start, uint8_t traits) {
+  const uint64_t bytes = (traits & instrument::kInLoop) != 0 ? kWindowBytesInLoop : kWindowBytes;
+  if (unwritten.end - unwritten.begin <= bytes) return unwritten;
+  if (from_start) return {unwritten.begin, unwritten.begin + bytes};
+  return {unwritten.end - bytes, unwritten.end};
 }
 
 // Whether the launch that is writing the bitmap ends within a moment. A longer wait could be
@@ -97,7 +99,7 @@ Unwritten Watch(const Work& launch, const Use& use, uint8_t traits, Unwritten un
     if (unwritten.empty()) return {};
   }
   if (rewrites) {
-    const Unwritten window = WindowOf(unwritten, unwritten.begin == 0);
+    const Unwritten window = WindowOf(unwritten, unwritten.begin == 0, traits);
     if ((traits & instrument::kComputes) != 0)
       watches.WatchUnwritten(use.place, use.address, {base + window.begin, base + window.end}, 0);
     return {};
@@ -107,7 +109,7 @@ Unwritten Watch(const Work& launch, const Use& use, uint8_t traits, Unwritten un
     auto& bitmaps = context.Part<Bitmaps>();
     if (unwritten.bitmap == 0) {
       const bool updates = (traits & instrument::kComputes) != 0 && unwritten.begin == 0;
-      unwritten = WindowOf(unwritten, updates);
+      unwritten = WindowOf(unwritten, updates, traits);
       unwritten.origin = unwritten.begin;
       unwritten.bitmap = bitmaps.Take(launch.stream);
       unwritten.stream = stream;

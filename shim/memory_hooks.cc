@@ -197,11 +197,15 @@ CUresult MemPoolExportPointer(const Call& call, CUmemPoolPtrExportData* handle,
 CUresult MemPoolImportPointer(const Call& call, CUdeviceptr* address, CUmemoryPool pool,
                               CUmemPoolPtrExportData* handle) {
   const CUresult result = call.Forward(address, pool, handle);
-  CUdeviceptr base = 0;
   size_t size = 0;
+  // Unlike cuMemGetAddressRange, this needs no context.
   if (result == CUDA_SUCCESS &&
-      CUDAGUARD_DRIVER(cuMemGetAddressRange)(&base, &size, *address) == CUDA_SUCCESS)
-    Shadow().Insert(NewAllocation(base, size, MemoryKind::kImported, call.api));
+      CUDAGUARD_DRIVER(cuPointerGetAttribute)(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, *address) ==
+          CUDA_SUCCESS) {
+    Allocation allocation = NewAllocation(*address, size, MemoryKind::kImported, call.api);
+    allocation.context = nullptr;  // Like its pool, it outlives contexts.
+    Shadow().Insert(allocation);
+  }
   return result;
 }
 

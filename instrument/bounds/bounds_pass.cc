@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "base/immortal.h"
 #include "instrument/bounds/call_graph.h"
 #include "instrument/bounds/device_launches.h"
 #include "instrument/bounds/function_rewriter.h"
+#include "instrument/bounds/slow_path_module.h"
 #include "instrument/bounds/twins.h"
 #include "instrument/ptx/calls.h"
 #include "instrument/ptx/lock_step.h"
@@ -17,18 +17,7 @@
 namespace cudaguard::instrument {
 namespace {
 
-constexpr absl::string_view kSlowPathModule =
-#include "slow_path.ptx.inc"
-    ;
 constexpr size_t kMaxSites = size_t{1} << 24;
-
-// Its functions, made private so that each part of a link can have its own.
-struct SlowPath {
-  SlowPath() {
-    for (Item& item : module.items) std::get<Function>(item).linkage = {};
-  }
-  Module module = Parse(kSlowPathModule);
-};
 
 // ptxas takes time with the square of the branches that have a cold path.
 bool WouldCompileSlowly(const Function& kernel) {
@@ -221,19 +210,12 @@ class BoundsPass {
     layout.sampled_checks &= ~layout.defeated_checks;
   }
 
-  void AppendSlowPath(std::vector<Item>& items) const {
+  std::set<absl::string_view> Callees() const {
     std::set<absl::string_view> called;
     for (const auto& [name, rewritten] : rewritten_) {
       for (const Statement& statement : rewritten.function.body) called.insert(CalleeOf(statement));
     }
-    for (const Item& item : Immortal<SlowPath>().module.items) {
-      if (!called.contains(std::get<Function>(item).name)) continue;
-      Function& function = std::get<Function>(items.emplace_back(item));
-      if (ArchitectureOf(module_) >= 70) continue;
-      for (Statement& statement : function.body) {
-        if (statement.opcode == "isspacep.param") statement.opcode = "isspacep.const";
-      }
-    }
+    return called;
   }
 
   void AppendFunction(const Function& function, std::vector<Item>& items) {
@@ -256,7 +238,7 @@ class BoundsPass {
 
   std::vector<Item> NewItems() {
     std::vector<Item> items;
-    AppendSlowPath(items);
+    AppendSlowPath(Callees(), module_, items);
     ParseItems(calls_.dispatcher_declarations(), module_, items);
     for (const Item& item : module_.items) {
       if (const Function* function = std::get_if<Function>(&item)) {

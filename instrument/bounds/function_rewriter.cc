@@ -49,7 +49,8 @@ void LimitRegisters(Function& kernel, const Allowance& allowance, const CheckPla
   // Ours overrides the limit that launch bounds imply, so it must keep within that.
   limit = std::min(limit, std::max(RegistersByLaunchBounds(kernel), allowance.original_registers));
   std::vector<int64_t>& stated = kernel.directives[".maxnreg"];
-  stated = {stated.empty() ? limit : std::min<int64_t>(stated[0], limit)};
+  stated.resize(1, limit);
+  stated[0] = std::min<int64_t>(stated[0], limit);
 }
 
 // ptxas does this only in a kernel without fences, and the slow path has some.
@@ -241,7 +242,7 @@ class BodyWriter {
       regions_.BranchIfFailed(
           is_observed ? regions_.OrObserved(failed) : failed,
           std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_warp_wide),
-          fallback);
+          lanes, fallback);
       write_version(ScheduleBlock(function_, values_, plan_, block, covered), out_.NewLabel(),
                     false);
     }

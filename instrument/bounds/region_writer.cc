@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "absl/strings/str_join.h"
+#include "instrument/bounds/slow_path_module.h"
 #include "instrument/bounds/twins.h"
 #include "instrument/ptx/effects.h"
 
@@ -61,9 +62,9 @@ std::string RegionWriter::AnyInWarp(const std::string& predicate) {
 }
 
 void RegionWriter::BranchIfFailed(const std::string& failed, bool warp_wide,
-                                  const std::string& target) {
+                                  const std::string& lanes, const std::string& target) {
   if (keeps_lock_step_ && !warp_wide) {
-    const std::string any = out_.Compute(1, "vote.sync.any.pred", failed, LanesInStep());
+    const std::string any = out_.Compute(1, "vote.sync.any.pred", failed, lanes);
     return out_.Line("@$0 bra.uni $1", any, target);
   }
   out_.Line("@$0 bra $1", warp_wide ? AnyInWarp(failed) : failed, target);
@@ -93,7 +94,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   });
   const bool is_observed = std::ranges::any_of(region.groups, &AccessGroup::IsObserved);
   std::string failed = tests_.Test(subjects);
-  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, slow);
+  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, LanesInStep(), slow);
   out_.Label(fast);
   for (const size_t index : statements) out_.Copy(function_.body[index]);
   out_.Label(join);
@@ -105,7 +106,8 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
     Reconverge(lanes);
     const std::string ask = out_.NewLabel();
     failed = tests_.Test(subjects);
-    BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, ask);
+    // They may be apart again by now, yet must go the same way, as they will wait for each other.
+    BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, lanes, ask);
     out_.Line("bra $0", fast);
     out_.Label(ask);
   }
@@ -161,6 +163,7 @@ std::map<size_t, uint64_t> RegionWriter::AskSlowPath(const Region& region,
   if (!launch_is_in_frame_) StoreLaunch();
   for (size_t i = 0; i < subjects.size(); ++i) StoreGroup(subjects[i], i);
   StoreDescriptors(subjects);
+  out_.Compute(64, "mov.u64", kCalleeTable);
   WithParked(region.live_before, region, [&] {
     out_.OpenScope();
     out_.Line(".param .b32 frame; st.param.b32 [frame], $0", kFrameRegister);

@@ -22,8 +22,10 @@ class RegionWriter {
 
   void Write(const Region& region, std::span<const size_t> statements);
 
-  // Branches to `target` if the predicate holds, in a warp-wide place for any thread.
-  void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& target);
+  // Branches to `target` if the predicate holds, in a warp-wide place for any thread. `lanes`
+  // is from LanesInStep.
+  void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& lanes,
+                      const std::string& target);
   // Adds to `failed`, which may be empty, that the thread is being observed.
   std::string OrObserved(const std::string& failed);
   void StoreLaunch();

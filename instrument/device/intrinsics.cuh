@@ -33,7 +33,7 @@ CUDAGUARD_DEVICE volatile T& Global(uint64_t address) {
   return *static_cast<volatile T*>(__cvta_global_to_generic(address));
 }
 
-// Through a generic address, as local ones cannot be volatile.
+// Through a generic address, as local ones cannot be volatile. The rewriter makes it local again.
 template <typename T>
 CUDAGUARD_DEVICE volatile T& Local(uint32_t address) {
   uint64_t generic;

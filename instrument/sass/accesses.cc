@@ -157,7 +157,7 @@ std::optional<Access> TensorCopyOf(Instruction instruction) {
   constexpr Field kMap{24, 6}, kOperands{32, 6}, kLastDimension{79, 3}, kIsIm2col{82, 1};
   const int opcode = instruction.opcode();
   if (opcode < kLoad || opcode > kReduction || instruction[kIsIm2col] != 0 ||
-      instruction[kGuard] != kTrue || instruction[kLastDimension] >= kMostTensorRank)
+      instruction[kLastDimension] >= kMostTensorRank)
     return std::nullopt;
   // Before the corner come the shared address and, for a load, the barrier.
   return Access{.uniform_base = static_cast<int>(instruction[kMap]),

@@ -36,7 +36,7 @@ std::optional<Access> AccessOf(Instruction instruction);
 // What an asynchronous copy writes to shared memory; AccessOf gives what it reads.
 std::optional<Access> DestinationOf(Instruction instruction);
 
-// For sm_90 alone. Nullopt for im2col copies, and for those under a predicate, which is uniform.
+// For sm_90 alone. Nullopt for im2col copies. Their guard is a uniform predicate.
 std::optional<Access> TensorCopyOf(Instruction instruction);
 
 // Whether it touches memory that the program indexes, besides what those two say.

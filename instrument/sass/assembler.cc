@@ -161,6 +161,11 @@ void Assembler::SetPredicate(int result, int a, int b) {
        set_.predicate_latency);
 }
 
+void Assembler::CopyUniformPredicate(int result, int uniform) {
+  SetPredicate(result, kTrue);
+  code_.back() = code_.back().With({67, 1}, 1).With({68, 4}, uniform);
+}
+
 void Assembler::SavePredicates(int result, int mask) {
   Emit(Binary(kP2R, kZero, Number(mask), 0).With(kResult, result), set_.register_latency);
 }

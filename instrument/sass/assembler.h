@@ -84,6 +84,7 @@ class Assembler {
   void TestPair(int result, int a, Compare how, Source b, Combine combine = {}, int spare = kTrue);
   // To whether both hold.
   void SetPredicate(int result, int a, int b = kTrue);
+  void CopyUniformPredicate(int result, int uniform);
   void SavePredicates(int result, int mask);
   void RestorePredicates(int source, int mask);
   void ReadSpecial(int result, Special first, int index);

@@ -20,7 +20,6 @@ constexpr int kMostProbes = 16;
 // A loop may be waiting for what a denied access never brings, so in the end it is let fault.
 constexpr int kMostDenials = 1 << 22;
 constexpr int kNullBytes = 1 << 16;
-constexpr int kPageBytes = 2 << 20;
 constexpr int kMostPolls = 4096;
 
 // Predicates.
@@ -282,7 +281,7 @@ class RoutineWriter {
     out_.SetPredicate(kDeny, kDeny, kTest);
     out_.Test(kTest, address_ + 1, kEqual, Register(kZero), And(kShared + kNot));
     out_.If(kTest).Test(kDeny, address_, kLess, Number(kNullBytes));
-    out_.Test(kDeny, address_ + 1, kGreaterOrEqual, Number(1 << 25), Or(kDeny));
+    out_.Test(kDeny, address_ + 1, kGreaterOrEqual, Number(kUpperHalves), Or(kDeny));
     DenyIfRootIsUnreachable();
     SharedBytes(x_);
     out_.Add(x_, x_, Number(kSharedUnit - 1));

@@ -19,6 +19,9 @@ inline constexpr int kPredicateSpill = -72, kNodeSpill = -80;
 inline constexpr int kEndSpill = -88, kTensorEndSpill = -96, kReturnSpill = -104, kMapSpill = -108;
 inline constexpr int kCornerSpill = -128;
 
+inline constexpr int kPageBytes = 2 << 20;
+inline constexpr int kUpperHalves = 1 << 25;  // An address has fewer than 57 bits.
+
 struct RoutineSetting {
   // Registers that are never the target of a load that no scoreboard counts.
   int query = 0;  // A pair.

@@ -1,6 +1,6 @@
-// The code that a site without a root tries first when its cache misses. It finds the live
-// allocation or pool block around the address and caches that. Anything else is left to the judge,
-// whose registers and spill area it borrows.
+// The code that a site without a root tries first when its cache misses. It caches the live
+// allocation or pool block around the address, or the page if the table has none. Anything else is
+// left to the judge, whose registers and spill area it borrows.
 #pragma once
 
 #include "instrument/sass/judge_routine.h"

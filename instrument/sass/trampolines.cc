@@ -259,11 +259,15 @@ class Writer {
   }
 
   void TestMap(const Check& check) {
+    const auto guard = static_cast<int>(kernel_.instructions[check.at][kGuard]);
+    const int active = guard == kTrue ? kTrue : check.predicate;
+    if (guard != kTrue) out_.CopyUniformPredicate(active, guard);
     out_.MoveStackTop(plan_.scratch);
-    out_.LoadLocal(plan_.scratch, plan_.scratch,
-                   CacheOffset(routine_.caches, check.query.first_root) + kApprovedMap, k32);
+    out_.If(active).LoadLocal(plan_.scratch, plan_.scratch,
+                              CacheOffset(routine_.caches, check.query.first_root) + kApprovedMap,
+                              k32);
     out_.Test(check.predicate, plan_.scratch, kEqual,
-              UniformRegister(check.query.access.uniform_base));
+              UniformRegister(check.query.access.uniform_base), Or(active ^ kNot));
     RestoreStackPointerForCalls();
   }
 

@@ -1,4 +1,4 @@
-"""Programs on runtimes before CUDA 12. OLD_RUNTIMES names a folder with their libcudart.so.*."""
+"""Programs on runtimes before CUDA 12. OLD_RUNTIMES names a folder with their libcudart files."""
 
 import os
 import struct
@@ -11,7 +11,7 @@ import harness
 from gpu_harness import HERE
 
 SOURCE = HERE / "old_runtime" / "program.c"
-RUNTIMES = sorted(Path(os.environ.get("OLD_RUNTIMES", "/none")).glob("libcudart.so.*"))
+RUNTIMES = sorted(Path(os.environ.get("OLD_RUNTIMES", "/none")).glob("libcudart*"))
 
 
 def fatbin_of_ptx():
@@ -33,10 +33,14 @@ def test_an_off_by_one_read_is_reported_with_its_thread_and_line(runtime, code, 
         command = ["nvcc", "-fatbin", "-arch=native", SOURCE.parent / "kernel.ptx", "-o", fatbin]
         subprocess.run(command, check=True)
     command = ["gcc", "-g", SOURCE, runtime, f"-Wl,-rpath,{runtime.parent}", "-o", program]
-    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run([*command, "-ldl", "-lrt", "-pthread"], cwd=tmp_path, check=True)
     assert subprocess.run([program, "100"], check=False).returncode == 0
 
     harness.run([program, "100"]).assert_clean()
     finding = harness.run([program, "101"]).only("out-of-bounds-read")
     assert finding["kernel"]["thread"] == [100, 0, 0]
     assert harness.passes_through(finding["stack"], SOURCE, "BUG")
+
+    subprocess.run(["strip", program], check=True)
+    finding = harness.run([program, "101"]).only("out-of-bounds-read")
+    assert finding["kernel"]["thread"] == [100, 0, 0]

@@ -32,7 +32,7 @@ TEST(Sampling, TakesEverRarerLaunchesAndMovesItsBlock) {
     const instrument::Sample sample = ChooseSample(kernel, {.grid = {1000, 1, 1}}, count);
     if (sample.checks != 0) blocks.insert(sample.block);
   }
-  EXPECT_EQ(blocks.size(), 11);
+  EXPECT_EQ(blocks.size(), 6);
   EXPECT_LT(*blocks.rbegin(), 1000);
 }
 

@@ -52,6 +52,17 @@ def test_examples_and_benchmarks(source, tmp_path):
     assert ("call __cudaguard_judge" in checked) == (".entry" in ptx.read_text())
 
 
+def test_simple_kernels_do_not_spill_to_make_room_for_the_slow_path(tmp_path):
+    assemble_with_checks(
+        compile_to_ptx("bench/kernels/streaming.cu", tmp_path, 90), tmp_path, (90,)
+    )
+    checked = tmp_path / "checked.ptx"
+    log = run("ptxas", "-v", "-arch=sm_90", checked, "-o", tmp_path / "out").stderr
+    assert re.findall(r"(\d+) bytes spill stores", log) == ["0"] * 5
+    # Such accesses of the frame would pass the nearest cache by.
+    assert not re.search(r"(ld|st)\.volatile\.[usb]\d", checked.read_text())
+
+
 def test_cub_sort(tmp_path):
     ptx = compile_to_ptx("bench/kernels/library.cu", tmp_path, 75)
     assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))

@@ -223,6 +223,8 @@ Interpreter::Interpreter(const std::string& ptx) : text_(ptx), module_(Parse(tex
     } else if (variable.space == "local") {
       addresses_[variable.name] = local_memory_.size();
       local_memory_.resize(local_memory_.size() + (variable.size + 15) / 16 * 16, 0xab);
+    } else if (!variable.references.empty()) {
+      addresses_[variable.name] = 0;  // A table of functions, which is never read.
     } else {
       std::vector<uint32_t>& words = tables_[variable.name];
       Lexer values(variable.text.substr(variable.text.find('{') + 1));
