@@ -237,14 +237,16 @@ class Planner {
   }
 
   bool GiveCache(Check& check, const Roots& roots) {
-    constexpr size_t kMostCaches = 16;
+    // Each costs every thread a store as it starts. Virtual functions have many sources.
+    const size_t most = roots.callee == 0 ? 16 : 56;
     const Access& access = check.query.access;
     if (!HasBound() || (access.offset != 0 && !HasAddress())) return false;
     // A cache is for one size. Past the limit, sources share the first that has theirs.
-    const uint32_t source = roots.parameters.empty() ? roots.source : roots.parameters[0] << 16;
-    auto slot = caches_.lower_bound({access.size, caches_.size() < kMostCaches ? source : 0});
+    const uint64_t source = roots.parameters.empty() ? uint64_t{roots.callee} << 32 | roots.source
+                                                     : roots.parameters[0] << 16;
+    auto slot = caches_.lower_bound({access.size, caches_.size() < most ? source : 0});
     if (slot == caches_.end() || slot->first.first != access.size ||
-        (slot->first.second != source && caches_.size() < kMostCaches)) {
+        (slot->first.second != source && caches_.size() < most)) {
       slot = caches_.insert({{access.size, source}, plan_.cache_count++}).first;
     }
     check.query.first_root = slot->second;
@@ -429,7 +431,7 @@ class Planner {
   CheckPlan plan_;
   std::set<std::pair<size_t, size_t>> root_sets_;
   size_t least_intervals_ = 0;
-  std::map<std::pair<int, uint32_t>, int> caches_;  // By size and source.
+  std::map<std::pair<int, uint64_t>, int> caches_;  // By size and source.
 };
 
 }  // namespace

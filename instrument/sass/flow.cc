@@ -82,6 +82,10 @@ uint8_t PredicatesWritten(Instruction instruction) {
 
 }  // namespace
 
+bool CallsThroughPointer(Instruction instruction) {
+  return instruction.opcode() == kCallRelative && !HasTarget(instruction);
+}
+
 std::vector<Block> FindBlocks(std::span<const Instruction> code,
                               std::span<const uint32_t> indirect_targets) {
   const auto target_of = [&](size_t i) { return i + 1 + static_cast<size_t>(code[i].distance()); };

@@ -19,6 +19,9 @@ struct Block {
   bool may_go_anywhere = false;
 };
 
+// As a call of a virtual function does.
+bool CallsThroughPointer(Instruction instruction);
+
 // `indirect_targets` holds every instruction that a jump table may lead to.
 std::vector<Block> FindBlocks(std::span<const Instruction> code,
                               std::span<const uint32_t> indirect_targets);

@@ -324,6 +324,14 @@ Roots RootsOf(Tags tags) {
   return roots;
 }
 
+// Each pair of registers is a source of its own.
+std::vector<Tags> UnknownArguments(size_t places) {
+  std::vector<Tags> state(places);
+  for (size_t place = 1; place < places; ++place)
+    state[place] = Tags{1} << (kParameterBits + (place - 1) / 2 % kOtherTags);
+  return state;
+}
+
 // Returns whether `into` grew.
 bool Merge(std::span<const Tags> state, std::vector<Tags>& into) {
   Tags added = into.empty();
@@ -357,7 +365,17 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
   std::vector<std::vector<Tags>> at_start(blocks.size());
   at_start[0].resize(translator.places());
   std::vector<Tags> state(2 * kMostPlaces);
-  for (std::set<uint32_t> due = {0}; !due.empty();) {
+  std::set<uint32_t> due = {0};
+  std::vector<uint32_t> callees;  // Where each function that only a pointer leads to starts.
+  const bool has_such_calls = std::ranges::any_of(code, CallsThroughPointer);
+  for (size_t unreached = 0;;) {
+    if (due.empty()) {
+      while (unreached < blocks.size() && !at_start[unreached].empty()) ++unreached;
+      if (!has_such_calls || unreached == blocks.size()) break;
+      at_start[unreached] = UnknownArguments(translator.places());
+      callees.push_back(blocks[unreached].begin);
+      due.insert(unreached);
+    }
     const uint32_t index = due.extract(due.begin()).value();
     const Block& block = blocks[index];
     std::ranges::copy(at_start[index], state.begin());
@@ -382,7 +400,10 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
   }
   std::vector<Roots> roots;
   roots.reserve(sites.size());
-  for (const Tags tags : found) roots.push_back(RootsOf(tags));
+  for (size_t i = 0; i < sites.size(); ++i) {
+    roots.push_back(RootsOf(found[i]));
+    roots.back().callee = std::ranges::upper_bound(callees, sites[i]) - callees.begin();
+  }
   return roots;
 }
 

@@ -16,6 +16,8 @@ struct Roots {
   absl::InlinedVector<uint32_t, 2> parameters;
   // In that case: alike for addresses that were loaded at the same place.
   uint32_t source = 0;
+  // Which of the functions called through pointers the site is in, counting from 1.
+  uint32_t callee = 0;
 };
 
 // For each of `sites`, which are in order and are global or generic accesses.

@@ -266,9 +266,20 @@ class Builder {
               std::max(RoundUp(limit.static_shared_bytes, kSharedUnit),
                        uint64_t{instrument::kReservedSharedBytes})) {
         left_out_.try_emplace(name, refusal = {Gap::kLaunchLimits});
+      } else if (!left_out_.contains(name) && IsBetterPatched(limit, found->second)) {
+        left_out_[name] = refusal = {Gap::kUnsupportedPtx, "checks would spill its registers"};
       }
     }
     return refusal;
+  }
+
+  // Whether ptxas has spilled so much that the kernel would take many times as long.
+  bool IsBetterPatched(const KernelResources& original, const KernelResources& checked) const {
+    constexpr uint32_t kMostSpilledBytes = 768, kManyRegisters = 128;
+    return checked.registers >= kManyRegisters &&
+           checked.stack_bytes >
+               original.stack_bytes + sizeof(instrument::Frame) + kMostSpilledBytes &&
+           !sources_.relocatable && !sources_.parts.front().unoptimised && patcher_works_();
   }
 
   static Refusal Lacks(const std::string& symbol) {
