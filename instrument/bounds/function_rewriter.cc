@@ -41,7 +41,10 @@ void LimitRegisters(Function& kernel, const Allowance& allowance, const CheckPla
   constexpr uint32_t kForTests = 8, kPerCache = 8, kMostCaches = 3, kTypicalLeast = 16;
   uint32_t limit = allowance.register_limit != 0 ? allowance.register_limit : UINT32_MAX;
   if (allowance.original_registers != 0) {
-    const uint32_t wanted = std::max(allowance.original_registers, kTypicalLeast) + kForTests +
+    // A smaller kernel loses more by lower occupancy than by spilling for the race checks.
+    const bool needs_more = plan.has_shared_accesses && allowance.original_registers >= 48;
+    const uint32_t wanted = std::max(allowance.original_registers, kTypicalLeast) +
+                            kForTests * (needs_more ? 2 : 1) +
                             kPerCache * std::min<uint32_t>(plan.cache_owners.size(), kMostCaches);
     limit = std::min(limit, RegisterLimit(wanted, Keep::kOccupancy));
   }
@@ -236,13 +239,12 @@ class BodyWriter {
     if (!covered.empty()) {
       const auto is_warp_wide = [](const Statement& s) { return EffectOf(s) == Effect::kWarpWide; };
       const std::string lanes = regions_.LanesInStep();
-      tests_.RefreshCaches(ends);
-      regions_.Reconverge(lanes);
+      if (tests_.RefreshCaches(ends)) regions_.Reconverge(lanes);
       const std::string failed = ends.empty() ? "" : ranges.OrUnsound(tests_.Test(ends));
       regions_.BranchIfFailed(
           is_observed ? regions_.OrObserved(failed) : failed,
           std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_warp_wide),
-          lanes, fallback);
+          "", fallback);
       write_version(ScheduleBlock(function_, values_, plan_, block, covered), out_.NewLabel(),
                     false);
     }

@@ -64,14 +64,19 @@ std::string RegionWriter::AnyInWarp(const std::string& predicate) {
 void RegionWriter::BranchIfFailed(const std::string& failed, bool warp_wide,
                                   const std::string& lanes, const std::string& target) {
   if (keeps_lock_step_ && !warp_wide) {
-    const std::string any = out_.Compute(1, "vote.sync.any.pred", failed, lanes);
-    return out_.Line("@$0 bra.uni $1", any, target);
+    const std::string voters = lanes.empty() ? out_.Compute(32, "activemask.b32") : lanes;
+    return out_.Line("@$0 bra $1", out_.Compute(1, "vote.sync.any.pred", failed, voters), target);
   }
   out_.Line("@$0 bra $1", warp_wide ? AnyInWarp(failed) : failed, target);
 }
 
 std::string RegionWriter::LanesInStep() {
-  return keeps_lock_step_ ? out_.Compute(32, "activemask.b32") : "";
+  if (!keeps_lock_step_) return "";
+  // ptxas takes a bare activemask to stay alike in all lanes that run together. But two parts of a
+  // warp can merge within a call; some lanes would then skip their wait, and the rest wait for
+  // ever.
+  return out_.Compute(32, "or.b32", out_.Compute(32, "activemask.b32"),
+                      out_.Compute(32, "mov.u32", "%lanemask_eq"));
 }
 
 void RegionWriter::Reconverge(const std::string& lanes) {
@@ -94,7 +99,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   });
   const bool is_observed = std::ranges::any_of(region.groups, &AccessGroup::IsObserved);
   std::string failed = tests_.Test(subjects);
-  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, LanesInStep(), slow);
+  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, "", slow);
   out_.Label(fast);
   for (const size_t index : statements) out_.Copy(function_.body[index]);
   out_.Label(join);

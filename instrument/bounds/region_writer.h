@@ -23,7 +23,7 @@ class RegionWriter {
   void Write(const Region& region, std::span<const size_t> statements);
 
   // Branches to `target` if the predicate holds, in a warp-wide place for any thread. `lanes`
-  // is from LanesInStep.
+  // is from LanesInStep, or empty for those that are together now.
   void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& lanes,
                       const std::string& target);
   // Adds to `failed`, which may be empty, that the thread is being observed.

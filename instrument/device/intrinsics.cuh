@@ -58,6 +58,7 @@ CUDAGUARD_DEVICE auto* Atomic(volatile T& word) {
   }
 CUDAGUARD_SPECIAL_REGISTER(DynamicSharedBytes, "dynamic_smem_size")
 CUDAGUARD_SPECIAL_REGISTER(TotalSharedBytes, "total_smem_size")
+CUDAGUARD_SPECIAL_REGISTER(OwnLaneBit, "lanemask_eq")
 #undef CUDAGUARD_SPECIAL_REGISTER
 
 CUDAGUARD_DEVICE uint64_t Nanoseconds() {

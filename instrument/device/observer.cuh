@@ -139,7 +139,7 @@ class Observer {
   }
 
   CUDAGUARD_DEVICE void ReadLog() {
-    const uint32_t lanes = __activemask();
+    const uint32_t lanes = __activemask() | OwnLaneBit();  // See RegionWriter::LanesInStep.
     CUDAGUARD_ROLLED
     for (auto* logged = reinterpret_cast<volatile LoggedAccess*>(&frame_.inquiry);; ++logged) {
       if (Is(SharedAccess::kWarpWide)) SynchroniseWarp(lanes);

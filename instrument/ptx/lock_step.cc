@@ -43,11 +43,16 @@ bool TakesWarpMask(const Statement& statement) {
           statement.Is("redux") || (statement.Is("bar") && statement.Has("warp")));
 }
 
+std::optional<uint32_t> ConstantWarpMask(const Statement& statement, const Values& values) {
+  if (!TakesWarpMask(statement)) return std::nullopt;
+  const Operand& mask = statement.operands.back();
+  // Values knows only small numbers, and 0xffffffff is none.
+  return mask.kind == Operand::kInteger ? mask.value : values.ConstantOf(mask);
+}
+
 std::optional<uint32_t> PartialWarpMask(const Statement& statement, const Values& values) {
-  const std::optional<int64_t> mask =
-      TakesWarpMask(statement) ? values.ConstantOf(statement.operands.back()) : std::nullopt;
-  if (!mask || static_cast<uint32_t>(*mask) == UINT32_MAX) return std::nullopt;
-  return *mask;
+  const std::optional<uint32_t> mask = ConstantWarpMask(statement, values);
+  return mask != UINT32_MAX ? mask : std::nullopt;
 }
 
 bool MayRelyOnLockStep(const Module& module) {

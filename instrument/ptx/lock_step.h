@@ -11,6 +11,8 @@ namespace cudaguard::instrument {
 // That mask is then its last operand.
 bool TakesWarpMask(const Statement& statement);
 
+std::optional<uint32_t> ConstantWarpMask(const Statement& statement, const Values& values);
+
 // Set for a constant mask that is not full. If the lanes that it leaves out run the instruction
 // too, that does no harm until ptxas can no longer prove the warp converged, and traps from then
 // on. So a checked kernel adds those lanes to it.

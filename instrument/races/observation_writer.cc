@@ -151,7 +151,7 @@ void ObservationWriter::SuspectAbsentLane(const Statement& shuffle, const std::s
 void ObservationWriter::CopyWarpInstruction(size_t index) {
   Statement statement = function_.body[index];
   const std::optional<uint32_t> partial = PartialWarpMask(statement, values_);
-  const auto mask_of = [&](const Statement& s) { return values_.ConstantOf(s.operands.back()); };
+  const auto mask_of = [&](const Statement& s) { return ConstantWarpMask(s, values_); };
   if (partial) {
     const Reg widened = out_.AddRegister(32);
     out_.Line("or.b32 $0, $1, $2", out_.Name(widened), out_.Compute(32, "activemask.b32"),

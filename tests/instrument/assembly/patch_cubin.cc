@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
                        {"atomic", site.is_atomic},
                        {"tensor", site.is_tensor_copy},
                        {"shared", site.space == Space::kShared},
+                       {"cache", site.root_count == 0 ? site.first_root : -1},
                        {"roots", std::vector(roots, roots + site.root_count)}});
     }
     std::cout << nlohmann::json{{"name", kernel.name},

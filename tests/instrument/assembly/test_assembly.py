@@ -63,6 +63,32 @@ def test_simple_kernels_do_not_spill_to_make_room_for_the_slow_path(tmp_path):
     assert not re.search(r"(ld|st)\.volatile\.[usb]\d", checked.read_text())
 
 
+def checked_cuda(text, folder):
+    source = folder / "kernel.cu"
+    source.write_text(text)
+    return assemble_with_checks(compile_to_ptx(source, folder, 90), folder, (90,))
+
+
+def test_lanes_wait_for_each_other_with_a_mask_that_ptxas_cannot_take_as_uniform(tmp_path):
+    checked = checked_cuda(
+        "__global__ void Add(volatile int** p) { *p[threadIdx.x] += 1; }", tmp_path
+    )
+    masks = re.findall(r"bar\.warp\.sync (%\w+);", checked[checked.index(".entry") :])
+    assert masks
+    for mask in masks:
+        assert f"or.b32 {mask}," in checked
+
+
+def test_a_run_of_votes_with_a_literal_mask_has_one_hook(tmp_path):
+    def branches(votes):
+        vote = 'asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 5; '
+        vote += 'vote.sync.ballot.b32 %0, p, 0xffffffff; }" : "+r"(x));'
+        body = f"__shared__ int s[32]; int x = s[*p]; {vote * votes} s[threadIdx.x] = x;"
+        return checked_cuda(f"__global__ void Vote(int* p) {{ {body} }}", tmp_path).count(" bra ")
+
+    assert branches(8) == branches(1)
+
+
 def test_cub_sort(tmp_path):
     ptx = compile_to_ptx("bench/kernels/library.cu", tmp_path, 75)
     assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))

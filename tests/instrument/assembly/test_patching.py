@@ -117,6 +117,21 @@ def test_rarer_accesses_are_decoded_and_traced(sm, tmp_path):
     assert_valid(disassemble(cubin.with_suffix(".patched")))
 
 
+@pytest.mark.parametrize("sm", GPUS)
+def test_each_argument_of_a_virtual_function_has_a_cache_of_its_own(sm, tmp_path):
+    source = tmp_path / "virtual.cu"
+    source.write_text("""
+        struct Step { __device__ virtual void Run(const int* from, int* to) const = 0; int by; };
+        struct Add : Step { __device__ void Run(const int* f, int* t) const { *t = *f + by; } };
+        struct Xor : Step { __device__ void Run(const int* f, int* t) const { *t = *f ^ by; } };
+        __global__ void Make(Step** steps) { steps[0] = new Add, steps[1] = new Xor; }
+        __global__ void Call(Step** steps, int* data) { steps[threadIdx.x]->Run(data, data + 1); }
+    """)
+    [kernel] = [k for k in patched_kernels(compiled(source, sm, tmp_path)) if "Call" in k["name"]]
+    in_callees = [site["cache"] for site in kernel["sites"][-6:]]
+    assert len(set(in_callees) - {-1}) == 6
+
+
 def test_a_tensor_copy_hands_its_map_and_corner_to_the_routine(tmp_path):
     cubin = compiled(Path(__file__).with_name("tensor_copies.cu"), "90a", tmp_path)
     kernels, before = patched_kernels(cubin), disassemble(cubin)
