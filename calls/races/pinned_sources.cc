@@ -107,8 +107,11 @@ class PinnedCopies : public ContextPart {
     if (is_empty_) return;
     // In this order: a thread that has waited for the copy is free to change its source.
     for (const Copy& copy :
-         Take([&](const Copy& copy) { return wanted(copy) && copy.HasChanged(); }))
-      ReportCopy(copy.use, "changed", api, stack());
+         Take([&](const Copy& copy) { return wanted(copy) && copy.HasChanged(); })) {
+      // What cuSOLVER, say, does with the workspace that it is lent is its own affair.
+      if (!PassesThroughNvidiaLibrary(copy.use.stack))
+        ReportCopy(copy.use, "changed", api, stack());
+    }
   }
 
   // Drops the copies that match or have finished, and returns those of them that may be running.

@@ -238,7 +238,7 @@ class BoundsPass {
 
   std::vector<Item> NewItems() {
     std::vector<Item> items;
-    AppendSlowPath(Callees(), module_, items);
+    AppendSlowPath(Callees(), calls_.takes_addresses(), module_, items);
     ParseItems(calls_.dispatcher_declarations(), module_, items);
     for (const Item& item : module_.items) {
       if (const Function* function = std::get_if<Function>(&item)) {

@@ -72,6 +72,7 @@ CallGraph::CallGraph(Module& module, bool relocatable)
       }
     }
   }
+  takes_addresses_ = !address_taken.empty();
   for (const absl::string_view name : address_taken) {
     if (HasTwin(name))
       address_taken_by_shape_[ShapeOf(functions_[name]->signature)].push_back(name);

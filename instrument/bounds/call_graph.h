@@ -24,6 +24,8 @@ class CallGraph {
   // Whether callers should look for a twin of this function, here or in another part of the link.
   bool HasTwin(absl::string_view name) const;
 
+  bool takes_addresses() const { return takes_addresses_; }  // Of device functions.
+
   struct Redirected {
     bool passes_frame = false;
     uint32_t unchecked_calls = 0;
@@ -41,6 +43,7 @@ class CallGraph {
 
   Module& module_;
   const bool relocatable_;
+  bool takes_addresses_ = false;
   NameMap<const Function*> functions_;  // The definition, if there is one.
   NameMap<std::set<absl::string_view>> callees_;
   std::map<std::string, std::vector<absl::string_view>> address_taken_by_shape_;

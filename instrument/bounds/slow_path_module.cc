@@ -58,7 +58,7 @@ struct SlowPath {
 
 }  // namespace
 
-void AppendSlowPath(const std::set<absl::string_view>& called, Module& module,
+void AppendSlowPath(const std::set<absl::string_view>& called, bool takes_addresses, Module& module,
                     std::vector<Item>& items) {
   std::vector<absl::string_view> names;
   for (const Item& item : Immortal<SlowPath>().module.items) {
@@ -72,6 +72,7 @@ void AppendSlowPath(const std::set<absl::string_view>& called, Module& module,
     }
   }
   if (names.empty()) return;
+  if (takes_addresses) names = {"0"};
   ParseItems(absl::StrCat(".global .u64 ", kCalleeTable, "[", names.size(), "] = {",
                           absl::StrJoin(names, ", "), "};\n"),
              module, items);

@@ -13,8 +13,10 @@ namespace cudaguard::instrument {
 // if the caller names the variable.
 inline constexpr char kCalleeTable[] = "__cudaguard_callees";
 
-// Appends those that are `called`.
-void AppendSlowPath(const std::set<absl::string_view>& called, Module& module,
+// Appends those that are `called`. If the module `takes_addresses` of its own functions, the table
+// stays empty: ptxas would link them all into a kernel that names it, and if one of them calls
+// malloc, launching that kernel would fix the heap's size too early.
+void AppendSlowPath(const std::set<absl::string_view>& called, bool takes_addresses, Module& module,
                     std::vector<Item>& items);
 
 }  // namespace cudaguard::instrument

@@ -46,6 +46,12 @@ def test_canary_names_the_launches_since_the_last_clean_check():
     assert finding["access"]["offset"] == 400
 
 
+def test_a_failed_assert_is_a_warning_and_the_program_gets_its_error():
+    result = SCENARIOS["AFailedAssertIsTheProgramsOwnAffair"].run("fixed")
+    assert result.status == 0, result.stderr
+    assert [(f["kind"], f["severity"]) for f in result.findings] == [("device-assert", "warning")]
+
+
 def test_kernel_without_ptx_is_guarded_and_the_summary_says_why():
     scenario = SCENARIOS["FaultAmongInnocentLaunches"]
     result = scenario.run(build="no_ptx", options="inline=1:machine_code=off")

@@ -16,9 +16,8 @@ def fill(descriptor, BLOCK: tl.constexpr):
 def run(fixed):
     out = torch.zeros(64, 32).cuda()
     neighbour = torch.zeros(64, 32).cuda()
-    fill[(4,)](
-        TensorDescriptor(out, [64 if fixed else 128, 32], [32, 1], [32, 32]), BLOCK=32
-    )  # BUG
+    descriptor = TensorDescriptor(out, [64 if fixed else 128, 32], [32, 1], [32, 32])
+    fill[(4,)](descriptor, BLOCK=32)  # BUG
     return not neighbour.cpu().any()
 
 

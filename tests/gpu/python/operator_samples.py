@@ -25,7 +25,8 @@ def results_of(operator, dtype):
     backward &= dtype.is_floating_point
     for _, sample in zip(range(SAMPLES_EACH), operator.sample_inputs("cuda", dtype, backward)):
         outputs = tensors_in(operator(sample.input, *sample.args, **sample.kwargs))
-        yield from outputs
+        # Their last outputs are left unwritten unless there is dropout.
+        yield from outputs[:2] if operator.name.endswith("attention_forward") else outputs
         inputs = [t for t in tensors_in(sample.input, sample.args) if t.requires_grad]
         losses = [t.sum().abs() for t in outputs if t.requires_grad and not t.is_sparse]
         if inputs and losses:

@@ -5,23 +5,26 @@ constexpr cudaMemcpyKind kIn = cudaMemcpyHostToDevice, kOut = cudaMemcpyDeviceTo
 constexpr cudaMemcpyKind kAcross = cudaMemcpyDeviceToDevice, kAny = cudaMemcpyDefault;
 static char host[1 << 16];
 
+// Calls in different streams that touch one buffer would otherwise race.
+#define IN_TURN(call) (CHECK(call), CHECK(cudaDeviceSynchronize()))
+
 BUGGY(LinearWrites, "out-of-bounds-write") {
   char *data, *roomy = Zeroed<char>(4096);
   CHECK(cudaMalloc(&data, 1000));  // ALLOC
   const size_t n = 1000 + bug;
   const cudaStream_t stream = NewStream();
-  CHECK(cudaMemcpy(data, host, n, kIn));                     // BUG
-  CHECK(cudaMemcpy(data, host, n, kAny));                    // BUG
-  CHECK(cudaMemcpy(data + 1, roomy, n - 1, kAcross));        // BUG
-  CHECK(cudaMemcpy(data - bug, host, 10, kIn));              // BUG
-  CHECK(cudaMemcpyAsync(data, host, n, kIn, stream));        // BUG
-  CHECK(cudaMemcpyAsync(data, roomy, n, kAny, stream));      // BUG
-  CHECK(cudaMemcpyPeer(data, 0, roomy, 0, n));               // BUG
-  CHECK(cudaMemcpyPeerAsync(data, 0, roomy, 0, n, stream));  // BUG
-  CHECK(cudaMemset(data, 1, n));                             // BUG
-  CHECK(cudaMemset(data + 8, 1, bug ? SIZE_MAX - 3 : 1));    // BUG
-  CHECK(cudaMemsetAsync(data, 1, n, stream));                // BUG
-  CHECK(cudaMemsetAsync(data, 1, n, cudaStreamPerThread));   // BUG
+  IN_TURN(cudaMemcpy(data, host, n, kIn));                     // BUG
+  IN_TURN(cudaMemcpy(data, host, n, kAny));                    // BUG
+  IN_TURN(cudaMemcpy(data + 1, roomy, n - 1, kAcross));        // BUG
+  IN_TURN(cudaMemcpy(data - bug, host, 10, kIn));              // BUG
+  IN_TURN(cudaMemcpyAsync(data, host, n, kIn, stream));        // BUG
+  IN_TURN(cudaMemcpyAsync(data, roomy, n, kAny, stream));      // BUG
+  IN_TURN(cudaMemcpyPeer(data, 0, roomy, 0, n));               // BUG
+  IN_TURN(cudaMemcpyPeerAsync(data, 0, roomy, 0, n, stream));  // BUG
+  IN_TURN(cudaMemset(data, 1, n));                             // BUG
+  IN_TURN(cudaMemset(data + 8, 1, bug ? SIZE_MAX - 3 : 1));    // BUG
+  IN_TURN(cudaMemsetAsync(data, 1, n, stream));                // BUG
+  IN_TURN(cudaMemsetAsync(data, 1, n, cudaStreamPerThread));   // BUG
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
 }
 
@@ -45,33 +48,33 @@ BUGGY(PitchedWrites, "out-of-bounds-write") {
   char* data = Zeroed<char>(9 * 128 + 100);
   const size_t width = 100 + bug, rows = 10 + bug;
   const cudaStream_t stream = NewStream();
-  CHECK(cudaMemcpy2D(data, 128, host, 128, width, 10, kIn));               // BUG
-  CHECK(cudaMemcpy2DAsync(data, 128, host, 100, 100, rows, kIn, stream));  // BUG
-  CHECK(cudaMemset2D(data, 128, 1, width, 10));                            // BUG
-  CHECK(cudaMemset2DAsync(data, 128, 1, 100, rows, stream));               // BUG
+  IN_TURN(cudaMemcpy2D(data, 128, host, 128, width, 10, kIn));               // BUG
+  IN_TURN(cudaMemcpy2DAsync(data, 128, host, 100, 100, rows, kIn, stream));  // BUG
+  IN_TURN(cudaMemset2D(data, 128, 1, width, 10));                            // BUG
+  IN_TURN(cudaMemset2DAsync(data, 128, 1, 100, rows, stream));               // BUG
 
   const cudaPitchedPtr volume = {data, 128, 100, 5}, source = {host, 128, 100, 5};
   const cudaExtent extent = {100, 5, 2ul + bug};
   cudaMemcpy3DParms box = Box(volume, source, extent);
-  CHECK(cudaMemset3D(volume, 1, extent));               // BUG
-  CHECK(cudaMemset3DAsync(volume, 1, extent, stream));  // BUG
-  CHECK(cudaMemcpy3D(&box));                            // BUG
+  IN_TURN(cudaMemset3D(volume, 1, extent));               // BUG
+  IN_TURN(cudaMemset3DAsync(volume, 1, extent, stream));  // BUG
+  IN_TURN(cudaMemcpy3D(&box));                            // BUG
   box.extent = {50, 2, 1};
   box.dstPos = {50ul + bug, 3, 1};
-  CHECK(cudaMemcpy3DAsync(&box, stream));  // BUG
+  IN_TURN(cudaMemcpy3DAsync(&box, stream));  // BUG
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
 }
 
 BUGGY(PitchedReads, "out-of-bounds-read") {
   char *data = Zeroed<char>(9 * 128 + 100), *roomy = Zeroed<char>(4096);
-  CHECK(cudaMemcpy2D(host, 128, data, 128, 100, 10 + bug, kOut));  // BUG
+  IN_TURN(cudaMemcpy2D(host, 128, data, 128, 100, 10 + bug, kOut));  // BUG
   const cudaPitchedPtr volume = {data, 128, 100, 5}, target = {roomy, 128, 100, 5};
   const cudaExtent extent = {100, 5, 2ul + bug};
   const cudaMemcpy3DParms box = Box(target, volume, extent);
-  CHECK(cudaMemcpy3D(&box));  // BUG
+  IN_TURN(cudaMemcpy3D(&box));  // BUG
   const cudaMemcpy3DPeerParms peer = {.srcPtr = volume, .dstPtr = target, .extent = extent};
-  CHECK(cudaMemcpy3DPeer(&peer));                    // BUG
-  CHECK(cudaMemcpy3DPeerAsync(&peer, NewStream()));  // BUG
+  IN_TURN(cudaMemcpy3DPeer(&peer));                    // BUG
+  IN_TURN(cudaMemcpy3DPeerAsync(&peer, NewStream()));  // BUG
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
 }
 

@@ -122,7 +122,7 @@ CORRECT(DeviceHeapVirtualCallsAndPrintf) {
 
 __global__ void Insist(int value) { assert(value == 1); }
 
-CORRECT(AFailedAssertIsTheProgramsOwnAffair, ALONE) {
+SCENARIO(AFailedAssertIsTheProgramsOwnAffair) {
   Insist<<<1, 1>>>(0);
   EXPECT(cudaDeviceSynchronize() == cudaErrorAssert);
 }

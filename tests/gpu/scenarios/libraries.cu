@@ -47,6 +47,7 @@ BUGGY(CommonRoutinesInFourPrecisions, "out-of-bounds-read|out-of-bounds-write") 
 BUGGY(OnlyTheProgramsLeaksAreListed, "leak", "leaks=1") {
   float *x, one = 1;
   CHECK(cudaMalloc(&x, 3 * 64 * 64 * sizeof(float)));  // BUG
+  CHECK(cudaMemset(x, 0, 3 * 64 * 64 * sizeof(float)));
   CHECK(cublasSgemm(NewHandle(), kN, kN, 64, 64, 64, &one, x, 64, x, 64, &one, x + 4096, 64));
   if (!bug) CHECK(cudaFree(x));
 }

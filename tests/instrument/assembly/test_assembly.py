@@ -89,6 +89,18 @@ def test_a_run_of_votes_with_a_literal_mask_has_one_hook(tmp_path):
     assert branches(8) == branches(1)
 
 
+def test_a_kernel_does_not_come_to_depend_on_the_heap(tmp_path):
+    checked_cuda(
+        """struct Owner { __device__ virtual void Drop(void* p) { free(p); } };
+        extern "C" __global__ void Plain(int* p) { *p = 1; }
+        extern "C" __global__ void Make(Owner* p, Owner** q) { *q = new (p) Owner; }""",
+        tmp_path,
+    )
+    symbols = run("readelf", "-sW", tmp_path / "out").stdout
+    assert "$Make$_ZN5Owner4Drop" in symbols
+    assert "$Plain$_ZN5Owner4Drop" not in symbols
+
+
 def test_cub_sort(tmp_path):
     ptx = compile_to_ptx("bench/kernels/library.cu", tmp_path, 75)
     assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))
