@@ -244,7 +244,7 @@ class BodyWriter {
       regions_.BranchIfFailed(
           is_observed ? regions_.OrObserved(failed) : failed,
           std::any_of(&function_.body[block.begin], &function_.body[block.end - 1], is_warp_wide),
-          "", fallback);
+          fallback);
       write_version(ScheduleBlock(function_, values_, plan_, block, covered), out_.NewLabel(),
                     false);
     }

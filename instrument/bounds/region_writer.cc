@@ -62,7 +62,7 @@ std::string RegionWriter::AnyInWarp(const std::string& predicate) {
 }
 
 void RegionWriter::BranchIfFailed(const std::string& failed, bool warp_wide,
-                                  const std::string& lanes, const std::string& target) {
+                                  const std::string& target, const std::string& lanes) {
   if (keeps_lock_step_ && !warp_wide) {
     const std::string voters = lanes.empty() ? out_.Compute(32, "activemask.b32") : lanes;
     return out_.Line("@$0 bra $1", out_.Compute(1, "vote.sync.any.pred", failed, voters), target);
@@ -99,7 +99,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
   });
   const bool is_observed = std::ranges::any_of(region.groups, &AccessGroup::IsObserved);
   std::string failed = tests_.Test(subjects);
-  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, "", slow);
+  BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, slow);
   out_.Label(fast);
   for (const size_t index : statements) out_.Copy(function_.body[index]);
   out_.Label(join);
@@ -112,7 +112,7 @@ void RegionWriter::Write(const Region& region, std::span<const size_t> statement
     const std::string ask = out_.NewLabel();
     failed = tests_.Test(subjects);
     // They may be apart again by now, yet must go the same way, as they will wait for each other.
-    BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, lanes, ask);
+    BranchIfFailed(is_observed ? OrObserved(failed) : failed, region.warp_wide, ask, lanes);
     out_.Line("bra $0", fast);
     out_.Label(ask);
   }
@@ -168,7 +168,7 @@ std::map<size_t, uint64_t> RegionWriter::AskSlowPath(const Region& region,
   if (!launch_is_in_frame_) StoreLaunch();
   for (size_t i = 0; i < subjects.size(); ++i) StoreGroup(subjects[i], i);
   StoreDescriptors(subjects);
-  out_.Compute(64, "mov.u64", kCalleeTable);
+  out_.Compute(64, "mov.u64", kCalleeTable);  // Only so that ptxas sees it named.
   WithParked(region.live_before, region, [&] {
     out_.OpenScope();
     out_.Line(".param .b32 frame; st.param.b32 [frame], $0", kFrameRegister);

@@ -24,8 +24,8 @@ class RegionWriter {
 
   // Branches to `target` if the predicate holds, in a warp-wide place for any thread. `lanes`
   // is from LanesInStep, or empty for those that are together now.
-  void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& lanes,
-                      const std::string& target);
+  void BranchIfFailed(const std::string& failed, bool warp_wide, const std::string& target,
+                      const std::string& lanes = "");
   // Adds to `failed`, which may be empty, that the thread is being observed.
   std::string OrObserved(const std::string& failed);
   void StoreLaunch();

@@ -164,7 +164,7 @@ def test_machine_code_alone_is_patched_or_else_runs_unchanged_and_says_why(build
 )
 def test_truncated_image_fails_as_it_does_natively(build, cache, tmp_path, route, form):
     whole = build(f"a.{form}", "-lineinfo -arch=sm_{sm}").read_bytes()
-    # The driver reads a cubin's section headers even past the file's end, with varying luck.
+    # A cut cubin's section headers lie past the file's end, and loading it only sometimes crashes.
     length = len(whole) if form == "cubin" else 0
     (tmp_path / "cut").write_bytes(whole[: len(whole) // 2].ljust(length, b"\0"))
     command = loading(route, "pointers", tmp_path / "cut")(100)

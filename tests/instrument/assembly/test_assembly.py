@@ -152,9 +152,7 @@ UNUSUAL_CUDA = {
 
 @pytest.mark.parametrize("name", UNUSUAL_CUDA)
 def test_unusual_cuda(name, tmp_path):
-    (tmp_path / "unusual.cu").write_text(UNUSUAL_CUDA[name])
-    ptx = compile_to_ptx(tmp_path / "unusual.cu", tmp_path, 90)
-    assert "call __cudaguard_judge" in assemble_with_checks(ptx, tmp_path, (90,))
+    assert "call __cudaguard_judge" in checked_cuda(UNUSUAL_CUDA[name], tmp_path)
 
 
 UNUSUAL_PTX = {
