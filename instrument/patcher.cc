@@ -16,6 +16,7 @@
 #include "instrument/binary/cubin_writer.h"
 #include "instrument/binary/raw_bytes.h"
 #include "instrument/device/abi.h"
+#include "instrument/sass/callee_copies.h"
 #include "instrument/sass/trampolines.h"
 
 namespace cudaguard::instrument {
@@ -26,14 +27,8 @@ using sass::Instruction;
 // Past this, ptxas describes parameters in another way.
 constexpr uint32_t kMostParameterBytes = 4352;
 constexpr size_t kMostWorkers = 16;
-
-// Attributes that list instructions which the driver may change, and all the others that we know
-// to say nothing of the code's layout.
-constexpr uint8_t kPinningAttributes[] = {0x1d, 0x25, 0x27, 0x28, 0x31, 0x39, 0x46, 0x47, 0x65};
-constexpr uint8_t kHarmlessAttributes[] = {
-    0x04, 0x05, 0x0a, 0x0f, 0x10, 0x17, 0x19, 0x1b, 0x1c, 0x1e, 0x29, 0x2a, 0x2b,
-    0x2d, 0x2e, 0x34, 0x35, 0x36, 0x37, 0x38, 0x3d, 0x3e, 0x3f, 0x40, 0x41, 0x44,
-    0x4a, 0x4c, 0x50, 0x53, 0x54, 0x55, 0x5f, 0x62, 0x66, 0x6b, 0x6d};
+// For copies of called functions.
+constexpr size_t kMostCopiedPerKernel = 512 << 10, kMostCopiedPerModule = 256 << 20;
 
 template <typename T>
 void Put(std::string& bytes, uint64_t offset, T value) {
@@ -45,35 +40,42 @@ bool StatesBlockSize(const Attribute& attribute) {
          (attribute.id == Attribute::kMostThreads || attribute.id == Attribute::kRequiredThreads);
 }
 
+struct ModuleFacts {
+  const sass::InstructionSet& set;
+  sass::FunctionsBySymbol functions;  // Those with sections of their own, but for kernels.
+  size_t most_copied_bytes = 0;       // Of them, into one kernel.
+  bool asserts = false;
+};
+
 struct Job {
   uint32_t symbol = 0;
-  const Cubin::Section *text = nullptr, *info = nullptr, *constants = nullptr, *shared = nullptr;
-  std::vector<const Cubin::Section*> relocations;
+  sass::FunctionSections sections;
+  const Cubin::Section *constants = nullptr, *shared = nullptr;
   std::vector<const Attribute*> resources;  // Its records in the module's .nv.info.
 
   KernelLayout layout;
-  bool module_asserts = false;
   uint32_t registers = 0, added_stack_bytes = 0;
-  std::string new_text, new_info, new_constants;
+  std::map<size_t, SectionChange> changes;  // To its own sections.
 };
 
 class KernelPatcher {
  public:
-  KernelPatcher(Job& job, const sass::InstructionSet& set, const PatchOptions& options)
-      : job_(job), layout_(job.layout) {
-    code_.set = &set;
-    code_.calls_may_be_asserts = job.module_asserts;
+  KernelPatcher(Job& job, const ModuleFacts& module, const PatchOptions& options)
+      : job_(job), module_(module), layout_(job.layout) {
+    code_.set = &module.set;
     code_.checks_tensor_copies =
-        options.checks_tensor_copies && set.generation == sass::Generation::kHopper;
+        options.checks_tensor_copies && module.set.generation == sass::Generation::kHopper;
     code_.always_borrows_predicates =
         options.borrows_predicates && options.borrows_predicates(layout_.name);
   }
 
   // Returns why not, if the kernel must run unchanged.
   std::string Run() {
-    if (job_.text == nullptr || job_.info == nullptr || job_.constants == nullptr)
+    if (job_.sections.text == nullptr || job_.sections.info == nullptr || job_.constants == nullptr)
       return "it is incomplete";
-    const absl::string_view text = job_.text->bytes;
+    joined_ = JoinCallees(job_.symbol, job_.sections, module_.functions, module_.set,
+                          module_.most_copied_bytes);
+    const absl::string_view text = joined_.text;
     if (text.empty() || text.size() % sizeof(Instruction) != 0) return "its code is damaged";
     code_.native.resize(text.size() / sizeof(Instruction));
     std::memcpy(code_.native.data(), text.data(), text.size());
@@ -84,6 +86,7 @@ class KernelPatcher {
     }
     code_.pinned.resize(code_.instructions.size());
     ReadRelocations();
+    NoteCalls();
     if (std::string error = ReadResources(); !error.empty()) return error;
     if (std::string error = ReadOwnAttributes(); !error.empty()) return error;
     const std::optional<sass::CheckPlan> plan = PlanChecks(code_);
@@ -103,13 +106,23 @@ class KernelPatcher {
   }
 
   void ReadRelocations() {
-    for (const Cubin::Section* section : job_.relocations) {
-      const size_t stride =
-          section->header.sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-      for (size_t at = 0; const auto offset = ReadAt<uint64_t>(section->bytes, at); at += stride)
-        Pin(*offset);
+    for (const auto& relocations : joined_.relocations) {
+      for (const Elf64_Rela& relocation : relocations) Pin(relocation.r_offset);
     }
     code_.relocated = code_.pinned;
+  }
+
+  void NoteCalls() {
+    const auto calls_through_pointer = [](Instruction instruction) {
+      return instruction.opcode() == sass::kCallAbsolute &&
+             instruction[sass::kForm] != sass::Source::kNumber;
+    };
+    const bool may_call_originals =
+        joined_.calls_originals || (!module_.functions.empty() &&
+                                    std::ranges::any_of(code_.instructions, calls_through_pointer));
+    layout_.unchecked_instructions = may_call_originals;
+    // Where calls may go to the program's own functions, telling of each would be too slow.
+    code_.calls_may_be_asserts = module_.asserts && !may_call_originals;
   }
 
   std::string ReadResources() {
@@ -127,15 +140,15 @@ class KernelPatcher {
   }
 
   std::string ReadOwnAttributes() {
-    attributes_ = ReadAttributes(job_.info->bytes).value_or(std::vector<Attribute>());
+    attributes_ = ReadAttributes(joined_.info).value_or(std::vector<Attribute>());
     bool has_bank = false;
     for (const Attribute& attribute : attributes_) {
       const std::vector<uint32_t>& words = attribute.words;
-      if (std::ranges::count(kPinningAttributes, attribute.id) != 0) {
+      if (attribute.IsPinning()) {
         for (const uint32_t word : words) {
           if (word % sizeof(Instruction) == 0 && word != 0) Pin(word);
         }
-      } else if (std::ranges::count(kHarmlessAttributes, attribute.id) == 0) {
+      } else if (!attribute.IsHarmless()) {
         return absl::StrFormat("its attribute %#x is not known", attribute.id);
       } else if (attribute.id == Attribute::kParameter && words.size() == 3) {
         layout_.parameters.push_back({words[1] >> 16, words[2] >> 18});
@@ -162,7 +175,7 @@ class KernelPatcher {
   // The driver ignores what the cubin has in bank 0, so our values must be a declared parameter.
   void AddParameter(uint32_t bytes) {
     const auto total = static_cast<uint16_t>(code_.header_offset + bytes);
-    std::string& info = job_.new_info = std::string(job_.info->bytes);
+    std::string& info = job_.changes[job_.sections.info->index].bytes = std::move(joined_.info);
     uint64_t first_parameter = info.size();
     for (const Attribute& attribute : attributes_) {
       if (attribute.id == Attribute::kParameterBytes) Put(info, attribute.offset + 2, total);
@@ -175,8 +188,8 @@ class KernelPatcher {
         kHead, 0, code_.header_offset << 16 | static_cast<uint32_t>(layout_.parameters.size()),
         bytes << 18 | kInBank};
     info.insert(first_parameter, std::string(BytesOf(record)));
-    job_.new_constants = std::string(job_.constants->bytes);
-    job_.new_constants.resize(code_.set->parameters + total);
+    std::string& constants = job_.changes[job_.constants->index].bytes = job_.constants->bytes;
+    constants.resize(code_.set->parameters + total);
   }
 
   void FindTraits(const sass::CheckPlan& plan) {
@@ -196,11 +209,35 @@ class KernelPatcher {
     }
   }
 
+  void WriteCode(const std::vector<Instruction>& instructions) {
+    SectionChange& text = job_.changes[job_.sections.text->index];
+    text.bytes.assign(reinterpret_cast<const char*>(instructions.data()),
+                      instructions.size() * sizeof(Instruction));
+    // Older toolkits repeat the register count in the top byte.
+    const uint32_t old = job_.sections.text->header.sh_info;
+    if (old >> 24 != 0) text.info = (old & 0xff'ffff) | job_.registers << 24;
+    if (joined_.pieces.size() == 1) return;
+    for (const bool has_addends : {false, true}) {
+      if (const Cubin::Section* section = job_.sections.relocations[has_addends]) {
+        job_.changes[section->index] = {
+            sass::RelocationBytes(joined_.relocations[has_addends], has_addends)};
+      }
+    }
+  }
+
+  // The line table knows only the originals.
+  void PlaceInOriginal(Patches::Site& site) const {
+    const auto piece = std::prev(std::ranges::upper_bound(joined_.pieces, site.offset, {},
+                                                          &sass::JoinedKernel::Piece::offset));
+    site.offset -= piece->offset;
+    site.section = piece->section;
+  }
+
   void Finish(const sass::CheckPlan& plan, sass::PatchedCode patched) {
     AddParameter(plan.parameter_bytes);
-    job_.new_text.assign(reinterpret_cast<const char*>(patched.instructions.data()),
-                         patched.instructions.size() * sizeof(Instruction));
     job_.registers = plan.registers;
+    WriteCode(patched.instructions);
+    for (Patches::Site& site : patched.sites) PlaceInOriginal(site);
     job_.added_stack_bytes = patched.added_stack_bytes;
     layout_.header_offset = code_.header_offset;
     layout_.root_offsets = plan.root_offsets;
@@ -209,13 +246,14 @@ class KernelPatcher {
     layout_.uses_table = plan.cache_count != 0;
     const uint64_t shared = job_.shared != nullptr ? job_.shared->header.sh_size : 0;
     layout_.patches = {plan.windows, std::move(patched.sites),
-                       static_cast<uint32_t>(job_.text->index),
                        static_cast<uint32_t>(code_.set->shared_start),
                        static_cast<uint32_t>(std::max<uint64_t>(shared, code_.set->shared_start))};
   }
 
   Job& job_;
+  const ModuleFacts& module_;
   KernelLayout& layout_;
+  sass::JoinedKernel joined_;
   sass::KernelCode code_;
   std::vector<Attribute> attributes_;
 };
@@ -226,71 +264,43 @@ bool IsResource(const Attribute& attribute) {
           attribute.id == Attribute::kStackSize || attribute.id == Attribute::kMaxStackSize);
 }
 
-// The functions that have a section of their own run unchecked.
-bool MayCallOthers(const Job& job, const Cubin& cubin) {
-  for (const Cubin::Section* section : job.relocations) {
-    const size_t stride =
-        section->header.sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-    for (size_t at = 0; const auto relocation = ReadAt<Elf64_Rel>(section->bytes, at);
-         at += stride) {
-      const size_t index = ELF64_R_SYM(relocation->r_info);
-      if (index >= cubin.symbols().size()) continue;
-      const GElf_Sym& symbol = cubin.symbols()[index].entry;
-      if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
-          symbol.st_shndx != job.text->index)
-        return true;
-    }
-  }
-  return false;
-}
-
+// Fills in `facts`, too.
 std::vector<Job> FindJobs(const Cubin& cubin, const std::vector<Attribute>& resources,
-                          const PatchOptions& options) {
+                          const PatchOptions& options, ModuleFacts& facts) {
   absl::flat_hash_map<absl::string_view, const Cubin::Section*> sections;
   for (const Cubin::Section& section : cubin.sections()) sections[section.name] = &section;
   absl::flat_hash_map<uint32_t, std::vector<const Attribute*>> by_symbol;
   for (const Attribute& attribute : resources) {
     if (IsResource(attribute)) by_symbol[attribute.words[0]].push_back(&attribute);
   }
-  // Where calls may go to the program's own functions, telling of each would be too slow.
-  const auto is_assert = [](const Cubin::Symbol& symbol) { return symbol.name == "__assertfail"; };
-  const auto has_own_section = [&](const Cubin::Symbol& symbol) {
-    return GELF_ST_TYPE(symbol.entry.st_info) == STT_FUNC && !IsKernel(symbol) &&
-           sections.contains(absl::StrCat(".text.", symbol.name));
-  };
-  const bool asserts = std::ranges::any_of(cubin.symbols(), is_assert) &&
-                       std::ranges::none_of(cubin.symbols(), has_own_section);
   std::vector<Job> jobs;
   for (uint32_t index = 0; index < cubin.symbols().size(); ++index) {
     const Cubin::Symbol& symbol = cubin.symbols()[index];
-    if (!IsKernel(symbol) ||
-        (options.wants_kernel && !options.wants_kernel(std::string(symbol.name))))
-      continue;
+    facts.asserts |= symbol.name == "__assertfail";
+    if (GELF_ST_TYPE(symbol.entry.st_info) != STT_FUNC) continue;
     const auto find = [&](absl::string_view prefix) {
       const auto found = sections.find(absl::StrCat(prefix, symbol.name));
       return found != sections.end() ? found->second : nullptr;
     };
-    Job& job = jobs.emplace_back(Job{index,
-                                     find(".text."),
-                                     find(".nv.info."),
-                                     find(".nv.constant0."),
-                                     find(".nv.shared."),
-                                     {find(".rel.text."), find(".rela.text.")},
-                                     by_symbol[index]});
-    std::erase(job.relocations, nullptr);
-    job.module_asserts = asserts;
-    job.layout.name = std::string(symbol.name);
-    job.layout.unchecked_instructions = job.text != nullptr && MayCallOthers(job, cubin);
+    const sass::FunctionSections own{
+        find(".text."), find(".nv.info."), {find(".rel.text."), find(".rela.text.")}};
+    if (!IsKernel(symbol)) {
+      if (own.text != nullptr) facts.functions[index] = own;
+    } else if (!options.wants_kernel || options.wants_kernel(std::string(symbol.name))) {
+      jobs.push_back({index, own, find(".nv.constant0."), find(".nv.shared."), by_symbol[index]});
+      jobs.back().layout.name = std::string(symbol.name);
+    }
   }
+  facts.most_copied_bytes =
+      std::min(kMostCopiedPerKernel, kMostCopiedPerModule / (jobs.size() + 1));
   return jobs;
 }
 
-void RunInParallel(std::vector<Job>& jobs, const sass::InstructionSet& set,
-                   const PatchOptions& options) {
+void RunInParallel(std::vector<Job>& jobs, const ModuleFacts& module, const PatchOptions& options) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = 0; (i = next++) < jobs.size();)
-      jobs[i].layout.skipped_because = KernelPatcher(jobs[i], set, options).Run();
+      jobs[i].layout.skipped_because = KernelPatcher(jobs[i], module, options).Run();
   };
   constexpr size_t kJobsWorthAThread = 8;
   const size_t threads = std::min<size_t>(
@@ -309,13 +319,8 @@ void Apply(Job& job, std::map<size_t, SectionChange>& changes, std::string& info
                   is_count ? job.registers : resource->words[1] + job.added_stack_bytes);
   }
   Put<uint64_t>(symbols, job.symbol * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_size),
-                job.new_text.size());
-  // Older toolkits repeat the register count in the top byte.
-  const uint32_t old = job.text->header.sh_info;
-  changes[job.text->index] = {std::move(job.new_text),
-                              old >> 24 != 0 ? (old & 0xff'ffff) | job.registers << 24 : old};
-  changes[job.info->index] = {std::move(job.new_info)};
-  changes[job.constants->index] = {std::move(job.new_constants)};
+                job.changes[job.sections.text->index].bytes.size());
+  changes.merge(job.changes);
 }
 
 }  // namespace
@@ -330,8 +335,9 @@ PatchedModule Patch(const Cubin& cubin, const PatchOptions& options) {
     return {.error = "it is damaged or not linked"};
   if (std::ranges::any_of(cubin.symbols(), LaunchesFromDevice))
     return {.error = "it launches kernels from the device"};
-  std::vector<Job> jobs = FindJobs(cubin, *resources, options);
-  RunInParallel(jobs, *set, options);
+  ModuleFacts facts{*set};
+  std::vector<Job> jobs = FindJobs(cubin, *resources, options, facts);
+  RunInParallel(jobs, facts, options);
 
   PatchedModule module;
   std::map<size_t, SectionChange> changes = {{info->index, {std::string(info->bytes)}},

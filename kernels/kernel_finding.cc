@@ -95,7 +95,7 @@ AccessSite PatchedSite(const instrument::Record& record, const LaunchSite& launc
   if (record.tally != instrument::kNoSite)
     site.root_offset = launch.kernel->root_offsets.at(record.tally);
   const instrument::LineTable& lines = launch.module->machine_lines;
-  const uint64_t start = uint64_t{patches.section} << 32;
+  const uint64_t start = uint64_t{patched.section} << 32;
   const auto after = lines.upper_bound(start + patched.offset);
   if (after != lines.begin() && std::prev(after)->first >= start)
     site.locations = std::prev(after)->second;

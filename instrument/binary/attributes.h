@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/strings/string_view.h"
@@ -21,6 +23,12 @@ struct Attribute {
     kRequiredThreads = 0x10,
     kParameter = 0x17,
     kParameterBytes = 0x19,
+    // These four list the offsets of instructions.
+    kExits = 0x1c,
+    kGroupInstructions = 0x28,
+    kWarpWideInstructions = 0x31,
+    kSystemCalls = 0x46,
+    kGroupMasks = 0x29,  // One for each of kGroupInstructions.
     kIndirectTargets = 0x34,
     kUnusedLoadBytes = 0x44,  // Pairs of an instruction's offset and a mask of the used bytes.
   };
@@ -28,11 +36,20 @@ struct Attribute {
   uint16_t value = 0;   // Of a record without words.
   uint64_t offset = 0;  // Of the record, in its section. The value is at 2, the words from 4 on.
   std::vector<uint32_t> words;
+
+  // Whether it lists instructions that the driver may change, so that they cannot move.
+  bool IsPinning() const;
+  // Whether we know that it lists no such.
+  bool IsHarmless() const;
 };
 
 inline constexpr uint32_t kUnboundedStack = UINT32_MAX;
 
 // Nullopt if the section is damaged.
 std::optional<std::vector<Attribute>> ReadAttributes(absl::string_view section);
+
+// Adds words to the section's record with that id, or to a new one. Does nothing if the section is
+// damaged or the record would be too long.
+void ExtendAttribute(std::string& section, uint8_t id, std::span<const uint32_t> words);
 
 }  // namespace cudaguard::instrument

@@ -34,7 +34,7 @@ struct Patches {
     int32_t low, high;
   };
   struct Site {
-    uint32_t offset;  // Of the instruction, in bytes from the kernel's start.
+    uint32_t offset;  // Of the instruction, in bytes from the start of its `section`.
     uint16_t id;      // As in a Sighting. They ascend.
     uint8_t first_root, root_count;
     uint8_t size;
@@ -44,10 +44,10 @@ struct Patches {
     bool is_ordered;
     bool is_call;  // No access, but a call that may be a failed assertion's.
     bool is_tensor_copy = false;
+    uint32_t section = 0;  // Of the original cubin.
   };
   std::vector<Window> windows;
   std::vector<Site> sites;
-  uint32_t section = 0;       // Of its code, by which the line table knows it.
   uint32_t shared_start = 0;  // Of the program's part of shared memory.
   uint32_t shared_bytes = 0;  // Before the dynamic part.
 };

@@ -33,6 +33,12 @@ bool MayWrite(Instruction instruction, int reg) {
                                                                              : 4);
 }
 
+// Whether it may have a scoreboard for its result: a load, shuffle, conversion or special function.
+bool CanBeCounted(int opcode) {
+  return (opcode >= kLd && opcode <= kLds) || opcode == kLdsm || opcode == kShfl ||
+         (opcode >= kFirstConversion && opcode < kNop);
+}
+
 bool FindsGridBarrier(Instruction instruction) {
   return (instruction.opcode() == kUldc || instruction.opcode() == kLdc ||
           instruction[kForm] == 5) &&
@@ -135,7 +141,7 @@ class Planner {
   }
 
   // Those that may be written or read while the judge runs, whatever it waits for. ptxas leaves out
-  // a load's scoreboard if a later load's will do; with `counts_loads`, shared ones get ours.
+  // a load's scoreboard if a later load's will do; with `counts_loads`, such get ours.
   std::bitset<kZero + 1> BusyRegisters(bool counts_loads) {
     std::bitset<kZero + 1> busy = 0b11;
     const auto mark = [&](int64_t first, int count) {
@@ -146,15 +152,16 @@ class Planner {
     for (uint32_t i = 0; i < code_.size(); ++i) {
       const Instruction instruction = code_[i];
       const int opcode = instruction.opcode();
-      const bool is_late = (opcode >= 0x100 && !instruction.is_control() && opcode != kNop &&
-                            opcode != kStl && opcode != kLdgsts && opcode != kS2UR) ||
-                           opcode == kLdsm;
+      const bool is_late =
+          (opcode >= kFirstConversion && !instruction.is_control() && opcode != kNop &&
+           opcode != kStl && opcode != kLdgsts && opcode != kS2UR) ||
+          opcode == kLdsm;
       if (instruction.is_warpgroup_product()) {
         mark(instruction[kResult], kZero);
         if (instruction[kForm] == 6) mark(instruction[kA], 4);
       } else if (!is_late || instruction[kWriteBoard] != kNoScoreboard) {
         continue;
-      } else if (counts_loads && (opcode == kLds || opcode == kLdsm)) {
+      } else if (counts_loads && CanBeCounted(opcode)) {
         plan_.loads_to_count.push_back(i);
       } else {
         mark(instruction[kResult],

@@ -1,11 +1,12 @@
 #include "instrument/sass/flow.h"
 
 #include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
-
-constexpr uint8_t kAllPredicates = 127;
 
 bool IsUnconditional(Instruction instruction) {
   return instruction[kGuard] == kTrue && instruction[kPredicate] == kTrue;
@@ -80,6 +81,19 @@ uint8_t PredicatesWritten(Instruction instruction) {
   }
 }
 
+// `next_of` gives the blocks that one leads to.
+template <typename NextOf>
+std::vector<uint32_t> Reach(uint32_t first, NextOf next_of) {
+  std::vector<uint32_t> reached = {first};
+  absl::flat_hash_set<uint32_t> seen = {first};
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (const uint32_t next : next_of(reached[i])) {
+      if (seen.insert(next).second) reached.push_back(next);
+    }
+  }
+  return reached;
+}
+
 }  // namespace
 
 bool CallsThroughPointer(Instruction instruction) {
@@ -118,6 +132,34 @@ std::vector<Block> FindBlocks(std::span<const Instruction> code,
         EndsBlock(last) && !HasTarget(last) && !block.returns && last.opcode() != kExit;
   }
   return blocks;
+}
+
+std::vector<Subroutine> FindSubroutines(std::span<const Instruction> code,
+                                        std::span<const Block> blocks) {
+  const auto last_of = [&](uint32_t index) { return code[blocks[index].end - 1]; };
+  const auto calls = [&](uint32_t index) {
+    return last_of(index).opcode() == kCallRelative && blocks[index].next.size() == 2;
+  };
+  std::map<uint32_t, std::vector<uint32_t>> resumptions;
+  for (uint32_t index = 0; index < blocks.size(); ++index) {
+    if (calls(index)) resumptions[blocks[index].next[1]].push_back(blocks[index].next[0]);
+  }
+  const auto anywhere = [&](uint32_t index) { return std::span(blocks[index].next); };
+  // ptxas also leaves loops by a guarded call, from which nothing returns.
+  const auto within = [&](uint32_t index) {
+    return calls(index) && last_of(index)[kGuard] == kTrue ? anywhere(index).first(1)
+                                                           : anywhere(index);
+  };
+  std::vector<Subroutine> functions;
+  if (std::ranges::none_of(blocks, &Block::returns)) return functions;
+  for (auto& [entry, after_calls] : resumptions) {
+    std::vector<uint32_t> returns = Reach(entry, within);
+    std::erase_if(returns, [&](uint32_t index) { return !blocks[index].returns; });
+    if (!returns.empty())
+      functions.push_back(
+          {entry, Reach(entry, anywhere), std::move(returns), std::move(after_calls)});
+  }
+  return functions;
 }
 
 std::vector<uint8_t> LivePredicates(std::span<const Instruction> code,

@@ -26,6 +26,18 @@ bool CallsThroughPointer(Instruction instruction);
 std::vector<Block> FindBlocks(std::span<const Instruction> code,
                               std::span<const uint32_t> indirect_targets);
 
+// A function that is called by its place. All these are indices of blocks.
+struct Subroutine {
+  uint32_t entry = 0;
+  std::vector<uint32_t> reached;  // Its own, and those of its callees.
+  std::vector<uint32_t> returns;
+  std::vector<uint32_t> resumptions;  // Those that follow a call of it.
+};
+
+// In the order of their entries.
+std::vector<Subroutine> FindSubroutines(std::span<const Instruction> code,
+                                        std::span<const Block> blocks);
+
 // Before each instruction, a bit for each predicate whose value may still be read.
 std::vector<uint8_t> LivePredicates(std::span<const Instruction> code,
                                     std::span<const Block> blocks);

@@ -13,6 +13,7 @@ inline constexpr int kTrue = 7;  // The predicate that always holds.
 inline constexpr int kNot = 8;   // Added to a predicate.
 inline constexpr int kNoScoreboard = 7;
 inline constexpr int kAllScoreboards = 63;
+inline constexpr int kAllPredicates = 127;
 // Places in constant bank 0.
 inline constexpr int kStackTop = 0x28;
 inline constexpr int kGridWorkspace = 0x44;
@@ -62,6 +63,7 @@ enum Opcode : int {
   kUniform = 0x080,  // Added to one of the above.
   kUldc = 0x0b9,
   kR2UR = 0x0ca,
+  kFirstConversion = 0x100,  // These and the special functions end before kNop.
   kNop = 0x118,
   kS2R = 0x119,
   kDepbar = 0x11a,

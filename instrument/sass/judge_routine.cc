@@ -14,7 +14,6 @@ constexpr Field kSizeLog{0, 3}, kIsShared{3, 1}, kAllowed{4, 3}, kWrites{7, 1}, 
 constexpr Field kCondition{0, 4}, kQueryGuard{4, 4}, kRootCount{8, 2}, kFirstRoot{10, 6},
     kId{16, 16};
 
-constexpr int kAllPredicates = 127;
 constexpr int kMostDepth = 128;
 constexpr int kMostProbes = 16;
 // A loop may be waiting for what a denied access never brings, so in the end it is let fault.

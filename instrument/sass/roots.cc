@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <set>
 #include <utility>
 
@@ -119,6 +120,9 @@ class Translator {
     for (uint32_t& version : versions_) version = ++last_version_;
   }
 
+  // Its stack pointer may be another than its caller's.
+  void StartFunction() { stack_.clear(); }
+
   void Add(uint32_t index, Instruction instruction, bool is_relocated) {
     Translate(index, instruction, is_relocated);
     if (instruction.opcode() == kR2P) StartBlock();
@@ -137,6 +141,9 @@ class Translator {
   }
 
   size_t places() const { return places_; }
+  bool IsRegister(size_t place) const {
+    return place <= static_cast<size_t>(registers_ + uniform_zero_);
+  }
 
   std::vector<Step> steps;
 
@@ -145,8 +152,8 @@ class Translator {
     index_ = index;
     instruction_ = instruction;
     const int opcode = instruction.opcode();
-    if (opcode == kCallAbsolute) {
-      constexpr int kFirstReturned = 4, kMostReturned = 4;
+    if (opcode == kCallAbsolute || CallsThroughPointer(instruction)) {
+      constexpr int kFirstReturned = 4, kMostReturned = 12;
       for (int i = 0; i < kMostReturned; ++i) Set(Place(kFirstReturned + i, false), {}, OtherTag());
     }
     if (instruction.is_control() || HasNoResult(opcode)) return;
@@ -207,10 +214,12 @@ class Translator {
     return offset % 8 == 4 ? offset / 8 + 1 : 0;
   }
 
+  // A word has one once this function has stored to it.
   uint16_t StackPlace(int word) {
     const int64_t offset = instruction_.Signed(kOffset) / 4 + word;
     if (instruction_[kA] != kStackPointer || instruction_[kHasUniform] != 0) return 0;
-    if (!stack_.contains(offset) && places_ < kMostPlaces) stack_[offset] = places_++;
+    if (instruction_.opcode() == kStl && !stack_.contains(offset) && places_ < kMostPlaces)
+      stack_[offset] = places_++;
     return stack_.contains(offset) ? stack_[offset] : 0;
   }
 
@@ -332,15 +341,32 @@ std::vector<Tags> UnknownArguments(size_t places) {
   return state;
 }
 
+using Places = std::bitset<kMostPlaces>;
+
 // Returns whether `into` grew.
-bool Merge(std::span<const Tags> state, std::vector<Tags>& into) {
+bool Merge(std::span<const Tags> state, std::vector<Tags>& into, const Places* only = nullptr) {
   Tags added = into.empty();
   into.resize(state.size());
   for (size_t i = 0; i < state.size(); ++i) {
+    if (only != nullptr && !(*only)[i]) continue;
     const Tags united = Union(state[i], into[i]);
     added |= united ^ std::exchange(into[i], united);
   }
   return added != 0;
+}
+
+// The registers that a call of `function` may change.
+Places WrittenBy(const Subroutine& function, std::span<const Block> blocks,
+                 const Translator& translator) {
+  Places written;
+  for (const uint32_t index : function.reached) {
+    for (auto step = std::ranges::lower_bound(translator.steps, blocks[index].begin, {},
+                                              &Step::instruction);
+         step != translator.steps.end() && step->instruction < blocks[index].end; ++step) {
+      if (translator.IsRegister(step->result)) written.set(step->result);
+    }
+  }
+  return written;
 }
 
 }  // namespace
@@ -351,8 +377,11 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
   Translator translator(registers, uniform_zero);
   translator.steps.reserve(code.size());
   std::vector<std::array<uint16_t, 2>> addresses;
+  const std::vector<Subroutine> functions = FindSubroutines(code, blocks);
   for (const Block& block : blocks) {
     translator.StartBlock();
+    if (std::ranges::binary_search(functions, &block - blocks.data(), {}, &Subroutine::entry))
+      translator.StartFunction();
     for (uint32_t i = block.begin; i < block.end; ++i) {
       if (addresses.size() < sites.size() && sites[addresses.size()] == i)
         addresses.push_back(translator.UpperHalvesOfAddress(code[i]));
@@ -360,6 +389,9 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
     }
   }
   const std::vector<Step>& steps = translator.steps;
+  std::vector<Places> results;
+  for (const Subroutine& function : functions)
+    results.push_back(WrittenBy(function, blocks, translator));
 
   std::vector<Tags> found(sites.size());
   std::vector<std::vector<Tags>> at_start(blocks.size());
@@ -394,8 +426,15 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
       found[site - sites.begin()] = Union(state[own], state[uniform]);
     }
     run_up_to(block.end);
+    const auto at_end = std::span(state).first(translator.places());
     for (const uint32_t next : block.next) {
-      if (Merge(std::span(state).first(translator.places()), at_start[next])) due.insert(next);
+      if (Merge(at_end, at_start[next])) due.insert(next);
+    }
+    for (size_t i = 0; block.returns && i < functions.size(); ++i) {
+      if (std::ranges::count(functions[i].returns, index) == 0) continue;
+      for (const uint32_t next : functions[i].resumptions) {
+        if (Merge(at_end, at_start[next], &results[i])) due.insert(next);
+      }
     }
   }
   std::vector<Roots> roots;

@@ -18,6 +18,7 @@ CASES = [
     "missing_tail_guard",
     "negative_sentinel_index",
     "off_by_one_read",
+    "overrun_in_called_function",
     "stale_pointer_after_realloc",
     "ok_async_copy_and_clusters",
     "ok_device_globals",
@@ -29,21 +30,20 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case_without_ptx(name, tmp_path):
+def built(case, folder, *flags):
     if shutil.which("nvcc") is None:
         pytest.skip("no nvcc")
-    case, binary = HERE / "cases" / f"{name}.cu", tmp_path / name
-    flags = [
-        "-w",
-        "-g",
-        "-std=c++20",
-        "-arch=native",
-        f"-I{harness.REPOSITORY}",
-        "-lcuda",
-        "-lcublas",
-    ]
-    subprocess.run(["nvcc", *flags, case, "-o", binary], check=True, timeout=120)
+    binary = folder / case.stem
+    common = ["-w", "-g", "-std=c++20", "-arch=native", f"-I{harness.REPOSITORY}"]
+    command = ["nvcc", *common, *flags, "-lcuda", "-lcublas", case, "-o", binary]
+    subprocess.run(command, check=True, timeout=120)
+    return binary
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case_without_ptx(name, tmp_path):
+    case = HERE / "cases" / f"{name}.cu"
+    binary = built(case, tmp_path)
     correct = harness.run([binary, "fixed"])
     correct.assert_clean()
     assert correct.coverage["launches_exact"] + correct.coverage["launches_partial"] > 0
@@ -55,3 +55,13 @@ def test_case_without_ptx(name, tmp_path):
     assert any(harness.passes_through(f["stack"], case, "BUG") for f in found), buggy.stderr
     assert "device-fault" not in {f["kind"] for f in buggy.findings}
     assert buggy.status == harness.EXIT_ON_ERROR
+
+
+def test_functions_linked_with_rdc_are_checked(tmp_path):
+    case = HERE / "cases" / "overrun_in_called_function.cu"
+    binary = built(case, tmp_path, "-rdc=true", "-lineinfo")
+    correct = harness.run([binary, "fixed"])
+    correct.assert_clean()
+    assert correct.coverage["launches_exact"] == 1
+    finding = harness.run([binary]).only("out-of-bounds-write")
+    assert harness.is_at(finding["kernel"], case, "ACCESS")

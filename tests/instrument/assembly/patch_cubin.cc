@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
     for (const Patches::Site& site : kernel.patches.value_or(Patches()).sites) {
       const auto roots = kernel.root_offsets.begin() + (site.root_count != 0 ? site.first_root : 0);
       sites.push_back({{"offset", site.offset},
+                       {"section", site.section},
                        {"size", site.size},
                        {"writes", site.writes},
                        {"atomic", site.is_atomic},

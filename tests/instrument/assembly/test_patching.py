@@ -132,6 +132,36 @@ def test_each_argument_of_a_virtual_function_has_a_cache_of_its_own(sm, tmp_path
     assert len(set(in_callees) - {-1}) == 6
 
 
+CALLS = REPOSITORY / "tests" / "gpu" / "cases" / "overrun_in_called_function.cu"
+
+
+@pytest.mark.parametrize("sm", GPUS)
+def test_a_kernel_gets_copies_of_the_functions_linked_with_it(sm, tmp_path):
+    cubin = tmp_path / "linked.cubin"
+    command = ["nvcc", f"-arch=sm_{sm}", "-rdc=true", "-dlink", "-cubin", CALLS, "-o", cubin]
+    subprocess.run(command, check=True)
+    [kernel], before = patched_kernels(cubin), disassemble(cubin)
+    after = disassemble(cubin.with_suffix(".patched"))
+    assert (kernel["skipped"], kernel["unchecked"]) == ("", 0)
+    accesses = [text for listing in before.values() for text in listing if ACCESS.match(text)]
+    assert len(kernel["sites"]) == len(accesses)
+    assert len({site["section"] for site in kernel["sites"]}) == 4
+    far_calls = [text for text in after[kernel["name"]] if "CALL.ABS" in text]
+    assert len(far_calls) == 1 and "vprintf" in far_calls[0]
+    assert_valid(after)
+
+
+@pytest.mark.parametrize("sm", GPUS)
+def test_a_pointer_that_a_function_returns_may_be_any_that_it_was_given(sm, tmp_path):
+    source = tmp_path / "returned.cu"
+    source.write_text("""
+        __device__ __noinline__ int* Pick(int* a, int* b, int i) { return i % 3 ? a : b; }
+        __global__ void Call(int* a, int* b) { *Pick(a, b, threadIdx.x) = 1; }
+    """)
+    [kernel] = patched_kernels(compiled(source, sm, tmp_path))
+    assert [site["roots"] for site in kernel["sites"]] == [[0, 8]]
+
+
 def test_a_tensor_copy_hands_its_map_and_corner_to_the_routine(tmp_path):
     cubin = compiled(Path(__file__).with_name("tensor_copies.cu"), "90a", tmp_path)
     kernels, before = patched_kernels(cubin), disassemble(cubin)
