@@ -33,10 +33,20 @@ constexpr size_t kMostCopies = 64;
   return hash;
 }
 
-struct Copy {
+struct PinnedCopy {
   PastUse use;
   std::optional<uint64_t> hash;  // Of a source that only the host may change.
   bool is_registered = false;
+  bool buffer_is_librarys = false;
+
+  // A library such as cuSOLVER may use the workspace that it is lent in ways that we cannot follow.
+  // cuBLAS is lent none: it copies for its caller, as in cublasSetMatrixAsync.
+  bool IsLibrarysOwnAffair() const {
+    static constexpr char kCublas[] = "libcublas", kCusolver[] = "libcusolver";
+    return PassesThroughNvidiaLibrary(use.stack) &&
+           (buffer_is_librarys || !PassesThrough(use.stack, kCublas) ||
+            PassesThrough(use.stack, kCusolver));
+  }
 
   // Registered memory is the program's own, and it may have unmapped it.
   bool HasChanged() const {
@@ -73,15 +83,16 @@ class PinnedCopies : public ContextPart {
   explicit PinnedCopies(ContextState& context) : timeline_(context.Part<Timeline>()) {}
 
   void Add(const Work& work, const Use& use, const StreamHandle& stream) {
-    Copy copy{PastUse::Of(work, use), std::nullopt, use.place.kind == MemoryKind::kRegistered};
+    PinnedCopy copy{PastUse::Of(work, use), std::nullopt, use.place.kind == MemoryKind::kRegistered,
+                    use.place.of_library};
     copy.use.point = timeline_.Issue(stream);
     Examine(
-        [&](const Copy& old) {
+        [&](const PinnedCopy& old) {
           return old.use.address < use.certain.end() && use.address < old.use.certain.end();
         },
         [&] { return work.stack; }, work.api);
     const std::lock_guard lock(mutex_);
-    const auto may_write_it = [&](const Copy& old) {
+    const auto may_write_it = [&](const PinnedCopy& old) {
       return !old.hash && old.use.begin == use.place.begin && !timeline_.IsFinished(old.use.point);
     };
     if (use.direction == Direction::kRead && std::ranges::none_of(copies_, may_write_it) &&
@@ -93,33 +104,31 @@ class PinnedCopies : public ContextPart {
   void NoteWriter(const Work& work, const Use& use, const StreamHandle& stream) {
     const StreamPoint point = timeline_.Issue(stream);
     const std::lock_guard lock(mutex_);
-    std::erase_if(copies_, [&](const Copy& old) {
+    std::erase_if(copies_, [&](const PinnedCopy& old) {
       return old.use.begin == use.place.begin && (old.hash || old.use.point.stream == point.stream);
     });
-    Copy writer{PastUse::Of(work, use)};
+    PinnedCopy writer{PastUse::Of(work, use)};
     writer.use.point = point;
     Push(writer);
   }
 
   // Reports those of the `wanted` copies whose source has changed.
-  void Examine(absl::FunctionRef<bool(const Copy&)> wanted, absl::FunctionRef<StackId()> stack,
-               const char* api) {
+  void Examine(absl::FunctionRef<bool(const PinnedCopy&)> wanted,
+               absl::FunctionRef<StackId()> stack, const char* api) {
     if (is_empty_) return;
     // In this order: a thread that has waited for the copy is free to change its source.
-    for (const Copy& copy :
-         Take([&](const Copy& copy) { return wanted(copy) && copy.HasChanged(); })) {
-      // What cuSOLVER, say, does with the workspace that it is lent is its own affair.
-      if (!PassesThroughNvidiaLibrary(copy.use.stack))
-        ReportCopy(copy.use, "changed", api, stack());
+    for (const PinnedCopy& copy :
+         Take([&](const PinnedCopy& copy) { return wanted(copy) && copy.HasChanged(); })) {
+      if (!copy.IsLibrarysOwnAffair()) ReportCopy(copy.use, "changed", api, stack());
     }
   }
 
   // Drops the copies that match or have finished, and returns those of them that may be running.
-  std::vector<Copy> Take(absl::FunctionRef<bool(const Copy&)> matches) {
-    std::vector<Copy> running;
+  std::vector<PinnedCopy> Take(absl::FunctionRef<bool(const PinnedCopy&)> matches) {
+    std::vector<PinnedCopy> running;
     const std::lock_guard lock(mutex_);
     while (!copies_.empty() && timeline_.IsFinished(copies_.front().use.point)) copies_.pop_front();
-    std::erase_if(copies_, [&](const Copy& copy) {
+    std::erase_if(copies_, [&](const PinnedCopy& copy) {
       if (!matches(copy)) return false;
       if (timeline_.IsPending(copy.use.point) && !timeline_.has_unseen_order())
         running.push_back(copy);
@@ -130,7 +139,7 @@ class PinnedCopies : public ContextPart {
   }
 
  private:
-  void Push(const Copy& copy) {
+  void Push(const PinnedCopy& copy) {
     if (copies_.size() == kMostCopies) {
       if (!copies_.front().hash) lost_writer_ = copies_.front().use.point;
       copies_.pop_front();
@@ -142,7 +151,7 @@ class PinnedCopies : public ContextPart {
   Timeline& timeline_;
   std::atomic<bool> is_empty_ = true;
   Mutex mutex_{LockRank::kStreamRaces};  // Guards all below.
-  std::deque<Copy> copies_;              // Those without a hash may write their buffer.
+  std::deque<PinnedCopy> copies_;        // Those without a hash may write their buffer.
   std::optional<StreamPoint> lost_writer_;
 };
 
@@ -169,7 +178,7 @@ void NoteDeviceMayWrite(const Work& work, const StreamHandle& stream) {
 }
 
 void CheckPinnedSources(const StreamClock& pending) {
-  const auto is_awaited = [&](const Copy& copy) {
+  const auto is_awaited = [&](const PinnedCopy& copy) {
     return std::ranges::any_of(pending, [&](StreamPoint point) {
       return point.stream == copy.use.point.stream && point.sequence >= copy.use.point.sequence;
     });
@@ -180,8 +189,8 @@ void CheckPinnedSources(const StreamClock& pending) {
 
 void CheckNoCopyInFlight(const Allocation& allocation, const char* api, StackId stack) {
   ContextState::ForEach<PinnedCopies>([&](PinnedCopies& copies) {
-    for (const Copy& copy :
-         copies.Take([&](const Copy& copy) { return allocation.Holds(copy.use.address, 1); })) {
+    for (const PinnedCopy& copy : copies.Take(
+             [&](const PinnedCopy& copy) { return allocation.Holds(copy.use.address, 1); })) {
       if (copy.use.evidence == Evidence::kExtent) ReportCopy(copy.use, "frees", api, stack);
     }
   });

@@ -82,9 +82,7 @@ uint8_t DefeatedChecks(const Function& function, const Values& values) {
     const Sync sync = SyncOf(statement, values);
     if (sync == Sync::kOther) return kAllRaces | Sample::kUnwritten | Sample::kBarriers;
     // Lanes count their own synchronisations, which stay equal only if all of them take part.
-    if (sync == Sync::kWarp &&
-        static_cast<uint32_t>(values.ConstantOf(statement.operands.back()).value_or(0)) !=
-            UINT32_MAX)
+    if (sync == Sync::kWarp && ConstantWarpMask(statement, values) != UINT32_MAX)
       defeated |= Sample::kRacesInWarps;
     if (statement.Is("wmma") && !statement.Has("global") && !statement.Has("mma"))
       defeated |= Sample::kRacesInWarps | (statement.Has("store") ? Sample::kUnwritten : 0);

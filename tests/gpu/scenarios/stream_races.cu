@@ -130,6 +130,17 @@ CORRECT(OrderedByFlag) {
   REQUIRE(ValueAt(out) == 1);
 }
 
+BUGGY(RefilledUnderACopyByCublas, "stream-race") {
+  const cudaStream_t stream = NewStream();
+  int *data = Zeroed<int>(kCount), *pinned;
+  CHECK(cudaMallocHost(&pinned, kBytes));
+  std::memset(pinned, 1, kBytes);
+  REQUIRE(cublasSetVectorAsync(kCount, sizeof(int), pinned, 1, data, 1, stream) == 0);  // BUG
+  if (!bug) CHECK(cudaStreamSynchronize(stream));
+  std::memset(pinned, 2, kBytes);
+  CHECK(cudaStreamSynchronize(stream));
+}
+
 CORRECT(FilledByCallback) {
   const cudaStream_t stream = NewStream();
   int *data = Zeroed<int>(kCount), *pinned;
