@@ -26,7 +26,7 @@ Formula Distance(const Term& count, const Term& step) {
           absl::StrCat(count.value - 1, " * ", bar, step.value, bar)};
 }
 
-Formula ElementsOfOneMember(const Operand& operand) {
+Formula OneMemberFormula(const Operand& operand) {
   if (operand.layout == Layout::kPacked) {
     const Formula order = Plain(operand.columns);
     return {absl::StrFormat("%1$s * (%1$s + 1) / 2", order.names),
@@ -108,7 +108,7 @@ std::string DescribeOperand(const Operand& operand) {
 }
 
 std::string DescribeExtent(const Operand& operand) {
-  Formula formula = ElementsOfOneMember(operand);
+  Formula formula = OneMemberFormula(operand);
   if (operand.batch.value != 1) {
     formula = Join(Distance(operand.batch, operand.stride), " + ", formula);
   }

@@ -6,6 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(cudaguard_cli STATIC ${sources})
 target_precompile_headers(cudaguard_cli REUSE_FROM common_headers)
+cudaguard_combine_sources(cudaguard_cli)
 target_include_directories(cudaguard_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cudaguard_cli PUBLIC cudaguard_report cudaguard_stacks cudaguard_instrument)
 

@@ -20,7 +20,7 @@
 namespace cudaguard {
 namespace {
 
-struct Request {
+struct ReportRequest {
   Settings settings;
   std::string format = "text";
   std::string output;
@@ -29,7 +29,7 @@ struct Request {
   bool require_coverage = false;
 };
 
-std::string Render(const MergedReport& report, const Request& request) {
+std::string Render(const MergedReport& report, const ReportRequest& request) {
   const Options& options = request.settings.options();
   if (request.format == "json") return ToJsonDocument(report);
   if (request.format == "sarif") return RenderSarif(report);
@@ -59,7 +59,7 @@ struct Merged {
   bool lacks_coverage = false;
 };
 
-Merged Merge(const Arguments& files, const Request& request) {
+Merged Merge(const Arguments& files, const ReportRequest& request) {
   const Options& options = request.settings.options();
   KnownFindings known(options);
   Symbolizer symbolizer(request.debug_paths);
@@ -84,7 +84,7 @@ Merged Merge(const Arguments& files, const Request& request) {
   return {std::move(report), !gaps.empty()};
 }
 
-int Run(const Request& request, const Arguments& files) {
+int Run(const ReportRequest& request, const Arguments& files) {
   if (files.empty())
     throw InputError(
         "report needs the files that json=PATH wrote, as in `cudaguard report out.*.jsonl`");
@@ -114,7 +114,7 @@ int Run(const Request& request, const Arguments& files) {
 }  // namespace
 
 Command ReportCommand() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<ReportRequest>();
   std::vector<Flag> flags = {
       ChoiceFlag("format", {"text", "json", "sarif", "junit", "github", "html"},
                  "What to write. Default: text.",

@@ -22,7 +22,7 @@
 namespace cudaguard {
 namespace {
 
-struct Request {
+struct RunRequest {
   Settings settings;
   std::optional<std::string> rules_path;
   bool require_coverage = false;
@@ -57,14 +57,14 @@ std::string WhyNothingWasChecked(const CheckedRun& run, const std::string& progr
 }
 
 // What fails the run though no process shows it, if anything.
-absl::string_view BlindSpot(const CheckedRun& run, const Request& request) {
+absl::string_view BlindSpot(const CheckedRun& run, const RunRequest& request) {
   if (run.records_lost) return "records were lost";
   if (request.NeedsCuda() && NothingWasChecked(run.report)) return "nothing was checked";
   return request.require_coverage && NoKernelWasChecked(run.report) ? "no kernel was checked" : "";
 }
 
-std::string RenderEnding(const CheckedRun& run, const Request& request, const std::string& program,
-                         bool color) {
+std::string RenderEnding(const CheckedRun& run, const RunRequest& request,
+                         const std::string& program, bool color) {
   std::string text;
   if (run.end.signal != 0)
     text += RenderNote("", absl::StrCat("the command ended by signal ", run.end.signal, " (",
@@ -97,7 +97,7 @@ void TellOuterLauncher(const CheckedRun& run) {
   if (run.records_lost) outer.MarkRecordsLost();
 }
 
-int Run(Request& request, const Arguments& command) {
+int Run(RunRequest& request, const Arguments& command) {
   if (command.empty())
     throw InputError("no command to run; try `cudaguard -- ./app` or `cudaguard --help`");
   request.settings.InheritEnvironment();
@@ -124,7 +124,7 @@ int Run(Request& request, const Arguments& command) {
 }  // namespace
 
 Command RunCommand() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<RunRequest>();
   std::vector<Flag> flags = OptionFlags(request->settings);
   flags.push_back(RequireCoverageFlag(request->require_coverage));
   flags.push_back(GenerateSuppressionsFlag(request->rules_path));

@@ -7,6 +7,14 @@ function(cudaguard_precompile name)
 endfunction()
 cudaguard_precompile(common_headers)
 
+# With a sanitizer, most of the time goes to templates that each source instantiates anew, so
+# sources are compiled together. Private names must therefore differ within a part.
+function(cudaguard_combine_sources target)
+  if(CUDAGUARD_SANITIZE)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+endfunction()
+
 # cudaguard_part(NAME [LIBRARY...]): the static library cudaguard_NAME, from the sources in this
 # folder and those below it.
 function(cudaguard_part name)
@@ -14,6 +22,7 @@ function(cudaguard_part name)
   add_library(cudaguard_${name} STATIC ${sources})
   target_link_libraries(cudaguard_${name} PUBLIC cudaguard_settings abseil cuda_headers ${ARGN})
   target_precompile_headers(cudaguard_${name} REUSE_FROM common_headers)
+  cudaguard_combine_sources(cudaguard_${name})
 endfunction()
 
 # cudaguard_unit_tests(NAME [LIBRARY...]): the GoogleTest program NAME_test, from the *_test.cc
@@ -26,6 +35,7 @@ function(cudaguard_unit_tests name)
   target_compile_options(${name}_test PRIVATE -O0 -fPIC)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   target_precompile_headers(${name}_test REUSE_FROM test_headers)
+  cudaguard_combine_sources(${name}_test)
   if(CUDAGUARD_TOOLCHAIN)
     target_link_options(${name}_test PRIVATE LINKER:-rpath,${CUDAGUARD_TOOLCHAIN}/lib)
   endif()

@@ -26,9 +26,6 @@ using instrument::KernelLayout;
 using instrument::LaunchHeader;
 using instrument::RootBounds;
 
-constexpr size_t kWord = sizeof(uint64_t);
-constexpr uint64_t kAboveAll = uint64_t{1} << 57;
-
 // Marks a context in which a kernel may have called malloc or free unseen.
 struct HiddenHeapCalls : ContextPart {
   explicit HiddenHeapCalls(ContextState& /*context*/) {}

@@ -15,8 +15,6 @@ namespace {
 
 using instrument::kLargestElement;
 
-constexpr size_t kWord = sizeof(uint64_t);
-
 uint64_t FirstWord(absl::string_view bytes) {
   uint64_t word = 0;
   if (bytes.size() >= kWord) std::memcpy(&word, bytes.data(), kWord);

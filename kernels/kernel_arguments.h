@@ -10,6 +10,8 @@
 
 namespace cudaguard {
 
+inline constexpr size_t kWord = sizeof(uint64_t);
+
 // It points into the program's arguments.
 class KernelArguments {
  public:

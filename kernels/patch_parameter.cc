@@ -7,8 +7,6 @@ namespace {
 
 using instrument::Interval;
 
-// Kernels compare these as doubles, so neither end may look negative or like a NaN.
-constexpr uint64_t kAboveAll = uint64_t{1} << 57;
 constexpr Interval kEverything = {0, kAboveAll}, kNothing = {kAboveAll, kAboveAll};
 
 }  // namespace

@@ -9,6 +9,9 @@
 
 namespace cudaguard {
 
+// Beyond every address. Kernels compare bounds as doubles, so none may look negative or like a NaN.
+inline constexpr uint64_t kAboveAll = uint64_t{1} << 57;
+
 struct RootAtLaunch {
   instrument::RootFacts facts;
   bool is_invalid = false;  // Null, freed or unreachable, if it is a pointer at all.

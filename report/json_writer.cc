@@ -8,10 +8,10 @@
 namespace cudaguard {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 template <typename T>
-Json Encode(const T& value);
+OrderedJson Encode(const T& value);
 
 struct Writer {
   void Always(const char* key, const auto& value) { object[key] = Encode(value); }
@@ -36,17 +36,17 @@ struct Writer {
     if (value != 0) Always(key, value);
   }
 
-  Json object = Json::object();
+  OrderedJson object = OrderedJson::object();
 };
 
 template <typename T>
-Json Encode(const T& value) {
+OrderedJson Encode(const T& value) {
   if constexpr (std::is_enum_v<T>) {
     return NameOf(value);
   } else if constexpr (std::integral<T> || std::same_as<T, std::string>) {
     return value;
   } else if constexpr (std::ranges::range<T>) {
-    Json list = Json::array();
+    OrderedJson list = OrderedJson::array();
     for (const auto& element : value) list.push_back(Encode(element));
     return list;
   } else {
@@ -61,7 +61,7 @@ std::string Dump(const char* type, const auto& record, int indent = -1) {
   writer.object["schema"] = kSchemaVersion;
   writer.object["record"] = type;
   Fields(writer, record);
-  return writer.object.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+  return writer.object.dump(indent, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ std::string ToJsonDocument(const MergedReport& report) {
   std::string text = frame.substr(0, list_end);
   for (const FindingRecord& record : report.findings) {
     absl::StrAppend(&text, text.size() == list_end ? "\n  " : ",\n  ",
-                    Encode(record).dump(-1, ' ', false, Json::error_handler_t::replace));
+                    Encode(record).dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
   }
   absl::StrAppend(&text, report.findings.empty() ? "" : "\n ", frame.substr(list_end));
   return text;

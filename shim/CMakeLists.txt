@@ -9,6 +9,7 @@ set_target_properties(cudaguard_core PROPERTIES
   INSTALL_RPATH $ORIGIN
   LINK_DEPENDS ${versions})
 target_precompile_headers(cudaguard_core REUSE_FROM common_headers)
+cudaguard_combine_sources(cudaguard_core)
 target_link_libraries(cudaguard_core PRIVATE cudaguard_calls cudaguard_frameworks)
 target_link_options(cudaguard_core PRIVATE
   LINKER:--version-script=${versions},--exclude-libs,ALL,-z,defs,-z,nodelete

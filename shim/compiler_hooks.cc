@@ -39,13 +39,13 @@ int CallWithLineInfo(TakesOptions real, void* handle, int count, const char* con
 }
 
 template <size_t kSlot>
-int Hook(void* handle, int count, const char* const* options) {
+int CompileHook(void* handle, int count, const char* const* options) {
   return CallWithLineInfo(reinterpret_cast<TakesOptions>(real_functions[kSlot].load()), handle,
                           count, options);
 }
 
 constexpr auto kHooks = []<size_t... kSlots>(std::index_sequence<kSlots...>) {
-  return std::array{&Hook<kSlots>...};
+  return std::array{&CompileHook<kSlots>...};
 }
 (std::make_index_sequence<kMostFunctions>());
 

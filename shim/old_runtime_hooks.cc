@@ -24,11 +24,11 @@ constexpr unsigned char kRuntimeTable[] = {0x6b, 0xd5, 0xfb, 0x6c, 0x5b, 0xf4, 0
 constexpr size_t kLoad = 1, kLoadWithOptions = 6;
 
 // A function that takes fewer arguments ignores the rest.
-using Load = CUresult (*)(CUmodule*, const __fatBinC_Wrapper_t*, void*, void*, uintptr_t,
-                          uintptr_t);
+using PrivateLoad = CUresult (*)(CUmodule*, const __fatBinC_Wrapper_t*, void*, void*, uintptr_t,
+                                 uintptr_t);
 
 template <size_t kEntry>
-std::atomic<Load> real_load;
+std::atomic<PrivateLoad> real_load;
 
 CUresult LoadThrough(CUmodule* module, const __fatBinC_Wrapper_t* image,
                      absl::FunctionRef<CUresult(const __fatBinC_Wrapper_t*)> forward) {
@@ -63,7 +63,7 @@ CUresult LoadModule(CUmodule* module, const __fatBinC_Wrapper_t* image, void* op
 template <size_t kEntry>
 void Redirect(const uintptr_t* table) {
   if (table[0] <= kEntry * sizeof(*table) || table[kEntry] == 0) return;
-  real_load<kEntry> = reinterpret_cast<Load>(table[kEntry]);
+  real_load<kEntry> = reinterpret_cast<PrivateLoad>(table[kEntry]);
   OverwritePointer(&table[kEntry], reinterpret_cast<void*>(&LoadModule<kEntry>));
 }
 

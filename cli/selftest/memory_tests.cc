@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr uint64_t kSmallestChunk = uint64_t{2} << 20, kLargestChunk = uint64_t{1} << 30;
 constexpr uint64_t kLeftForDriver = uint64_t{128} << 20;
-constexpr unsigned kThreads = 512, kBytesPerThread = 16;
+constexpr unsigned kMemoryThreads = 512, kBytesPerThread = 16;
 // Three of these keep even a slow card under a minute; such a card gets fewer passes.
 constexpr std::chrono::seconds kLongestTest{12};
 
@@ -66,8 +66,9 @@ MemoryTests::MemoryTests(const Card& card, uint64_t most_bytes)
 }
 
 void MemoryTests::Sweep(const Chunk& chunk, const Pass& pass) const {
-  card_.Launch(sweep_, chunk.bytes / kBytesPerThread / kThreads, kThreads, 0, chunk.address,
-               pass.address_mask, pass.expected, pass.written, pass.steps, card_.log());
+  card_.Launch(sweep_, chunk.bytes / kBytesPerThread / kMemoryThreads, kMemoryThreads, 0,
+               chunk.address, pass.address_mask, pass.expected, pass.written, pass.steps,
+               card_.log());
 }
 
 TestResult MemoryTests::Run(const char* name, const std::vector<Pass>& passes) {

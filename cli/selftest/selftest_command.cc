@@ -14,13 +14,13 @@
 namespace cudaguard {
 namespace {
 
-struct Request {
+struct SelftestRequest {
   int device = 0;
   uint64_t most_bytes = UINT64_MAX;
   bool inject_error = false;
 };
 
-bool RunTests(const Request& request) {
+bool RunTests(const SelftestRequest& request) {
   const selftest::Card card(selftest::OpenDevice(request.device));
   selftest::MemoryTests memory(card, request.most_bytes);
   Print(absl::StrFormat("testing device %d, %s, over %d MiB of its memory\n", request.device,
@@ -44,7 +44,7 @@ bool RunTests(const Request& request) {
   return passed;
 }
 
-int Run(const Request& request, const Arguments& operands) {
+int Run(const SelftestRequest& request, const Arguments& operands) {
   if (!operands.empty())
     throw InputError("selftest takes no operand such as " + Quoted(operands[0]));
   bool passed = false;
@@ -71,7 +71,7 @@ Flag DeviceFlag(int& ordinal) {
 }
 
 Command SelftestCommand() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<SelftestRequest>();
   const auto set_memory = [request](const std::string& value) {
     const std::optional<uint64_t> bytes = ParseByteSize(value);
     if (!bytes) throw InputError("--memory takes a size such as 4G, not " + Quoted(value));

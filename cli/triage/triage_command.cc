@@ -23,7 +23,7 @@ using namespace triage;
 
 constexpr int kInconclusiveStatus = 3;
 
-struct Request {
+struct TriageRequest {
   Settings settings;
   int device = 0;
   Seconds time_limit{300};
@@ -59,7 +59,7 @@ int StatusFor(Answer answer, const Options& options) {
   return answer == Answer::kInconclusive ? kInconclusiveStatus : options.exitcode.status;
 }
 
-int Run(Request& request, const Arguments& command) {
+int Run(TriageRequest& request, const Arguments& command) {
   if (command.empty()) throw InputError("no command to run; try `cudaguard triage -- ./app`");
   request.settings.InheritEnvironment();
   const Options& options = request.settings.options();
@@ -102,7 +102,7 @@ Seconds ParseTimeLimit(const std::string& value) {
 }  // namespace
 
 Command TriageCommand() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<TriageRequest>();
   std::vector<Flag> flags = {
       {"time-limit", "SECONDS",
        "Time for all runs together; one run may take a third of it. Default: 300.",

@@ -10,7 +10,7 @@
 namespace cudaguard::instrument {
 namespace {
 
-constexpr size_t kMaxStatements = 48;
+constexpr size_t kMostInlinedStatements = 48;
 // Each round goes one call deeper.
 constexpr int kRounds = 3;
 
@@ -39,7 +39,7 @@ const Variable* FindParameter(const Function& function, absl::string_view name) 
 
 bool IsSmall(const Function& function) {
   const std::vector<Statement>& body = function.body;
-  if (function.is_kernel || body.empty() || body.size() > kMaxStatements ||
+  if (function.is_kernel || body.empty() || body.size() > kMostInlinedStatements ||
       !body.back().Is("ret") || body.back().guard != kNoReg || !function.variables.empty() ||
       std::ranges::any_of(function.registers, &Register::is_parameter)) {
     return false;

@@ -12,7 +12,7 @@
 namespace cudaguard::instrument {
 namespace {
 
-constexpr int kMaxNesting = 64;
+constexpr int kMaxExpressionDepth = 64;
 
 bool InWord(char c) {
   return absl::ascii_isalnum(c) || c == '_' || c == '$' || c == '%' || c == '.';
@@ -159,7 +159,7 @@ bool Lexer::AtInteger() const {
 }
 
 int64_t Lexer::Term(int depth) {
-  if (depth > kMaxNesting) Fail("an expression nested too deeply");
+  if (depth > kMaxExpressionDepth) Fail("an expression nested too deeply");
   if (Accept("-")) return static_cast<int64_t>(-static_cast<uint64_t>(Term(depth + 1)));
   if (Accept("+")) return Term(depth + 1);
   if (Accept("~")) return ~Term(depth + 1);

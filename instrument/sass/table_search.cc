@@ -10,8 +10,6 @@ namespace cudaguard::instrument::sass {
 namespace {
 
 constexpr int kMostSteps = 128;
-// Predicates.
-constexpr int kArmed = 0, kSearching = 1, kFound = TableSearch::kFound, kLower = 3, kHigher = 4;
 
 using enum Compare;
 using enum Width;
@@ -48,6 +46,10 @@ class SearchWriter {
   }
 
  private:
+  // Predicates.
+  static constexpr int kArmed = 0, kSearching = 1, kFound = TableSearch::kFound, kLower = 3,
+                       kHigher = 4;
+
   void LoadRuntime(int result) {
     out_.LoadConstant(result, kZero,
                       setting_.header + static_cast<int>(offsetof(LaunchHeader, runtime)), k64);

@@ -9,9 +9,6 @@
 namespace cudaguard::instrument::sass {
 namespace {
 
-// Predicates. The search spares the last.
-constexpr int kTest = 0, kInRank = 1, kOutside = 3, kMeasured = 5;
-
 using enum Compare;
 using enum Width;
 using namespace tensor_map;
@@ -39,6 +36,9 @@ class TensorWriter {
   }
 
  private:
+  // Predicates. The search spares the last.
+  static constexpr int kTest = 0, kInRank = 1, kOutside = 3, kMeasured = 5;
+
   void LoadWord(int result, int word) { out_.LoadGlobal(result, map_, 4 * word, k32); }
 
   void RequireZero(int word, uint32_t bits) {

@@ -27,8 +27,8 @@ bool MayBeStaticCublas(const std::string& origin) {
       /*version=*/0, path, [&] { return blas::ContainsCublas(path); });
 }
 
-bool IsSelected(const std::string& kernel) {
-  return cudaguard::IsSelected(kernel, GetOptions().kernels, GetOptions().skip_kernels);
+bool IsWanted(const std::string& kernel) {
+  return IsSelected(kernel, GetOptions().kernels, GetOptions().skip_kernels);
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModul
   instrument::PatchedModule patched = instrument::Patch(
       cubin, {.wants_kernel =
                   [&](const std::string& name) {
-                    return !module.checked.contains(name) && IsSelected(name);
+                    return !module.checked.contains(name) && IsWanted(name);
                   },
               .borrows_predicates =
                   [](const std::string& name) {

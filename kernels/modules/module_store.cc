@@ -48,7 +48,7 @@ std::string DriverRelease() {
   return absl::StrCat(version, found ? std::strrchr(path, '/') : "");
 }
 
-struct Setting {
+struct StoreSetting {
   const instrument::Cache cache{CacheFolder(), GetOptions().cache_size.bytes};
   const std::string build_and_driver = instrument::Digest({OwnBuild(), DriverRelease()});
   const std::string digest =
@@ -58,7 +58,7 @@ struct Setting {
 
 std::string KeyOf(const ModuleRequest& request) {
   std::string shape = absl::StrCat(request.gpu.sm, request.gpu.ignores_machine_code ? "jit" : "");
-  std::vector<absl::string_view> inputs = {Immortal<Setting>().digest};
+  std::vector<absl::string_view> inputs = {Immortal<StoreSetting>().digest};
   const auto add = [&](const instrument::Alternatives& alternatives) {
     const instrument::Code* picked = PickCode(alternatives, request.gpu);
     for (const instrument::Code& code : alternatives) {
@@ -89,7 +89,7 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
   };
   if (std::ranges::none_of(Instrumenters(), is_slow))
     return {.module = {.refusal = {request.of_library ? Gap::kNvidiaLibrary : Gap::kNoPtx}}};
-  const instrument::Cache& cache = Immortal<Setting>().cache;
+  const instrument::Cache& cache = Immortal<StoreSetting>().cache;
   // A module that was too slow is not tried again until the limit changes.
   const std::string slow_key =
       instrument::Digest({key, absl::StrCat(GetOptions().compile_limit.count)});
@@ -113,9 +113,9 @@ BuiltModule LoadOrBuild(const ModuleRequest& request, const std::string& key) {
 
 }  // namespace
 
-const instrument::Cache& SharedCache() { return Immortal<Setting>().cache; }
+const instrument::Cache& SharedCache() { return Immortal<StoreSetting>().cache; }
 
-const std::string& BuildAndDriver() { return Immortal<Setting>().build_and_driver; }
+const std::string& BuildAndDriver() { return Immortal<StoreSetting>().build_and_driver; }
 
 bool IsStored(const ModuleRequest& request) {
   return SharedCache().Load(KeyOf(request)).has_value();

@@ -15,7 +15,7 @@
 namespace cudaguard::instrument {
 namespace {
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 constexpr Gpu kHopper{90};
 
 // A copy of `bytes` that ends where unreadable memory begins.
@@ -138,7 +138,7 @@ TEST(FindSources, TakesOnlyThePtxBehindTheMachineCode) {
   const std::string bytes = ImageFile("zstd.fatbin");
   const Sources exact = SourcesOf(bytes, kHopper).value();
   EXPECT_TRUE(absl::StrContains(exact.parts[0].ptx, ".target sm_90"));
-  EXPECT_EQ(exact.parts[0].options, (Words{"--maxrregcount=40", "--gpu-name=sm_90"}));
+  EXPECT_EQ(exact.parts[0].options, (Strings{"--maxrregcount=40", "--gpu-name=sm_90"}));
   // Its sm_86 code was made from compute_80, so the compute_86 PTX may be another program.
   EXPECT_FALSE(SourcesOf(bytes, {86}));
   const Sources compiled_anyway = SourcesOf(bytes, {120}).value();
@@ -150,12 +150,12 @@ TEST(FindSources, TakesOnlyThePtxBehindTheMachineCode) {
 TEST(FindSources, ReadsOptionsAndTargetFromACubin) {
   const std::string bytes = ImageFile("lines.cubin");
   EXPECT_EQ(SourcesOf(bytes, kHopper)->parts[0].options,
-            (Words{"--fmad=false", "--gpu-name=sm_90a"}));
+            (Strings{"--fmad=false", "--gpu-name=sm_90a"}));
   EXPECT_FALSE(SourcesOf(bytes, {100}));
 }
 
 TEST(OptionsToRepeat, KeepsWhatShapesResults) {
-  const std::pair<const char*, Words> kCases[] = {
+  const std::pair<const char*, Strings> kCases[] = {
       {"", {}},
       {"-lineinfo -arch sm_90 -m 64 -v --warning-as-error -O2", {}},
       {" -g --dont-merge-basicblocks --return-at-end ", {"--fmad=false"}},

@@ -31,7 +31,7 @@ std::string AtOffset(absl::string_view access) {
   return KernelWith(absl::StrCat("add.s64 %d0, %a, %n;", access));
 }
 
-constexpr const char* kStore = "st.global.u32 [%d0], 7;";
+constexpr const char* kOneStore = "st.global.u32 [%d0], 7;";
 
 TEST(Denial, SparesLiveDataAwaitedAndAcceptableAccessesUnlessTheyWouldFault) {
   const char* const atomic = "atom.global.cas.b32 %r0, [%d0], 0, 1;";
@@ -40,13 +40,13 @@ TEST(Denial, SparesLiveDataAwaitedAndAcceptableAccessesUnlessTheyWouldFault) {
     int64_t offset;
     bool acceptable, carried_out;
   } kCases[] = {
-      {"in the redzone", kStore, 1004, false, false},
-      {"half in live data", kStore, 1000, false, true},
-      {"acceptable", kStore, 1004, true, true},
-      {"acceptable, before the start", kStore, -4, true, true},
-      {"acceptable, last mapped word", kStore, 1252, true, true},
-      {"acceptable, on the guard", kStore, 1256, true, false},
-      {"acceptable, askew", kStore, 1006, true, false},
+      {"in the redzone", kOneStore, 1004, false, false},
+      {"half in live data", kOneStore, 1000, false, true},
+      {"acceptable", kOneStore, 1004, true, true},
+      {"acceptable, before the start", kOneStore, -4, true, true},
+      {"acceptable, last mapped word", kOneStore, 1252, true, true},
+      {"acceptable, on the guard", kOneStore, 1256, true, false},
+      {"acceptable, askew", kOneStore, 1006, true, false},
       {"a lock", atomic, 1004, false, true},
       {"a lock on the guard", atomic, 1256, false, false},
       {"a polled flag", "ld.volatile.global.u32 %r0, [%d0];", 1004, false, true},
@@ -68,7 +68,7 @@ TEST(Denial, SparesLiveDataAwaitedAndAcceptableAccessesUnlessTheyWouldFault) {
 
 TEST(Denial, AnAcceptableUseAfterFreeNeedsMemoryThatStaysMapped) {
   for (const bool mapped : {false, true}) {
-    CheckedRun run(AtOffset(kStore));
+    CheckedRun run(AtOffset(kOneStore));
     AddBuffer(run, CheckedRun::kLaunch - 1, mapped);
     run.tag |= kAcceptableTag;
     EXPECT_THAT(run.Launch({kBuffer}), ElementsAre(Report{1, Verdict::kUseAfterFree, 1}));
@@ -77,7 +77,7 @@ TEST(Denial, AnAcceptableUseAfterFreeNeedsMemoryThatStaysMapped) {
 }
 
 TEST(Denial, ARepeatedAcceptableOverrunSkipsTheTableUntilItGrows) {
-  CheckedRun run(AtOffset(kStore));
+  CheckedRun run(AtOffset(kOneStore));
   AddBuffer(run);
   run.tag |= kAcceptableTag;
   const auto steps_at = [&](uint64_t offset) {
@@ -97,7 +97,7 @@ TEST(Denial, ARepeatedAcceptableOverrunSkipsTheTableUntilItGrows) {
 }
 
 TEST(Mailbox, HarmlessRecordsLeaveRoomForErrors) {
-  CheckedRun run(KernelWith(absl::StrCat("shl.b64 %d1, %n, 2; add.s64 %d0, %a, %d1;", kStore)));
+  CheckedRun run(KernelWith(absl::StrCat("shl.b64 %d1, %n, 2; add.s64 %d0, %a, %d1;", kOneStore)));
   AddBuffer(run);
   const uint64_t other = run.Allocate(4), unknown = kBuffer + 0x100000;
   run.Launch({unknown});
@@ -113,7 +113,7 @@ TEST(Mailbox, HarmlessRecordsLeaveRoomForErrors) {
 }
 
 TEST(Mailbox, KeepsTheLatestAccessToUnknownMemory) {
-  CheckedRun run(AtOffset(kStore));
+  CheckedRun run(AtOffset(kOneStore));
   for (run.tag = 1; run.tag <= 2 * kUnknownSlots; ++run.tag) run.Launch({kBuffer + 4 * run.tag});
   EXPECT_THAT(run.mailbox->unknown,
               Contains(::testing::Field(&Record::address, kBuffer + 8 * kUnknownSlots)));
