@@ -335,11 +335,12 @@ class Planner {
     for (Check& check : plan_.checks) {
       const unsigned dead = kernel_.always_borrows_predicates ? 0 : ~live[check.at] & 127U;
       const unsigned needed =
-          1U << (check.query.guard & 7) | 1U << (check.query.access.condition & 7);
+          1U << (check.query.guard & 7) | 1U << (check.query.access.condition & 7) |
+          (check.query.access.is_atomic ? 1U << code_[check.at][kPredicateResult] : 0);
       check.borrows_predicate = dead == 0;
       check.predicate = std::countr_zero(dead != 0 ? dead : ~needed);
       check.second_predicate = std::min(std::countr_zero(dead & (dead - 1)), kTrue);
-      if (dead != 0 && !check.stands_for_others) check.query.allowed = check.predicate;
+      if (!check.stands_for_others) check.query.allowed = check.predicate;
     }
     // A borrowed predicate is kept in the scratch register, so a shared address needs another.
     DropChecks([&](const Check& check) {

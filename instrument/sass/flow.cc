@@ -1,7 +1,9 @@
 #include "instrument/sass/flow.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <numeric>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -41,9 +43,8 @@ bool EndsBlock(Instruction instruction) {
     case 0x155:
     case 0x156:
     case 0x15d:
-      return false;
     case kWarpSync:
-      return instruction[{86, 1}] != 0;
+      return false;
     default:
       return instruction.is_control();
   }
@@ -128,8 +129,9 @@ std::vector<Block> FindBlocks(std::span<const Instruction> code,
     if (last.opcode() == kBrx) std::ranges::for_each(indirect_targets, lead_to);
     block.returns = last.opcode() == kRet;
     block.follows_call = i > 0 && code[block.begin - 1].opcode() == kCallRelative;
-    block.may_go_anywhere =
-        EndsBlock(last) && !HasTarget(last) && !block.returns && last.opcode() != kExit;
+    const bool has_table = last.opcode() == kBrx && !indirect_targets.empty();
+    block.may_go_anywhere = EndsBlock(last) && !HasTarget(last) && !has_table && !block.returns &&
+                            last.opcode() != kExit;
   }
   return blocks;
 }
@@ -167,11 +169,12 @@ std::vector<uint8_t> LivePredicates(std::span<const Instruction> code,
   std::vector<uint8_t> live(code.size()), read(code.size()), written(code.size());
   std::ranges::transform(code, read.begin(), PredicatesRead);
   std::ranges::transform(code, written.begin(), PredicatesWritten);
+  const uint8_t ever_read = std::reduce(read.begin(), read.end(), uint8_t{0}, std::bit_or<>());
   uint8_t after_calls = 0;
   for (bool changed = true; changed;) {
     changed = false;
     for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
-      uint8_t set = block->may_go_anywhere ? kAllPredicates : block->returns ? after_calls : 0;
+      uint8_t set = block->may_go_anywhere ? ever_read : block->returns ? after_calls : 0;
       for (const uint32_t next : block->next) set |= live[blocks[next].begin];
       const uint8_t before = live[block->begin];
       for (size_t i = block->end; i-- > block->begin;)

@@ -379,7 +379,12 @@ class Writer {
     out_.Move(pair + 1, Number(words[1]));
     const size_t call = out_.Branch();
     out_.LoadLocal(pair, kStackPointer, kQuerySpill, k64);
-    if (query.allowed != kTrue) out_.Copy(code_[exit.access].With(kGuard, query.allowed));
+    if (query.allowed != kTrue) {
+      out_.Copy(code_[exit.access].With(kGuard, query.allowed));
+      if (check.borrows_predicate)
+        out_.LoadLocal(plan_.scratch, kStackPointer, kPredicateSpill, k32);
+      GiveBack(check);
+    }
     out_.Branch(exit.access + (query.allowed != kTrue ? 1 : 0));
     result_.sites.push_back(
         {static_cast<uint32_t>(check.subject * sizeof(Instruction)),

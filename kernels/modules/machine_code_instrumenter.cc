@@ -65,7 +65,7 @@ void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModul
                   },
               .checks_tensor_copies = !request.of_library});
   if (!patched.error.empty()) {
-    if (module.refusal.reason == Gap::kNoPtx && cubin.is_elf())
+    if ((request.of_library || module.refusal.reason == Gap::kNoPtx) && cubin.is_elf())
       module.refusal = {Gap::kUnsupportedMachineCode, patched.error};
     return;
   }

@@ -308,6 +308,12 @@ BuiltModule BuildCheckedModule(const Sources& sources, const std::function<bool(
   return built;
 }
 
+BuiltModule BuildUnchangedModule(const Sources& sources, const std::atomic<bool>& cancelled) {
+  Compiled original = CompileOriginal(sources, cancelled);
+  if (original.cubin.empty()) return Unchanged(Gap::kCompileFailed, original.error);
+  return {{.refusal = {Gap::kNvidiaLibrary}}, std::move(original.cubin)};
+}
+
 bool IsSelected(const std::string& mangled, const std::string& wanted, const std::string& skipped) {
   if (wanted.empty() && skipped.empty()) return true;
   const std::string name = NameWithoutSignature(mangled);

@@ -16,6 +16,10 @@ BuiltModule BuildCheckedModule(const instrument::Sources& sources,
                                const std::function<bool()>& patcher_works,
                                const std::atomic<bool>& cancelled);
 
+// Compiles one of NVIDIA's modules as the driver would, so that it has a cubin to patch.
+BuiltModule BuildUnchangedModule(const instrument::Sources& sources,
+                                 const std::atomic<bool>& cancelled);
+
 // Whether the globs of kernels= and skip_kernels= select the kernel. They are tried on its mangled
 // name, its name with and without template arguments, and its whole signature.
 bool IsSelected(const std::string& mangled, const std::string& wanted, const std::string& skipped);

@@ -28,13 +28,14 @@ constexpr std::chrono::seconds kProgressEvery{20};
 BuiltModule BuildWithinLimit(instrument::Sources sources, const ModuleRequest& request) {
   const std::string& origin = request.origin;
   const auto cancelled = std::make_shared<std::atomic<bool>>(false);
-  std::packaged_task<BuiltModule()> task([sources = std::move(sources), cancelled,
-                                          context = CurrentContext(), gpu = request.gpu,
-                                          device = request.device] {
-    const OwnCallScope scope(sources.relocatable ? context : nullptr);
-    return BuildCheckedModule(
-        sources, [&] { return PatcherWorks(gpu.sm, device); }, *cancelled);
-  });
+  std::packaged_task<BuiltModule()> task(
+      [sources = std::move(sources), cancelled, context = CurrentContext(), gpu = request.gpu,
+       device = request.device, of_library = request.of_library] {
+        const OwnCallScope scope(sources.relocatable ? context : nullptr);
+        if (of_library) return BuildUnchangedModule(sources, *cancelled);
+        return BuildCheckedModule(
+            sources, [&] { return PatcherWorks(gpu.sm, device); }, *cancelled);
+      });
   std::future<BuiltModule> built = task.get_future();
   std::thread(std::move(task)).detach();
 
@@ -65,7 +66,11 @@ bool IsNvidias(const instrument::Sources& sources) {
 }  // namespace
 
 bool PtxInstrumenter::MayApply(const ModuleRequest& request) const {
-  return !request.of_library && MayHaveSources(request.image, request.gpu);
+  if (!request.of_library) return MayHaveSources(request.image, request.gpu);
+  // A library's PTX, such as cuFFT's, is only compiled, for the patcher to take.
+  const instrument::Code* picked = PickCode(request.image.program, request.gpu);
+  return picked != nullptr && picked->kind == instrument::CodeKind::kPtx &&
+         PatcherMayRun(request.gpu.sm);
 }
 
 void PtxInstrumenter::AddChecks(const ModuleRequest& request, BuiltModule& built) const {
@@ -73,7 +78,7 @@ void PtxInstrumenter::AddChecks(const ModuleRequest& request, BuiltModule& built
   if (!sources) return;
   if (!HasDriverAssembler()) {
     built.module.refusal = {Gap::kUnsupportedDriver, "libnvidia-ptxjitcompiler.so.1"};
-  } else if (IsNvidias(*sources)) {
+  } else if (!request.of_library && IsNvidias(*sources)) {
     built.module.refusal = {Gap::kNvidiaLibrary};
   } else {
     built = BuildWithinLimit(std::move(*sources), request);

@@ -21,7 +21,6 @@ struct Form {
   const char* name;
   const char* body;
   int least_sm = 0;
-  bool can_borrow = true;  // Without a predicate of its own, a test cannot deny an access.
 };
 
 constexpr Form kForms[] = {
@@ -46,8 +45,7 @@ constexpr Form kForms[] = {
      "ld.shared.u32 v, [s];",
      80},
     {"denied",
-     "mul.wide.u32 p, shift, 0x1000000; add.u64 p, p, own; add.u64 p, p, a; ld.global.u32 v, [p];",
-     0, false},
+     "mul.wide.u32 p, shift, 0x1000000; add.u64 p, p, own; add.u64 p, p, a; ld.global.u32 v, [p];"},
 };
 
 }  // namespace
@@ -63,7 +61,7 @@ Forms FormsFor(int sm) {
   for (const Form& form : kForms) {
     if (sm < form.least_sm) continue;
     add(std::string("form_") + form.name, form.body);
-    if (form.can_borrow) add(std::string("form_") + form.name + kBorrowing, form.body);
+    add(std::string("form_") + form.name + kBorrowing, form.body);
   }
   return forms;
 }

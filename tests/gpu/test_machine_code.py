@@ -65,3 +65,13 @@ def test_functions_linked_with_rdc_are_checked(tmp_path):
     assert correct.coverage["launches_exact"] == 1
     finding = harness.run([binary]).only("out-of-bounds-write")
     assert harness.is_at(finding["kernel"], case, "ACCESS")
+
+
+def test_kernels_that_cufft_brings_as_ptx_are_patched(tmp_path):
+    case = HERE / "libraries" / "cufft_input_short.cu"
+    binary = built(case, tmp_path, "-lcufft")
+    correct = harness.run([binary, "fixed"])
+    correct.assert_clean()
+    assert correct.coverage["launches_exact"] > 0 == correct.coverage["launches_guarded"]
+    finding = harness.run([binary]).only("out-of-bounds-read")
+    assert harness.passes_through(finding["stack"], case, "BUG")
