@@ -55,6 +55,10 @@ std::optional<uint32_t> PartialWarpMask(const Statement& statement, const Values
   return mask != UINT32_MAX ? mask : std::nullopt;
 }
 
+bool IsUnalignedBarrier(const Statement& statement) {
+  return statement.Is("barrier") && !statement.Has("aligned") && !statement.Has("cluster");
+}
+
 bool MayRelyOnLockStep(const Module& module) {
   const auto relies = [](const Statement& s) { return s.Is("activemask") || s.Has("volatile"); };
   return std::ranges::any_of(module.items, [&](const Item& item) {

@@ -18,6 +18,11 @@ std::optional<uint32_t> ConstantWarpMask(const Statement& statement, const Value
 // on. So a checked kernel adds those lanes to it.
 std::optional<uint32_t> PartialWarpMask(const Statement& statement, const Values& values);
 
+// Whether it is a block's barrier that the lanes of a warp may reach apart, as cooperative groups'
+// is. Where a call had split a warp, such a barrier was seen to let threads through early on an
+// H200, unless a warp barrier went with it.
+bool IsUnalignedBarrier(const Statement& statement);
+
 // Lanes talk through volatile memory, or ask which of them are there.
 bool MayRelyOnLockStep(const Module& module);
 

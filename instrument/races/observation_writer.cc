@@ -263,14 +263,27 @@ void ObservationWriter::WriteEnd() {
 void ObservationWriter::Copy(size_t index) {
   const Statement& statement = function_.body[index];
   if (statement.kind == Statement::kLabel) warp_hook_covers_ = 0;
-  if (!is_needed()) return out_.Copy(statement);
+  if (!is_needed()) return CopyWithWarpGathered(statement);
   const Sync sync = SyncOf(statement, values_);
   if (sync == Sync::kWarp) return CopyWarpInstruction(index);
   if (sync == Sync::kBlockBarrier) Detour(statement, [&] { PassBlockBarrier(statement); });
   if (sync == Sync::kCommitCopies || sync == Sync::kAwaitCopies)
     Detour(statement, [&] { CountCopyGroups(statement); });
   if (statement.Is("exit") || (statement.Is("ret") && function_.is_kernel)) Leave(statement);
+  CopyWithWarpGathered(statement);
+}
+
+// The barrier waits for the whole warp in any case, so this changes nothing but how it does so.
+void ObservationWriter::CopyWithWarpGathered(const Statement& statement) {
+  if (!IsUnalignedBarrier(statement)) return out_.Copy(statement);
+  std::string guard;
+  if (statement.guard != kNoReg) {
+    guard = "@" + out_.Compute(1, statement.guard_negated ? "not.pred" : "mov.pred",
+                               out_.Name(statement.guard));
+  }
+  out_.Line("$0 bar.warp.sync -1", guard);
   out_.Copy(statement);
+  out_.Line("$0 bar.warp.sync -1", guard);
 }
 
 // Empty if the value is of a kind that we cannot read.

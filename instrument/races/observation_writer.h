@@ -63,6 +63,7 @@ class ObservationWriter {
                const std::string& mask);
   void PassBlockBarrier(const Statement& barrier);
   void CopyWarpInstruction(size_t index);
+  void CopyWithWarpGathered(const Statement& statement);
   void SuspectAbsentLane(const Statement& shuffle, const std::string& present);
   void CountCopyGroups(const Statement& statement);
   void Leave(const Statement& statement);

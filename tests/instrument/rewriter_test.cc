@@ -143,6 +143,21 @@ TEST(Rewriter, CountsAParameterThatIsIndexedAtRunTime) {
   EXPECT_EQ(unchecked("add.s64 %d1, %d0, %a;"), 1);
 }
 
+TEST(Rewriter, GathersTheWarpAroundABarrierThatItsLanesMayReachApart) {
+  EXPECT_THAT(Rewrite(KernelWith("barrier.sync 0;"), {}).ptx,
+              HasSubstr("bar.warp.sync -1;\nbarrier.sync 0;\nbar.warp.sync -1;"));
+  EXPECT_THAT(Rewrite(KernelWith("bar.sync 0;"), {}).ptx, Not(HasSubstr("-1;\nbar.sync 0;")));
+}
+
+TEST(Rewriter, FollowsLanesThatSynchroniseWithALiteralFullMask) {
+  const auto defeated = [](const std::string& mask) {
+    const std::string ptx = KernelWith("st.shared.u32 [%t], %t; bar.warp.sync " + mask + ";");
+    return Rewrite(ptx, {}).kernels.at(0).defeated_checks;
+  };
+  EXPECT_EQ(defeated("0xffffffff"), 0);
+  EXPECT_EQ(defeated("0xffff"), Sample::kRacesInWarps);
+}
+
 TEST(Rewriter, LeavesAloneWhatItCouldBreak) {
   const auto skipped = [](const std::string& ptx) {
     return Rewrite(ptx, {}).kernels.at(0).skipped_because;

@@ -165,6 +165,33 @@ __global__ void ByTiles(int* out) {
   out[threadIdx.x] = neighbour + slots[threadIdx.x ^ 32];
 }
 
+// More threads work in each round, so that a warp's lanes stop being observed at different times.
+__global__ void GrowingTeam(int* out) {
+  const auto block = cooperative_groups::this_thread_block();
+  __shared__ int values[kThreads], team;
+  values[threadIdx.x] = 1;
+  if (threadIdx.x == 0) team = 1;
+  block.sync();
+  while (team < kThreads) {
+    int sum = 0;
+    if (threadIdx.x < team) {
+      for (int i = 0; i < 5 * kThreads; ++i) sum += values[(i + threadIdx.x) % kThreads];
+    }
+    block.sync();
+    values[threadIdx.x] += 1;
+    if (threadIdx.x < team) out[threadIdx.x] += sum != 5 * kThreads * (values[threadIdx.x] - 1);
+    block.sync();
+    if (threadIdx.x == 0) team += 3;
+    block.sync();
+  }
+}
+
+CORRECT(BarriersThatLanesReachApart) {
+  int* wrong = Zeroed<int>(kThreads);
+  GrowingTeam<<<1, kThreads>>>(wrong);
+  for (int thread = 0; thread < kThreads; ++thread) REQUIRE(ValueAt(wrong + thread) == 0);
+}
+
 CORRECT(LookAlikes) {
   int* out = Zeroed<int>(kThreads);
   for (int launch = 0; launch < 5; ++launch) Agreeable<<<9, kThreads>>>(out, 1);
