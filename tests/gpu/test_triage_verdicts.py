@@ -48,7 +48,7 @@ def test_a_read_by_a_kernel_without_ptx_is_located(offset, side, reach, tmp_path
     command = [program("triage_subject_without_ptx"), "read", str(offset)]
     (tmp_path / "patched").mkdir()
     verdict_of(triage(tmp_path / "patched", command), "program")
-    unpatched = triage(tmp_path, command, env={"CUDAGUARD_OPTIONS": "machine_code=off"})
+    unpatched = triage(tmp_path, command, env={"CUDAGUARD_OPTIONS": "inline=0"})
     overrun = verdict_of(unpatched, "program")["overrun"]
     assert overrun["side"] == side
     assert overrun["more_than"] < reach <= overrun["at_most"] <= 2 * reach

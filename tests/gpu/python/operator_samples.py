@@ -38,6 +38,7 @@ def results_of(operator, dtype):
 def main(shard, shards):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    torch.backends.cudnn.deterministic = True  # Else it may sum with atomics.
     for operator in op_db[shard::shards]:
         # Special functions are compiled at run time, which takes long and leaves PTX.
         if any(word in operator.name for word in ("empty", "jiterator", "special.")):

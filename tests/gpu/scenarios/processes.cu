@@ -46,10 +46,10 @@ BUGGY(ExitWithoutHandlers, "out-of-bounds-write", ALONE) {
 }
 
 CORRECT(ExitWhileOtherThreadsLaunch, ALONE) {
-  int* data = Zeroed<int>(kCount);
+  int* data = nullptr;
   for (int i = 0; i < 4; ++i) {
-    std::thread([data] {
-      while (true) Fill<<<1, kCount, 0, cudaStreamPerThread>>>(data, 1);
+    std::thread([own = data = Zeroed<int>(kCount)] {
+      while (true) Fill<<<1, kCount, 0, cudaStreamPerThread>>>(own, 1);
     }).detach();
   }
   while (ValueAt(data) == 0) continue;
