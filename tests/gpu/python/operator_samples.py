@@ -38,7 +38,6 @@ def results_of(operator, dtype):
 def main(shard, shards):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    torch.backends.cudnn.deterministic = True  # Else it may sum with atomics.
     for operator in op_db[shard::shards]:
         # Special functions are compiled at run time, which takes long and leaves PTX.
         if any(word in operator.name for word in ("empty", "jiterator", "special.")):
@@ -58,4 +57,6 @@ def main(shard, shards):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    # Else cuDNN may sum with atomics.
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        main(*map(int, sys.argv[1:]))
