@@ -17,7 +17,7 @@ if(CUDAGUARD_SANITIZE)
   # With its null checks on, GCC cannot compare abseil's function pointers at compile time.
   set(sanitize -fsanitize=${CUDAGUARD_SANITIZE} -fno-sanitize-recover=all
                -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
-  target_compile_options(cudaguard_settings INTERFACE ${sanitize} -O0)
+  target_compile_options(cudaguard_settings INTERFACE ${sanitize} -Og)
   target_compile_definitions(cudaguard_settings INTERFACE CUDAGUARD_CHECK_LOCK_RANKS)
   target_link_options(cudaguard_settings INTERFACE ${sanitize})
 endif()

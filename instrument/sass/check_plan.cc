@@ -141,7 +141,7 @@ class Planner {
   }
 
   // Those that may be written or read while the judge runs, whatever it waits for. ptxas leaves out
-  // a load's scoreboard if a later load's will do; with `counts_loads`, such get ours.
+  // a load's scoreboard if a later load's will do; with `counts_loads`, it gets ours.
   std::bitset<kZero + 1> BusyRegisters(bool counts_loads) {
     std::bitset<kZero + 1> busy = 0b11;
     const auto mark = [&](int64_t first, int count) {

@@ -135,11 +135,16 @@ def test_each_argument_of_a_virtual_function_has_a_cache_of_its_own(sm, tmp_path
 CALLS = REPOSITORY / "tests" / "gpu" / "cases" / "overrun_in_called_function.cu"
 
 
-@pytest.mark.parametrize("sm", GPUS)
-def test_a_kernel_gets_copies_of_the_functions_linked_with_it(sm, tmp_path):
-    cubin = tmp_path / "linked.cubin"
+def linked(sm, folder):
+    cubin = folder / "linked.cubin"
     command = ["nvcc", f"-arch=sm_{sm}", "-rdc=true", "-dlink", "-cubin", CALLS, "-o", cubin]
     subprocess.run(command, check=True)
+    return cubin
+
+
+@pytest.mark.parametrize("sm", GPUS)
+def test_a_kernel_gets_copies_of_the_functions_linked_with_it(sm, tmp_path):
+    cubin = linked(sm, tmp_path)
     [kernel], before = patched_kernels(cubin), disassemble(cubin)
     after = disassemble(cubin.with_suffix(".patched"))
     assert (kernel["skipped"], kernel["unchecked"]) == ("", 0)
@@ -199,14 +204,22 @@ def test_the_original_code_stays_in_place_and_the_new_code_is_valid(cubin, kerne
     assert_valid(after)
 
 
-def test_a_damaged_cubin_is_refused_or_patched_but_never_a_crash(cubin, tmp_path):
-    rng, whole, damaged = random.Random(1), cubin.read_bytes(), tmp_path / "damaged.cubin"
-    for _ in range(25):
+def assert_damage_is_survived(cubin, folder, rounds):
+    rng, whole, damaged = random.Random(1), cubin.read_bytes(), folder / "damaged.cubin"
+    for _ in range(rounds):
         data = bytearray(whole)
         for _ in range(rng.choice([1, 30, 1000])):
             data[rng.randrange(len(data))] = rng.randrange(256)
         damaged.write_bytes(data)
         assert patch(damaged).returncode in (0, 1)
+
+
+def test_a_damaged_cubin_is_refused_or_patched_but_never_a_crash(cubin, tmp_path):
+    assert_damage_is_survived(cubin, tmp_path, 25)
+
+
+def test_so_is_one_with_linked_functions(tmp_path):
+    assert_damage_is_survived(linked(90, tmp_path), tmp_path, 300)
 
 
 def test_a_kernel_with_an_unknown_instruction_is_left_alone(cubin, tmp_path):
