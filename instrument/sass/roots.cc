@@ -142,7 +142,7 @@ class Translator {
 
   size_t places() const { return places_; }
   bool IsRegister(size_t place) const {
-    return place <= static_cast<size_t>(registers_ + uniform_zero_);
+    return std::cmp_less_equal(place, registers_ + uniform_zero_);
   }
 
   std::vector<Step> steps;
