@@ -103,7 +103,7 @@ void ObservationWriter::PassBlockBarrier(const Statement& barrier) {
   Store(offsetof(Observation, time),
         out_.Compute(32, "add.u32", out_.Compute(32, "or.b32", time, kLastWarpTime), 1));
   // Threads may come to the other kind from different places.
-  if (barrier.Is("barrier") && !barrier.Has("aligned")) return;
+  if (IsUnalignedBarrier(barrier)) return;
   const uint32_t site = add_site_(barrier);
   const std::string epoch = out_.Compute(32, "shr.u32", time, kWarpTimeBits);
   const std::string who =
