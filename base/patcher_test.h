@@ -7,8 +7,9 @@ inline constexpr char kProgram[] = "cudaguard-patcher-test";
 // Set in its environment. Every kernel then goes to the patcher.
 inline constexpr char kVariable[] = "CUDAGUARD_TESTING_PATCHER";
 inline constexpr char kUnpatchedKernel[] = "control";
-// Ends the name of a kernel that is patched as if it had no predicate to spare.
-inline constexpr char kBorrowing[] = "_borrowing";
+// In the name of a kernel that is patched as if it had none to spare.
+inline constexpr char kWithoutPredicates[] = "_without_predicates";
+inline constexpr char kWithoutRegisters[] = "_without_registers";
 
 enum Status : int { kPassed = 10, kFailed, kCannotTell };
 

@@ -63,10 +63,7 @@ class KernelPatcher {
   KernelPatcher(Job& job, const ModuleFacts& module, const PatchOptions& options)
       : job_(job), module_(module), layout_(job.layout) {
     code_.set = &module.set;
-    code_.checks_tensor_copies =
-        options.checks_tensor_copies && module.set.generation == sass::Generation::kHopper;
-    code_.always_borrows_predicates =
-        options.borrows_predicates && options.borrows_predicates(layout_.name);
+    if (options.shortage_of) code_.shortage = options.shortage_of(layout_.name);
   }
 
   // Returns why not, if the kernel must run unchanged.
@@ -145,8 +142,10 @@ class KernelPatcher {
     for (const Attribute& attribute : attributes_) {
       const std::vector<uint32_t>& words = attribute.words;
       if (attribute.IsPinning()) {
-        for (const uint32_t word : words) {
-          if (word % sizeof(Instruction) == 0 && word != 0) Pin(word);
+        // The other words of an mbarrier's entry are operands.
+        const size_t step = attribute.id == Attribute::kMbarriers && words.size() % 4 == 0 ? 4 : 1;
+        for (size_t i = 0; i < words.size(); i += step) {
+          if (words[i] % sizeof(Instruction) == 0 && words[i] != 0) Pin(words[i]);
         }
       } else if (!attribute.IsHarmless()) {
         return absl::StrFormat("its attribute %#x is not known", attribute.id);

@@ -9,6 +9,7 @@
 #include "instrument/binary/cubin.h"
 #include "instrument/device/kernel_layout.h"
 #include "instrument/sass/instruction_set.h"
+#include "instrument/sass/shortage.h"
 
 namespace cudaguard::instrument {
 
@@ -18,10 +19,7 @@ constexpr bool CanPatch(uint32_t sm) { return sass::FindInstructionSet(sm) != nu
 struct PatchOptions {
   // Called from several threads. Null selects all.
   std::function<bool(const std::string& mangled_name)> wants_kernel;
-  // Picks kernels to patch as if they had no predicate to spare, which a test cannot bring about.
-  std::function<bool(const std::string& mangled_name)> borrows_predicates;
-  // NVIDIA's libraries make their own maps, and need not pay for tests of them.
-  bool checks_tensor_copies = true;
+  std::function<sass::Shortage(const std::string& mangled_name)> shortage_of;  // May be null.
 };
 
 struct PatchedModule {

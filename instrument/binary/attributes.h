@@ -30,6 +30,7 @@ struct Attribute {
     kSystemCalls = 0x46,
     kGroupMasks = 0x29,  // One for each of kGroupInstructions.
     kIndirectTargets = 0x34,
+    kMbarriers = 0x39,        // Four words for each instruction, of which the first is its offset.
     kUnusedLoadBytes = 0x44,  // Pairs of an instruction's offset and a mask of the used bytes.
   };
   uint8_t id = 0;

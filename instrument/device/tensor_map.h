@@ -14,8 +14,8 @@ inline constexpr int kMostTensorRank = 5;
 namespace tensor_map {
 // Its words.
 inline constexpr int kFormat = 2, kStrides = 3, kStrideTops = 7, kSizes = 8, kSteps = 13,
-                     kBoxSizes = 14;
-inline constexpr uint32_t kNotTiledOrInterleaved = 0x180f, kAllSteps = 0x7fff;
+                     kBoxSizes = 14, kPixels = 15;
+inline constexpr uint32_t kNotTiledOrInterleaved = 0x180f, kIsIm2col = 1, kAllSteps = 0x7fff;
 // A digit for each type that fills whole bytes, from the right.
 inline constexpr uint64_t kBytesByType = 0x28442884421;
 inline constexpr int kRankShift = 4, kTypeShift = 7;  // In kFormat.

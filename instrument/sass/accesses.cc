@@ -90,6 +90,59 @@ std::optional<Access> Shared(Instruction instruction) {
   return access;
 }
 
+absl::InlinedVector<Access, 2> TensorCopy(Instruction instruction) {
+  constexpr Field kMap{24, 6}, kOperands{32, 6}, kOffsets{64, 6};
+  constexpr Field kLastDimension{79, 3}, kIsIm2col{82, 1};
+  if (instruction[kLastDimension] >= kMostTensorRank) return {};
+  const bool loads = instruction.opcode() == kTensorLoad;
+  const bool reduces = instruction.opcode() == kTensorReduction;
+  // The shared address, for a load the barrier, and the corner.
+  const auto operands = static_cast<int>(instruction[kOperands]);
+  const bool has_offsets = loads && instruction[kIsIm2col] != 0 && instruction[kLastDimension] >= 2;
+  return {{.uniform_base = static_cast<int>(instruction[kMap]),
+           .size = kTensorMapBytes,
+           .writes = !loads,
+           .is_atomic = reduces,
+           .is_ordered = reduces,
+           .corner = operands + (loads ? 2 : 1),
+           .rank = static_cast<int>(instruction[kLastDimension]) + 1,
+           .im2col_offsets = has_offsets ? static_cast<int>(instruction[kOffsets]) : kNoUniform},
+          {.space = Space::kShared,
+           .uniform_base = operands,
+           .offset = -1,
+           .size = 1,
+           .writes = loads,
+           .adds_box = true}};
+}
+
+// The N of the product's shape.
+int ColumnsOf(Instruction instruction) {
+  constexpr int kOfIntegers = 0x1f1, kOfBits = 0x1f2;
+  const int opcode = instruction.opcode();
+  if (opcode != kOfIntegers && opcode != kOfBits)
+    return 8 * static_cast<int>(instruction[{53, 5}] + 1);
+  // These have fewer shapes, and each shape of integers has three numbers.
+  const auto index = static_cast<int>(instruction[{53, 6}] / (opcode == kOfIntegers ? 3 : 1));
+  return index < 4 ? 8 * (index + 1) : 16 * (index - 1);
+}
+
+absl::InlinedVector<Access, 2> Matrices(Instruction instruction) {
+  constexpr Field kIsSparse{73, 1}, kTransposesA{61, 1}, kTransposesB{62, 1};
+  constexpr int kOfFloats = 0x1f0, kRowsOfA = 64;
+  if (instruction[kIsSparse] != 0) return {};
+  const bool has_a_in_registers = instruction[kForm] == 6;
+  const auto descriptors = static_cast<int>(instruction[{has_a_in_registers ? kB.at : kA.at, 6}]);
+  const auto matrix = [&](int descriptor, int rows, Field transposes) {
+    return Access{.space = Space::kShared,
+                  .uniform_base = descriptor,
+                  .size = 1,
+                  .matrix = {rows, instruction.opcode() == kOfFloats && instruction[transposes]}};
+  };
+  const Access b = matrix(descriptors + 2, ColumnsOf(instruction), kTransposesB);
+  if (has_a_in_registers) return {b};
+  return {matrix(descriptors, kRowsOfA, kTransposesA), b};
+}
+
 using Decoder = std::optional<Access> (*)(Instruction);
 
 Decoder DecoderOf(int opcode) {
@@ -142,7 +195,17 @@ std::optional<Access> AccessOf(Instruction instruction) {
 }
 
 std::optional<Access> DestinationOf(Instruction instruction) {
-  if (instruction.opcode() != kLdgsts || NeverRuns(instruction)) return std::nullopt;
+  if (NeverRuns(instruction)) return std::nullopt;
+  if (instruction.opcode() == kStas && instruction[{90, 2}] == 3) {
+    // The second register of its pair is the barrier's address.
+    return Access{.space = Space::kShared,
+                  .base = static_cast<int>(instruction[kA]),
+                  .uniform_base = static_cast<int>(instruction[kC]),
+                  .offset = static_cast<int32_t>(instruction.Signed(kOffset)),
+                  .size = kBytes[instruction[kSize]],
+                  .writes = true};
+  }
+  if (instruction.opcode() != kLdgsts) return std::nullopt;
   return Access{
       .space = Space::kShared,
       .base = static_cast<int>(instruction[kResult]),
@@ -152,30 +215,26 @@ std::optional<Access> DestinationOf(Instruction instruction) {
       .writes = true};
 }
 
-std::optional<Access> TensorCopyOf(Instruction instruction) {
-  constexpr int kLoad = 0x1b4, kReduction = 0x1b6;
-  constexpr Field kMap{24, 6}, kOperands{32, 6}, kLastDimension{79, 3}, kIsIm2col{82, 1};
-  const int opcode = instruction.opcode();
-  if (opcode < kLoad || opcode > kReduction || instruction[kIsIm2col] != 0 ||
-      instruction[kLastDimension] >= kMostTensorRank)
-    return std::nullopt;
-  // Before the corner come the shared address and, for a load, the barrier.
-  return Access{.uniform_base = static_cast<int>(instruction[kMap]),
-                .size = kTensorMapBytes,
-                .writes = opcode != kLoad,
-                .is_atomic = opcode == kReduction,
-                .is_ordered = opcode == kReduction,
-                .corner = static_cast<int>(instruction[kOperands]) + (opcode == kLoad ? 2 : 1),
-                .rank = static_cast<int>(instruction[kLastDimension]) + 1};
+absl::InlinedVector<Access, 2> HopperAccessesOf(Instruction instruction) {
+  if (instruction.opcode() >= kTensorLoad && instruction.opcode() <= kTensorReduction)
+    return TensorCopy(instruction);
+  if (instruction.is_warpgroup_product() && !NeverRuns(instruction)) return Matrices(instruction);
+  return {};
+}
+
+bool InvalidatesMap(Instruction instruction) {
+  constexpr Field kOnlyPrefetches{82, 1};
+  return instruction.opcode() == kTensorControl && instruction[kOnlyPrefetches] == 0;
 }
 
 bool HasUncheckedAccess(Instruction instruction) {
   const int opcode = instruction.opcode();
   if (NeverRuns(instruction)) return false;
   if (opcode == kLdl || opcode == kStl) return instruction[kA] != kStackPointer;
-  // Tensor and bulk copies, stores to other blocks, multicast loads and tensor memory.
-  const bool is_special = (opcode >= 0x1b4 && opcode <= 0x1b6) || opcode == 0x1ba ||
-                          opcode == 0x1bb || opcode == 0x1bd || opcode == 0x1be ||
+  if (opcode == kStas) return !DestinationOf(instruction);
+  // Tensor and bulk copies, reductions in other blocks, multicast loads and tensor memory.
+  const bool is_special = (opcode >= kTensorLoad && opcode <= kTensorReduction) ||
+                          opcode == 0x1ba || opcode == 0x1bb || opcode == 0x1be ||
                           opcode == 0x1a4 || opcode == 0x1a5 || opcode == 0x1cb ||
                           opcode == 0x1e7 || opcode == 0x1ea;
   return is_special || instruction.is_warpgroup_product() ||

@@ -4,10 +4,18 @@
 #include <cstdint>
 #include <optional>
 
+#include "absl/container/inlined_vector.h"
 #include "instrument/device/access_site.h"
 #include "instrument/sass/instruction.h"
 
 namespace cudaguard::instrument::sass {
+
+// An operand of a warpgroup product, in shared memory.
+struct Matrix {
+  int rows = 0;
+  bool is_transposed = false;
+  int advance = 0;  // To add to its descriptor's start, which counts 16 bytes.
+};
 
 // `size` bytes at `scale` * `base` + `uniform_base` + `offset`.
 struct Access {
@@ -24,8 +32,14 @@ struct Access {
   bool is_ordered = false;  // Atomic, volatile or the like.
   // Only for a tensor copy, whose "access" is its map: the uniform registers with its box's corner.
   int corner = kNoUniform, rank = 0;
+  int im2col_offsets = kNoUniform;
+  // The shared side of a tensor copy: the bytes of its box, which only the map says, are added.
+  bool adds_box = false;
+  // With rows, `uniform_base` holds its descriptor, and the address is that of its last byte.
+  Matrix matrix;
 
   bool is_tensor_copy() const { return rank != 0; }
+  bool is_matrix() const { return matrix.rows != 0; }
 };
 
 inline constexpr int kTensorMapBytes = 128;
@@ -33,13 +47,17 @@ inline constexpr int kTensorMapBytes = 128;
 // Nullopt for a form that we do not know, too.
 std::optional<Access> AccessOf(Instruction instruction);
 
-// What an asynchronous copy writes to shared memory; AccessOf gives what it reads.
+// What a copy or store that others wait for writes to shared memory. AccessOf gives what it reads.
 std::optional<Access> DestinationOf(Instruction instruction);
 
-// For sm_90 alone. Nullopt for im2col copies. Their guard is a uniform predicate.
-std::optional<Access> TensorCopyOf(Instruction instruction);
+// For sm_90 alone: a tensor copy's map, and then its shared side, or a product's matrices. Empty
+// for other instructions, and for sparse products. A tensor copy's guard is a uniform predicate.
+absl::InlinedVector<Access, 2> HopperAccessesOf(Instruction instruction);
 
-// Whether it touches memory that the program indexes, besides what those two say.
+// Whether it says that a tensor map may have changed.
+bool InvalidatesMap(Instruction instruction);
+
+// Whether it touches memory that the program indexes, besides what the first two say.
 bool HasUncheckedAccess(Instruction instruction);
 
 // How many registers a load or store moves.

@@ -99,8 +99,8 @@ void Assembler::AddToPair(int result, int a, int64_t number, int carry) {
   AddWithCarry(result + 1, a + 1, Number(number >> 32), carry);
 }
 
-void Assembler::MultiplyAdd(int result, int a, int64_t factor, int addend) {
-  Emit(Binary(kImad, a, Number(factor), 0x078e'0200).With(kResult, result).With(kC, addend),
+void Assembler::MultiplyAdd(int result, int a, Source factor, int addend) {
+  Emit(Binary(kImad, a, factor, 0x078e'0200).With(kResult, result).With(kC, addend),
        set_.register_latency);
 }
 
@@ -129,6 +129,11 @@ void Assembler::ShiftRight(int result, int a, Source bits, bool is_signed) {
 
 void Assembler::Test(int result, int a, Compare how, Source b, Combine combine) {
   Emit(Comparison(Binary(kIsetp, a, b, 0x70), result, how, combine), set_.predicate_latency);
+}
+
+void Assembler::TestSigned(int result, int a, Compare how, Source b) {
+  Test(result, a, how, b);
+  code_.back() = code_.back().With({73, 1}, 1);
 }
 
 void Assembler::TestPair(int result, int a, Compare how, Source b, Combine combine, int spare) {

@@ -66,7 +66,10 @@ class Assembler {
   void Subtract(int result, int a, Source b, int no_borrow);
   // `result` and `a` are pairs, as they are for all that follows with "Pair" in its name.
   void AddToPair(int result, int a, int64_t number, int carry);
-  void MultiplyAdd(int result, int a, int64_t factor, int addend);
+  void MultiplyAdd(int result, int a, Source factor, int addend);
+  void MultiplyAdd(int result, int a, int64_t factor, int addend) {
+    MultiplyAdd(result, a, Number(factor), addend);
+  }
   void MultiplyAddToPair(int result, int a, Source factor, int addend);
   void MultiplyAddToPair(int result, int a, int64_t factor, int addend) {
     MultiplyAddToPair(result, a, Number(factor), addend);
@@ -78,6 +81,7 @@ class Assembler {
   void ShiftRight(int result, int a, Source bits, bool is_signed = false);
   // Unsigned.
   void Test(int result, int a, Compare how, Source b, Combine combine = {});
+  void TestSigned(int result, int a, Compare how, Source b);
   // As doubles, which order addresses as integers do, and need no register for a carry. Whatever
   // has its top bit set is less than any address, or fails every test. Where doubles are slow, a
   // `spare` predicate lets integers do it.

@@ -9,7 +9,9 @@
 #include "base/align.h"
 #include "instrument/bounds/register_limit.h"
 #include "instrument/device/abi.h"
+#include "instrument/sass/lending.h"
 #include "instrument/sass/roots.h"
+#include "instrument/sass/shared_merging.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
@@ -17,27 +19,8 @@ namespace {
 constexpr int kReservedRegisters = 2;
 // Each costs the host a little at every launch.
 constexpr size_t kMostIntervals = 48;
-// So that every stub has an id.
-constexpr size_t kMostChecks = Query::kMostIds / 16;
-
-bool MayWrite(Instruction instruction, int reg) {
-  const int64_t first = instruction[kResult];
-  const int opcode = instruction.opcode();
-  if (opcode == kSts || opcode == kStg || opcode == kSt || opcode == kLdgsts) return false;
-  if (opcode == kLdg256) return true;
-  const bool is_one_word = opcode == kImad || opcode == kIadd3 || opcode == kMov ||
-                           opcode == kLea || (opcode >= 0x020 && opcode <= 0x023) ||
-                           (opcode == kLds && RegistersMoved(instruction) == 1);
-  return reg >= first && reg < first + (is_one_word                          ? 1
-                                        : instruction.is_warpgroup_product() ? kZero
-                                                                             : 4);
-}
-
-// Whether it may have a scoreboard for its result: a load, shuffle, conversion or special function.
-bool CanBeCounted(int opcode) {
-  return (opcode >= kLd && opcode <= kLds) || opcode == kLdsm || opcode == kShfl ||
-         (opcode >= kFirstConversion && opcode < kNop);
-}
+// Past this many, tensor loads share caches as stores do.
+constexpr size_t kMostLoadCaches = 24;
 
 bool FindsGridBarrier(Instruction instruction) {
   return (instruction.opcode() == kUldc || instruction.opcode() == kLdc ||
@@ -55,12 +38,12 @@ class Planner {
     if (!ChooseJudgeRegisters(false) && !ChooseJudgeRegisters(true)) return std::nullopt;
     if (!plan_.checks.empty()) {
       const std::vector<Block> blocks = FindBlocks(code_, kernel_.indirect_targets);
-      ChooseScratch();
-      if (!kernel_.set->has_constant_operands && !HasBound()) return std::nullopt;
       AssignRoots(blocks);
-      MergeSharedChecks(blocks);
+      plan_.checks = MergeSharedChecks(plan_.checks, code_, blocks, kernel_.set->uniform_zero);
       ChoosePredicates(blocks);
-      DropChecks([&](const Check& check) { return &check >= plan_.checks.data() + kMostChecks; });
+      ChooseTestRegisters();
+      LendRegisters(kernel_, blocks, plan_);
+      DropThoseWithoutIds();
       HoldCaches();
     }
     AssignWindows();
@@ -77,8 +60,10 @@ class Planner {
 
   void FindChecks() {
     for (const Instruction instruction : code_) opcodes_.set(instruction.opcode());
+    const bool maps_change = std::ranges::any_of(code_, InvalidatesMap);
     for (uint32_t i = 0; i < code_.size(); ++i) {
-      plan_.unchecked_instructions += HasUncheckedAccess(code_[i]);
+      plan_.unchecked_instructions +=
+          HasUncheckedAccess(code_[i]) && !CoverHopperAccesses(i, maps_change);
       const int guard = static_cast<int>(code_[i][kGuard]);
       if (const std::optional<Access> destination = DestinationOf(code_[i])) {
         plan_.checks.push_back({.at = i,
@@ -86,10 +71,6 @@ class Planner {
                                 .query = {.access = *destination, .guard = guard},
                                 .stands_for_others = true});
       }
-      // Others wait for it, so it is never denied.
-      if (const auto copy = kernel_.checks_tensor_copies ? TensorCopyOf(code_[i]) : std::nullopt)
-        plan_.checks.push_back(
-            {.at = i, .subject = i, .query = {*copy}, .stands_for_others = true});
       if (code_[i].opcode() == kCallAbsolute && kernel_.calls_may_be_asserts) AnnounceCall(i);
       std::optional<Access> access = AccessOf(code_[i]);
       if (!access) continue;
@@ -104,6 +85,22 @@ class Planner {
       plan_.checks.push_back({i, i, {.access = *access, .guard = guard}});
     }
     DropChecks([&](const Check& check) { return kernel_.pinned[check.at]; });
+  }
+
+  // Returns whether their checks leave nothing out. Others wait for them, so none is denied.
+  bool CoverHopperAccesses(uint32_t at, bool maps_change) {
+    if (kernel_.set->generation != Generation::kHopper) return false;
+    const auto accesses = HopperAccessesOf(code_[at]);
+    for (const Access& access : accesses) {
+      // What a thread has learnt of a map would be stale.
+      if (access.adds_box && maps_change) return false;
+      const int guard = access.is_matrix() ? static_cast<int>(code_[at][kGuard]) : kTrue;
+      plan_.checks.push_back({.at = at,
+                              .subject = at,
+                              .query = {.access = access, .guard = guard},
+                              .stands_for_others = true});
+    }
+    return !accesses.empty();
   }
 
   // The call itself cannot move, so the test goes before one of the instructions that prepare it.
@@ -202,20 +199,59 @@ class Planner {
         static_cast<int>(std::min_element(costs.begin(), costs.begin() + 6) - costs.begin());
   }
 
-  void ChooseScratch() {
+  // Nullopt if the stack pointer may be anywhere else than that far below the top, at some check.
+  std::optional<int> FixedFrame() const {
+    std::optional<int> frame;
+    bool is_at_start = true;
+    for (uint32_t i = 0; i < code_.size(); ++i) {
+      const Instruction instruction = code_[i];
+      const int opcode = instruction.opcode();
+      is_at_start &= !instruction.is_control() && i < plan_.checks[0].at;
+      if (instruction[kResult] != kStackPointer || SetsStackPointer(instruction) ||
+          instruction.is_control() || (opcode >= kUniform && opcode < kFirstConversion))
+        continue;
+      const bool adds_number =
+          (opcode == kViadd || (opcode == kIadd3 && instruction[kC] == kZero)) &&
+          instruction[kForm] == Source::kNumber && instruction[kA] == kStackPointer;
+      if (frame || !is_at_start || !adds_number || instruction[kGuard] != kTrue)
+        return std::nullopt;
+      frame = -static_cast<int>(instruction.Signed(kImmediate));
+    }
+    return frame;
+  }
+
+  void ChooseScratch(bool is_needed) {
     const auto names_stack_pointer = [](Instruction i) {
       return i[kResult] == kStackPointer && i.opcode() < kUniform && i.opcode() != kMov;
     };
-    if (kernel_.stack_bytes != 0 || Has(kLdl) || Has(kStl) ||
-        std::ranges::any_of(code_, names_stack_pointer))
-      return;
-    plan_.scratch = kStackPointer;
-    plan_.must_restore_stack_pointer = Has(kCallAbsolute);
+    if (kernel_.stack_bytes == 0 && !Has(kLdl) && !Has(kStl) &&
+        std::ranges::none_of(code_, names_stack_pointer)) {
+      plan_.scratch = kStackPointer;
+      plan_.must_restore_stack_pointer = Has(kCallAbsolute);
+    } else if (is_needed && (plan_.scratch = AddForTests(1)) == kZero) {
+      plan_.frame_bytes = FixedFrame().value_or(0);
+      plan_.must_restore_stack_pointer = plan_.frame_bytes != 0;
+      if (plan_.frame_bytes != 0) plan_.scratch = kStackPointer;
+    }
   }
 
-  bool HasScratch() {
-    if (plan_.scratch == kZero) plan_.scratch = AddRegisters(1);
-    return plan_.scratch != kZero;
+  int AddForTests(int count) { return kernel_.shortage.of_registers ? kZero : AddRegisters(count); }
+
+  void ChooseTestRegisters() {
+    const auto needs_bound = [&](const Check& check) { return check.needs_bound(*kernel_.set); };
+    if (std::ranges::any_of(plan_.checks, needs_bound)) plan_.bound = AddForTests(2);
+    if (std::ranges::any_of(plan_.checks, &Check::needs_address)) plan_.address = AddForTests(2);
+    ChooseScratch(std::ranges::any_of(plan_.checks, &Check::needs_scratch));
+  }
+
+  // An id is a stub's place, so the stubs' lengths are bounded here.
+  void DropThoseWithoutIds() {
+    size_t instructions = 0;
+    DropChecks([&](const Check& check) {
+      instructions += 16 + (check.query.access.is_matrix() ? 64 : 0) +
+                      (check.borrows_predicate || !check.loan.pairs.empty() ? 16 : 0);
+      return instructions > Query::kMostIds;
+    });
   }
 
   bool GiveRoots(Check& check, const Roots& roots) {
@@ -243,11 +279,10 @@ class Planner {
     return true;
   }
 
-  bool GiveCache(Check& check, const Roots& roots) {
+  void GiveCache(Check& check, const Roots& roots) {
     // Each costs every thread a store as it starts. Virtual functions have many sources.
     const size_t most = roots.callee == 0 ? 16 : 56;
     const Access& access = check.query.access;
-    if (!HasBound() || (access.offset != 0 && !HasAddress())) return false;
     // A cache is for one size. Past the limit, sources share the first that has theirs.
     const uint64_t source = roots.parameters.empty() ? uint64_t{roots.callee} << 32 | roots.source
                                                      : roots.parameters[0] << 16;
@@ -257,7 +292,6 @@ class Planner {
       slot = caches_.insert({{access.size, source}, plan_.cache_count++}).first;
     }
     check.query.first_root = slot->second;
-    return true;
   }
 
   void AssignRoots(std::span<const Block> blocks) {
@@ -271,69 +305,34 @@ class Planner {
     auto next = roots.begin();
     for (Check& check : plan_.checks) {
       if (!check.is_global()) continue;
-      const bool has_address = check.query.access.uniform_base == kNoUniform || HasAddress();
-      if (!has_address || (!GiveRoots(check, *next) && !GiveCache(check, *next)))
-        check.query.first_root = -1;
+      if (!GiveRoots(check, *next)) GiveCache(check, *next);
       ++next;
     }
+    GiveMapCaches();
+    DropChecks([](const Check& check) { return check.query.first_root >= Query::kMostSlots; });
+  }
+
+  // A kernel has many stores for one map, and ptxas keeps that in one register.
+  void GiveMapCaches() {
+    std::map<int, int> by_register;
+    size_t loads = 0;
+    int slot = 0;
     for (Check& check : plan_.checks) {
-      if (!check.query.access.is_tensor_copy()) continue;
-      check.query.first_root = plan_.cache_count < Query::kMostSlots ? plan_.cache_count++ : -1;
-    }
-    DropChecks([&](const Check& check) {
-      return check.query.first_root < 0 || (!check.is_global() && !HasScratch());
-    });
-  }
-
-  // Shared memory has only an upper bound, so of a block's accesses through one register the
-  // furthest stands for all.
-  void MergeSharedChecks(std::span<const Block> blocks) {
-    std::vector<Check> merged;
-    std::vector<size_t> open;
-    auto check = plan_.checks.begin();
-    for (const Block& block : blocks) {
-      open.clear();
-      for (uint32_t i = block.begin; i < block.end; ++i) {
-        while (check != plan_.checks.end() && check->at == i) AddOrMerge(*check++, merged, open);
-        const int opcode = code_[i].opcode();
-        const bool may_write_uniform =
-            (opcode >= kUniform && opcode <= kR2UR) || opcode == kS2UR || opcode == 0x1c4;
-        std::erase_if(open, [&](size_t index) {
-          const Access& access = merged[index].query.access;
-          return opcode == kCallAbsolute ||
-                 (access.base != kZero && MayWrite(code_[i], access.base)) ||
-                 (access.uniform_base != kNoUniform && may_write_uniform);
-        });
+      const Access& access = check.query.access;
+      if (access.is_tensor_copy()) {
+        slot = !access.writes && loads++ < kMostLoadCaches
+                   ? plan_.cache_count
+                   : by_register.try_emplace(access.uniform_base, plan_.cache_count).first->second;
+        plan_.cache_count = std::max(plan_.cache_count, slot + 1);
       }
+      if (access.is_tensor_copy() || access.adds_box) check.query.first_root = slot;
     }
-    plan_.checks = std::move(merged);
-  }
-
-  static void AddOrMerge(const Check& check, std::vector<Check>& merged,
-                         std::vector<size_t>& open) {
-    const Access& access = check.query.access;
-    if (access.space == Space::kShared && check.query.guard == kTrue && !check.is_call) {
-      for (const size_t index : open) {
-        Access& furthest = merged[index].query.access;
-        if (furthest.base != access.base || furthest.uniform_base != access.uniform_base ||
-            furthest.scale != access.scale)
-          continue;
-        merged[index].stands_for_others = true;
-        if (access.offset + access.size > furthest.offset + furthest.size) {
-          furthest = access;
-          merged[index].subject = check.at;
-        }
-        return;
-      }
-      open.push_back(merged.size());
-    }
-    merged.push_back(check);
   }
 
   void ChoosePredicates(std::span<const Block> blocks) {
     const std::vector<uint8_t> live = LivePredicates(code_, blocks);
     for (Check& check : plan_.checks) {
-      const unsigned dead = kernel_.always_borrows_predicates ? 0 : ~live[check.at] & 127U;
+      const unsigned dead = kernel_.shortage.of_predicates ? 0 : ~live[check.at] & 127U;
       const unsigned needed =
           1U << (check.query.guard & 7) | 1U << (check.query.access.condition & 7) |
           (check.query.access.is_atomic ? 1U << code_[check.at][kPredicateResult] : 0);
@@ -342,11 +341,6 @@ class Planner {
       check.second_predicate = std::min(std::countr_zero(dead & (dead - 1)), kTrue);
       if (!check.stands_for_others) check.query.allowed = check.predicate;
     }
-    // A borrowed predicate is kept in the scratch register, so a shared address needs another.
-    DropChecks([&](const Check& check) {
-      return check.borrows_predicate && (check.query.access.is_tensor_copy() ||
-                                         (check.is_global() ? !HasScratch() : !HasBound()));
-    });
   }
 
   // The caches with the most sites first, and never at the cost of occupancy.
@@ -357,7 +351,7 @@ class Planner {
     }
     const uint32_t limit =
         std::min(register_limit_, RegisterLimit(plan_.registers, Keep::kOccupancy));
-    while (!Has(kSetMaxRegisters) && !Has(kCallAbsolute) &&
+    while (!Has(kSetMaxRegisters) && !Has(kCallAbsolute) && !kernel_.shortage.of_registers &&
            RoundUp(plan_.registers, 2) + 4 <= limit) {
       const auto most = std::ranges::max_element(sites);
       if (most == sites.end() || *most == 0) return;
@@ -365,16 +359,6 @@ class Planner {
       plan_.held_caches[static_cast<int>(most - sites.begin())] = {AddRegisters(2),
                                                                    AddRegisters(2)};
     }
-  }
-
-  bool HasBound() {
-    if (plan_.bound == kZero) plan_.bound = AddRegisters(2);
-    return plan_.bound != kZero;
-  }
-
-  bool HasAddress() {
-    if (plan_.address == kZero) plan_.address = AddRegisters(2);
-    return plan_.address != kZero;
   }
 
   static size_t ParameterBytes(size_t roots, size_t intervals) {

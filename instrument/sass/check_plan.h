@@ -10,6 +10,7 @@
 #include "instrument/device/kernel_layout.h"
 #include "instrument/sass/instruction_set.h"
 #include "instrument/sass/judge_routine.h"
+#include "instrument/sass/shortage.h"
 
 namespace cudaguard::instrument::sass {
 
@@ -26,8 +27,14 @@ struct KernelCode {
   uint32_t header_offset = 0;
   uint32_t parameter_room = 0;  // From there on.
   bool calls_may_be_asserts = false;
-  bool checks_tensor_copies = false;
-  bool always_borrows_predicates = false;
+  Shortage shortage;
+};
+
+// The kernel's own registers that a test takes where there are no others.
+struct Loan {
+  absl::InlinedVector<int, 3> pairs;  // They are saved before the test, and restored after it.
+  // What to wait for until they, and the stack pointer, are no longer in use.
+  int scoreboards = 0, pauses = 0;
 };
 
 struct Check {
@@ -37,6 +44,9 @@ struct Check {
   int intervals = 0;             // With roots: where its window's first Interval is in bank 0.
   int predicate = kTrue;         // For the test's result.
   int second_predicate = kTrue;  // Another, if one is free.
+  // A register, and pairs for a bound that cannot be an operand and for an address that is a sum.
+  int scratch = kZero, bound = kZero, address = kZero;
+  Loan loan;
   bool borrows_predicate = false;
   bool stands_for_others = false;
   bool is_call = false;  // It always fails, so that the host hears of the call that follows.
@@ -45,7 +55,19 @@ struct Check {
     return query.access.space != Space::kShared && !query.access.is_tensor_copy();
   }
   // Whether a miss of its cache leads to the refill routine before the judge.
-  bool refills() const { return is_global() && query.root_count == 0 && !borrows_predicate; }
+  bool refills() const { return is_rootless() && !borrows_predicate; }
+  bool is_rootless() const { return is_global() && query.root_count == 0; }
+
+  bool needs_scratch() const { return !is_global() || borrows_predicate; }
+  bool needs_bound(const InstructionSet& set) const {
+    return !set.has_constant_operands || is_rootless() || (!is_global() && borrows_predicate);
+  }
+  bool needs_address() const {
+    return is_global() &&
+           (query.access.uniform_base != kNoUniform || (is_rootless() && query.access.offset != 0));
+  }
+  // Where a borrowed predicate is kept.
+  int keeper() const { return is_global() ? scratch : bound; }
 };
 
 struct CheckPlan {
@@ -59,12 +81,13 @@ struct CheckPlan {
   // By slot, where registers are to spare: two pairs with a copy of that cache's Interval.
   std::map<int, std::array<int, 2>> held_caches;
   int scoreboard = 0;
-  std::vector<uint32_t> loads_to_count;  // They are to get that scoreboard, as they have none.
-  // A register for the tests, or kZero. It is the stack pointer in a kernel without a frame.
-  int scratch = kZero;
+  std::vector<uint32_t> loads_to_count;    // They are to get that scoreboard, as they have none.
+  std::vector<uint32_t> readers_to_count;  // And these until they have read their registers.
+  // Those that checks need not borrow, or kZero. The first may be the stack pointer, if that is
+  // always `frame_bytes` below the top.
+  int scratch = kZero, bound = kZero, address = kZero;
+  int frame_bytes = 0;
   bool must_restore_stack_pointer = false;
-  // Pairs for a bound that cannot be an operand, and for an address that is a sum.
-  int bound = kZero, address = kZero;
   RoutineSetting routine;
 };
 

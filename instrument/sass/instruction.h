@@ -94,12 +94,24 @@ enum Opcode : int {
   kAtomFloat = 0x1a2,
   kAtomgFloat = 0x1a3,
   kRedgFloat = 0x1a6,
+  kSyncs = 0x1a7,
   kAtomg = 0x1a8,
   kAtomgCas = 0x1a9,
   kLdgsts = 0x1ae,
+  kTensorLoad = 0x1b4,
+  kTensorStore = 0x1b5,
+  kTensorReduction = 0x1b6,
+  kTensorControl = 0x1b9,
+  kStas = 0x1bd,
   kS2UR = 0x1c3,
   kSetMaxRegisters = 0x1c8,
 };
+
+// Whether it may have a scoreboard for its result: a load, shuffle, conversion or special function.
+constexpr bool CanBeCounted(int opcode) {
+  return (opcode >= kLd && opcode <= kLds) || opcode == kLdsm || opcode == kShfl ||
+         (opcode >= kFirstConversion && opcode < kNop);
+}
 
 class Instruction {
  public:
@@ -137,5 +149,12 @@ class Instruction {
 
   Bits bits_;
 };
+
+// As a kernel does among its first few.
+constexpr bool SetsStackPointer(Instruction instruction) {
+  const int opcode = instruction.opcode();
+  return instruction[kResult] == kStackPointer && instruction[kConstantOffset] == kStackTop &&
+         instruction[kConstantBank] == 0 && (opcode == kLdc || opcode == kMov || opcode == kImad);
+}
 
 }  // namespace cudaguard::instrument::sass

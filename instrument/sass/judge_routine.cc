@@ -319,6 +319,11 @@ class RoutineWriter {
   void FillCache() {
     TestRootlessAndFine();
     out_.SetPredicate(kSearching, kOpen, kTest);
+    if (setting_.has_tensor_copies) {
+      // Their caches hold something else.
+      TestTensorCopy(kTest);
+      out_.SetPredicate(kSearching, kSearching, kTest + kNot);
+    }
     Extract(x_, query_ + 1, kFirstRoot);
     out_.MoveStackTop(x_ + 1);
     out_.MultiplyAdd(scene_ + 1, x_, CacheOffset(0, 1), x_ + 1);

@@ -11,13 +11,14 @@
 namespace cudaguard::instrument::sass {
 
 // It saves what it needs below the stack pointer.
-inline constexpr int kSpillBytes = 128;
+inline constexpr int kSpillBytes = 160;
 inline constexpr int kAddressSpill = -8;  // The caller stores the access's base here,
 inline constexpr int kQuerySpill = -16;   // and the pair that it puts the Query in here.
 inline constexpr int kPredicateSpill = -72, kNodeSpill = -80;
+inline constexpr int kReturnSpill = -104;
 // For tensor copies; see tensor_routine.h.
-inline constexpr int kEndSpill = -88, kTensorEndSpill = -96, kReturnSpill = -104, kMapSpill = -108;
-inline constexpr int kCornerSpill = -128;
+inline constexpr int kEndSpill = -88, kTensorEndSpill = -96, kMapSpill = -108, kCornerSpill = -128;
+inline constexpr int kLoanSpill = -152;  // Up to three pairs that a test borrows.
 
 inline constexpr int kPageBytes = 2 << 20;
 inline constexpr int kUpperHalves = 1 << 25;  // An address has fewer than 57 bits.

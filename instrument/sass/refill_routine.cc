@@ -7,7 +7,7 @@
 
 namespace cudaguard::instrument::sass {
 
-void WriteRefillRoutine(const RoutineSetting& setting, int spare, Assembler& out) {
+void WriteRefillRoutine(const RoutineSetting& setting, Assembler& out) {
   using enum Width;
   constexpr int kFound = TableSearch::kFound, kNoBorrow = 0, kUnknown = 1;
   const TableSearch search(setting);
@@ -15,9 +15,11 @@ void WriteRefillRoutine(const RoutineSetting& setting, int spare, Assembler& out
   const int lowest = setting.quad, highest = setting.quad + 2, freed_at = setting.pairs[2];
   const int word = setting.pairs[3], top = setting.pairs[3] + 1;
 
+  out.StoreLocal(kStackPointer, kReturnSpill, setting.query, k64);
+  out.Overlap();
   SaveRegisters(setting, out);
   out.LoadLocal(search.address, kStackPointer, kAddressSpill, k64);
-  WriteTableSearch(setting, spare, out);
+  WriteTableSearch(setting, out);
   // Nothing is known against memory outside the table, such as the thread's own stack.
   out.BitAnd(lowest, search.address, Number(-kPageBytes));
   out.Move(lowest + 1, Register(search.address + 1));

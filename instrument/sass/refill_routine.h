@@ -13,7 +13,6 @@ constexpr int RefillRequest(const Query& query) {
   return query.first_root << 8 | static_cast<int>(query.access.size);
 }
 
-// `spare` is a pair whose contents are lost.
-void WriteRefillRoutine(const RoutineSetting& setting, int spare, Assembler& out);
+void WriteRefillRoutine(const RoutineSetting& setting, Assembler& out);
 
 }  // namespace cudaguard::instrument::sass

@@ -16,8 +16,7 @@ using enum Width;
 
 class SearchWriter {
  public:
-  SearchWriter(const RoutineSetting& setting, int spare, Assembler& out)
-      : setting_(setting), out_(out), table_(spare) {}
+  SearchWriter(const RoutineSetting& setting, Assembler& out) : setting_(setting), out_(out) {}
 
   void Write() {
     LoadRuntime(x_);
@@ -43,6 +42,7 @@ class SearchWriter {
     PointAtGuess();
     out_.If(kFound).StoreGlobal(x_, offsetof(Runtime, guesses), index_, k32);
     out_.Land(found);
+    out_.LoadLocal(setting_.query, kStackPointer, kReturnSpill, k64);
   }
 
  private:
@@ -92,7 +92,8 @@ class SearchWriter {
   const RoutineSetting& setting_;
   Assembler& out_;
   // Pairs.
-  const int table_, address_ = TableSearch(setting_).address, node_ = TableSearch(setting_).node;
+  const int table_ = setting_.query;
+  const int address_ = TableSearch(setting_).address, node_ = TableSearch(setting_).node;
   const int x_ = setting_.quad, y_ = setting_.quad + 2;
   // Single registers.
   const int index_ = setting_.pairs[2], allocations_ = setting_.pairs[2] + 1;
@@ -101,8 +102,8 @@ class SearchWriter {
 
 }  // namespace
 
-void WriteTableSearch(const RoutineSetting& setting, int spare, Assembler& out) {
-  SearchWriter(setting, spare, out).Write();
+void WriteTableSearch(const RoutineSetting& setting, Assembler& out) {
+  SearchWriter(setting, out).Write();
 }
 
 }  // namespace cudaguard::instrument::sass

@@ -15,7 +15,7 @@ struct TableSearch {
   const int address, node;          // Pairs.
 };
 
-// `spare` is one more pair to overwrite.
-void WriteTableSearch(const RoutineSetting& setting, int spare, Assembler& out);
+// The Query's pair is reloaded from kReturnSpill.
+void WriteTableSearch(const RoutineSetting& setting, Assembler& out);
 
 }  // namespace cudaguard::instrument::sass

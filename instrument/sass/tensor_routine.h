@@ -2,15 +2,17 @@
 //
 // A map that lies wholly in its live allocation is approved: the site's cache gets the lower half
 // of the map's address. With any other, each box goes on to the judge, for which this leaves the
-// tensor's start at kAddressSpill and the box's end at kEndSpill.
+// tensor's start at kAddressSpill and the box's end at kEndSpill. Of a box with steps, or of
+// im2col, only the first element is measured, so it also counts as an access to unknown memory.
 #pragma once
 
 #include "instrument/sass/judge_routine.h"
 
 namespace cudaguard::instrument::sass {
 
-// In the site's cache. It is the word that a kernel sets as it starts.
-inline constexpr int kApprovedMap = 12;
+// In the site's cache. The first is the word that a kernel sets as it starts. The second is set
+// even if the map is not approved.
+inline constexpr int kApprovedMap = 12, kBoxBytes = 8;
 
 // It is called as the refill routine is, with the map's address at kAddressSpill and the box's
 // corner from kCornerSpill on.

@@ -31,6 +31,11 @@ bool IsWanted(const std::string& kernel) {
   return IsSelected(kernel, GetOptions().kernels, GetOptions().skip_kernels);
 }
 
+instrument::sass::Shortage ShortageNamedBy(const std::string& kernel) {
+  return {absl::StrContains(kernel, patcher_test::kWithoutPredicates),
+          absl::StrContains(kernel, patcher_test::kWithoutRegisters)};
+}
+
 }  // namespace
 
 bool MachineCodeInstrumenter::MayApply(const ModuleRequest& request) const {
@@ -54,16 +59,12 @@ void MachineCodeInstrumenter::AddChecks(const ModuleRequest& request, BuiltModul
   }
   const instrument::Cubin cubin(!built.cubin.empty() ? built.cubin
                                                      : Unpack(*original).value_or(""));
-  instrument::PatchedModule patched = instrument::Patch(
-      cubin, {.wants_kernel =
-                  [&](const std::string& name) {
-                    return !module.checked.contains(name) && IsWanted(name);
-                  },
-              .borrows_predicates =
-                  [](const std::string& name) {
-                    return IsTestingPatcher() && absl::EndsWith(name, patcher_test::kBorrowing);
-                  },
-              .checks_tensor_copies = !request.of_library});
+  instrument::PatchedModule patched =
+      instrument::Patch(cubin, {.wants_kernel =
+                                    [&](const std::string& name) {
+                                      return !module.checked.contains(name) && IsWanted(name);
+                                    },
+                                .shortage_of = IsTestingPatcher() ? ShortageNamedBy : nullptr});
   if (!patched.error.empty()) {
     if ((request.of_library || module.refusal.reason == Gap::kNoPtx) && cubin.is_elf())
       module.refusal = {Gap::kUnsupportedMachineCode, patched.error};

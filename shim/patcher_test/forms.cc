@@ -20,6 +20,7 @@ constexpr char kLoad[] = "add.u64 p, a, at; ld.global.u32 v, [p];";
 struct Form {
   const char* name;
   const char* body;
+  bool needs_registers = false;
   int least_sm = 0;
 };
 
@@ -32,20 +33,32 @@ constexpr Form kForms[] = {
     {"choice",
      "and.b32 x, t, 1; setp.ne.u32 odd, x, 0; selp.b64 p, a, b, odd; add.u64 p, p, at;"
      "ld.global.u32 v, [p];"},
-    {"loaded", "ld.global.u64 p, [table]; add.u64 p, p, at; ld.u32 v, [p];"},
+    {"loaded", "ld.global.u64 p, [table]; add.u64 p, p, at; ld.u32 v, [p];", true},
+    {"loaded_offset",
+     "ld.global.u64 p, [table]; sub.u32 x, 249, t; sub.u32 x, x, shift; mul.wide.s32 at, x, -4;"
+     "add.u64 p, p, at; ld.u32 v, [p+996];",
+     true},
     {"atomic", "add.u64 p, b, at; shr.u32 x, shift, 1; atom.global.add.u32 v, [p], x;"},
-    {"shared",
-     "st.shared.u32 [s], t; bar.sync 0; mad.lo.u32 s, shift, 4, s; ld.shared.u32 v, [s];"},
+    {"shared", "st.shared.u32 [s], t; bar.sync 0; mad.lo.u32 s, shift, 4, s; ld.shared.u32 v, [s];",
+     true},
+    {"framed_shared",
+     ".local .u32 frame[8]; mov.u64 p, frame; and.b64 b, own, 28; add.u64 p, p, b;"
+     "st.local.u32 [p], t; st.shared.u32 [s], t; bar.sync 0; mad.lo.u32 s, shift, 4, s;"
+     "ld.shared.u32 v, [s]; and.b64 b, at, 28; mov.u64 p, frame; add.u64 p, p, b;"
+     "ld.local.u32 x, [p]; and.b32 v, v, x;",
+     true},
     {"framed",
      ".local .u32 frame[8]; mov.u64 p, frame; and.b64 b, own, 28; add.u64 p, p, b;"
      "st.local.u32 [p], t; and.b64 b, at, 28; mov.u64 p, frame; add.u64 p, p, b;"
-     "ld.local.u32 x, [p]; add.u64 p, a, at; ld.global.u32 v, [p]; and.b32 v, v, x;"},
+     "ld.local.u32 x, [p]; add.u64 p, a, at; ld.global.u32 v, [p]; and.b32 v, v, x;",
+     true},
     {"copy",
      "add.u64 p, a, at; cp.async.ca.shared.global [s], [p], 4; cp.async.wait_all;"
      "ld.shared.u32 v, [s];",
-     80},
+     false, 80},
     {"denied",
-     "mul.wide.u32 p, shift, 0x1000000; add.u64 p, p, own; add.u64 p, p, a; ld.global.u32 v, [p];"},
+     "mul.wide.u32 p, shift, 0x1000000; add.u64 p, p, own; add.u64 p, p, a; ld.global.u32 v, [p];",
+     true},
 };
 
 }  // namespace
@@ -60,8 +73,12 @@ Forms FormsFor(int sm) {
   add(kUnpatchedKernel, kLoad);
   for (const Form& form : kForms) {
     if (sm < form.least_sm) continue;
-    add(std::string("form_") + form.name, form.body);
-    add(std::string("form_") + form.name + kBorrowing, form.body);
+    const std::string name = std::string("form_") + form.name;
+    add(name, form.body);
+    add(name + kWithoutPredicates, form.body);
+    if (!form.needs_registers) continue;
+    add(name + kWithoutRegisters, form.body);
+    add(name + kWithoutRegisters + kWithoutPredicates, form.body);
   }
   return forms;
 }

@@ -1,4 +1,4 @@
-"""Boxes of tensor copies are measured to the byte, by either instrumenter."""
+"""Tensor copies are measured to the byte, by either instrumenter, and so is what wgmma reads."""
 
 import importlib.util
 import shutil
@@ -17,21 +17,49 @@ def errors_of(result):
     return [finding for finding in result.findings if finding["severity"] == "error"]
 
 
-@pytest.mark.parametrize("code", ["compute_90", "sm_90"])
-def test_a_box_of_each_rank_may_end_with_its_allocation_but_no_later(code, tmp_path):
+def error_kinds(result):
+    sites = [site for site in result.of("summary")[-1]["sites"] if site["severity"] == "error"]
+    return sorted(site["kind"] for site in sites for _ in range(site["count"]))
+
+
+def built(name, code, folder):
     if shutil.which("nvcc") is None:
         pytest.skip("no nvcc")
-    boxes = tmp_path / "boxes"
-    flags = ["-w", "-std=c++20", f"-gencode=arch=compute_90,code={code}", "-lcuda"]
-    subprocess.run(["nvcc", *flags, SOURCES / "boxes.cu", "-o", boxes], check=True, timeout=120)
+    target = f"-gencode=arch={code.replace('sm', 'compute')},code={code}"
+    command = ["nvcc", "-w", "-std=c++20", "-lineinfo", target, "-lcuda", SOURCES / f"{name}.cu"]
+    subprocess.run([*command, "-o", folder / name], check=True, timeout=120)
+    return folder / name
+
+
+@pytest.mark.parametrize("code", ["compute_90", "sm_90"])
+def test_a_box_of_each_rank_may_end_with_its_allocation_but_no_later(code, tmp_path):
+    boxes = built("boxes", code, tmp_path)
     fitting = harness.run([boxes, "0"], "uninitialized=off")
     assert (fitting.status, errors_of(fitting)) == (0, []), fitting.stderr
     result = harness.run([boxes, "1"], "uninitialized=off")
-    sites = [site for site in result.of("summary")[-1]["sites"] if site["severity"] == "error"]
-    kinds = sorted(site["kind"] for site in sites for _ in range(site["count"]))
+    kinds = error_kinds(result)
     assert kinds == ["out-of-bounds-read"] * 5 + ["out-of-bounds-write"] * 5, result.stderr
     for finding in errors_of(result):
         assert finding["access"]["offset"] == finding["allocation"]["size"]
+
+
+def test_each_kind_of_box_may_end_with_shared_memory_but_no_later(tmp_path):
+    program = built("shared_side", "sm_90a", tmp_path)
+    fitting = harness.run([program, "fitting"])
+    fitting.assert_clean()
+    assert fitting.coverage["launches_exact"] == 6
+    assert error_kinds(harness.run([program, "short_tile"])) == ["shared-out-of-bounds"] * 6
+    assert error_kinds(harness.run([program, "short_tensor"])) == ["out-of-bounds-read"] * 2
+    assert "use-after-free" in error_kinds(harness.run([program, "freed"]))
+
+
+def test_a_matrix_of_each_layout_may_end_with_shared_memory_but_no_later(tmp_path):
+    program = built("matrices", "sm_90a", tmp_path)
+    fitting = harness.run([program])
+    fitting.assert_clean()
+    assert fitting.coverage["launches_exact"] > 0 == fitting.coverage["launches_partial"]
+    for form in range(16):
+        assert "shared-out-of-bounds" in error_kinds(harness.run([program, str(form)])), form
 
 
 def test_a_map_made_by_a_kernel_with_wgmma():

@@ -1,5 +1,6 @@
-// Usage: patch_cubin INPUT OUTPUT
-// Prints a JSON line for each kernel, with its sites or why it is skipped.
+// Usage: patch_cubin INPUT OUTPUT [predicates][,registers]
+// Prints a JSON line for each kernel, with its sites or why it is skipped. The last argument says
+// what the kernels are taken to lack.
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -9,10 +10,15 @@
 
 int main(int argc, char** argv) {
   using namespace cudaguard::instrument;
-  if (argc != 3) return 2;
+  if (argc < 3) return 2;
+  const std::string lacks = argc > 3 ? argv[3] : "";
+  const auto shortage_of = [&](const std::string& /*kernel*/) {
+    return sass::Shortage{lacks.find("predicates") != std::string::npos,
+                          lacks.find("registers") != std::string::npos};
+  };
   std::stringstream input;
   input << std::ifstream(argv[1]).rdbuf();
-  const PatchedModule module = Patch(Cubin(input.str()), {});
+  const PatchedModule module = Patch(Cubin(input.str()), {.shortage_of = shortage_of});
   for (const KernelLayout& kernel : module.kernels) {
     nlohmann::json sites = nlohmann::json::array();
     for (const Patches::Site& site : kernel.patches.value_or(Patches()).sites) {
