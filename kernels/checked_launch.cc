@@ -118,8 +118,10 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
                                 const Work& work, const Watches& watches) {
   const KernelLayout& layout = *kernel.layout;
   // No caller is to blame for a library's use of shared memory, so it may have all that it gets.
-  Append(RoundUp(uint64_t{layout.patches->shared_bytes} + work.shape.shared_bytes,
-                 kernel.module->of_library ? instrument::kSharedUnit : 1));
+  const auto shared_bytes = static_cast<uint32_t>(
+      RoundUp(uint64_t{layout.patches->shared_bytes} + work.shape.shared_bytes,
+              kernel.module->of_library ? instrument::kSharedUnit : 1));
+  Append(instrument::SharedFacts{shared_bytes, shared_bytes << instrument::kSharedLimitShift});
   absl::InlinedVector<RootAtLaunch, 16> roots;
   for (const uint32_t offset : layout.root_offsets) {
     const uint64_t root = arguments.WordAt(offset);
@@ -129,9 +131,8 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
         work.is_device_updatable
             ? instrument::kUnknownBounds
             : BoundsOf(root, roots.size(), place, place.tracked() ? node_checks_.get() : nullptr);
-    // The device may reach past a registered range, and a library past what it has made itself.
-    const bool has_bounds =
-        bounds.begin < bounds.end && place.kind != MemoryKind::kRegistered && !place.of_library;
+    // The device may reach past a registered range.
+    const bool has_bounds = bounds.begin < bounds.end && place.kind != MemoryKind::kRegistered;
     roots.push_back(
         {{has_bounds ? bounds.begin : 0, has_bounds ? bounds.end : 0, root,
           place.in_block || place.kind == MemoryKind::kGraph, !place.tracked() && bounds.end != 0},

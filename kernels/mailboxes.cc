@@ -27,6 +27,7 @@
 #include "kernels/unwritten_memory.h"
 #include "report/reporter.h"
 #include "shadow/shadow_table.h"
+#include "stacks/stack_depot.h"
 #include "timeline/blame.h"
 #include "timeline/streams.h"
 #include "timeline/suspects.h"
@@ -97,12 +98,24 @@ bool IsConfirmed(const Record& record, uint64_t address) {
              : !landed->Holds(record.address, record.size);
 }
 
+// A library may count on the slack around what it has made for itself, and no caller is to blame.
+bool IsLibrarysOwnAffair(const Record& record, const LaunchSite& launch, bool writes) {
+  if (record.tally == instrument::kNoSite || record.denied != 0 ||
+      (writes && record.verdict != Verdict::kOutOfBounds))
+    return false;
+  const std::optional<Allocation> own =
+      Mirror().Recall(record.bounds.begin, record.bounds.end, record.sequence);
+  return own && own->of_library &&
+         (launch.module->of_library || PassesThroughNvidiaLibrary(launch.stack));
+}
+
 Record RecordOf(const instrument::Sighting& sighting) {
   const std::optional<LaunchSite> launch = LaunchSiteOf(sighting.tag);
   if (!launch || !launch->kernel->patches) return {};
   const instrument::Patches::Site* site = FindSite(*launch->kernel->patches, sighting);
   if (site == nullptr) return {};
-  const Record record = JudgeSighting(sighting, *launch->kernel->patches, *site);
+  Record record = JudgeSighting(sighting, *launch->kernel->patches, *site);
+  if (IsLibrarysOwnAffair(record, *launch, site->writes)) record.verdict = Verdict::kUnknownMemory;
   const bool rests_on_table =
       record.tally == instrument::kNoSite && record.denied == 0 &&
       (record.verdict == Verdict::kOutOfBounds || record.verdict == Verdict::kUseAfterFree);

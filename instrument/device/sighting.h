@@ -6,8 +6,16 @@
 
 namespace cudaguard::instrument {
 
-// A patched kernel's last parameter is a LaunchHeader, the bytes of shared memory that its block
-// has as 64 bits, a RootFacts for each root, and then the Intervals of its layout's windows.
+// A patched kernel's last parameter is a LaunchHeader, its SharedFacts, a RootFacts for each root,
+// and then the Intervals of its layout's windows.
+struct SharedFacts {
+  uint32_t bytes;          // That its block has.
+  uint32_t shifted_bytes;  // By kSharedLimitShift.
+};
+
+// A test shifts an address by this, to drop its top byte, which is the block's rank in its cluster.
+inline constexpr int kSharedLimitShift = 8;
+
 struct RootFacts {
   uint64_t begin;  // Both 0 unless it points into or beside something live.
   uint64_t end;

@@ -115,17 +115,6 @@ absl::InlinedVector<Access, 2> TensorCopy(Instruction instruction) {
            .adds_box = true}};
 }
 
-// The N of the product's shape.
-int ColumnsOf(Instruction instruction) {
-  constexpr int kOfIntegers = 0x1f1, kOfBits = 0x1f2;
-  const int opcode = instruction.opcode();
-  if (opcode != kOfIntegers && opcode != kOfBits)
-    return 8 * static_cast<int>(instruction[{53, 5}] + 1);
-  // These have fewer shapes, and each shape of integers has three numbers.
-  const auto index = static_cast<int>(instruction[{53, 6}] / (opcode == kOfIntegers ? 3 : 1));
-  return index < 4 ? 8 * (index + 1) : 16 * (index - 1);
-}
-
 absl::InlinedVector<Access, 2> Matrices(Instruction instruction) {
   constexpr Field kIsSparse{73, 1}, kTransposesA{61, 1}, kTransposesB{62, 1};
   constexpr int kOfFloats = 0x1f0, kRowsOfA = 64;
@@ -239,6 +228,16 @@ bool HasUncheckedAccess(Instruction instruction) {
                           opcode == 0x1e7 || opcode == 0x1ea;
   return is_special || instruction.is_warpgroup_product() ||
          (DecoderOf(opcode) != nullptr && !AccessOf(instruction));
+}
+
+int ColumnsOf(Instruction instruction) {
+  constexpr int kOfIntegers = 0x1f1, kOfBits = 0x1f2;
+  const int opcode = instruction.opcode();
+  if (opcode != kOfIntegers && opcode != kOfBits)
+    return 8 * static_cast<int>(instruction[{53, 5}] + 1);
+  // These have fewer shapes, and each shape of integers has three numbers.
+  const auto index = static_cast<int>(instruction[{53, 6}] / (opcode == kOfIntegers ? 3 : 1));
+  return index < 4 ? 8 * (index + 1) : 16 * (index - 1);
 }
 
 int RegistersMoved(Instruction instruction) { return std::max(kBytes[instruction[kSize]] / 4, 1); }

@@ -60,6 +60,9 @@ bool InvalidatesMap(Instruction instruction);
 // Whether it touches memory that the program indexes, besides what the first two say.
 bool HasUncheckedAccess(Instruction instruction);
 
+// The N of a warpgroup product's shape.
+int ColumnsOf(Instruction instruction);
+
 // How many registers a load or store moves.
 int RegistersMoved(Instruction instruction);
 

@@ -52,6 +52,11 @@ void Assembler::Overlap() {
   wait_mask_ = 0;
 }
 
+void Assembler::StayInUnit() {
+  constexpr int kLatencyWithinUnit = 4;
+  if (set_.ran_on_hardware) code_.back() = code_.back().With(kStall, kLatencyWithinUnit);
+}
+
 void Assembler::Emit(Instruction instruction, int stall) {
   code_.push_back(instruction.With(kGuard, std::exchange(guard_, kTrue))
                       .With(kStall, stall)
@@ -120,6 +125,11 @@ void Assembler::BitXor(int result, int a, Source b) { Logic(result, a, b, 0x3c);
 
 void Assembler::ShiftLeft(int result, int a, Source bits) {
   Emit(Binary(kShf, a, bits, 0x06ff).With(kResult, result), set_.register_latency);
+}
+
+void Assembler::ShiftLeftAndAdd(int result, int a, int bits, Source b) {
+  Emit(Binary(kLea, a, b, 0x078e'00ff).With(kResult, result).With({75, 5}, bits),
+       set_.register_latency);
 }
 
 void Assembler::ShiftRight(int result, int a, Source bits, bool is_signed) {
@@ -256,6 +266,12 @@ size_t Assembler::Branch(size_t target) {
 
 size_t Assembler::BranchIfAll(int predicate, int second) {
   If(predicate).Emit(Instruction(0x947).With({32, 1}, 1).With(kPredicate, second), kBranchLatency);
+  return position() - 1;
+}
+
+size_t Assembler::BranchIfAny(int predicate) {
+  BranchIfAll(predicate);
+  code_.back() = code_.back().With({84, 1}, 1);
   return position() - 1;
 }
 

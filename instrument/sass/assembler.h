@@ -55,6 +55,8 @@ class Assembler {
   // For when the next instruction does not need the last one's result. The one after a run of
   // such loads or stores waits for them all.
   void Overlap();
+  // For when the last instruction and the next are both sums, logic or integer comparisons.
+  void StayInUnit();
 
   void Copy(Instruction instruction);
   void Pause();
@@ -78,6 +80,7 @@ class Assembler {
   void BitOr(int result, int a, Source b);
   void BitXor(int result, int a, Source b);
   void ShiftLeft(int result, int a, Source bits);
+  void ShiftLeftAndAdd(int result, int a, int bits, Source b);
   void ShiftRight(int result, int a, Source bits, bool is_signed = false);
   // Unsigned.
   void Test(int result, int a, Compare how, Source b, Combine combine = {});
@@ -108,6 +111,8 @@ class Assembler {
   size_t Branch(size_t target = 0);
   // Taken only if both hold in all active lanes, so the warp never splits.
   size_t BranchIfAll(int predicate, int second = kTrue);
+  // Taken, by the whole warp, if it holds in any active lane. From Hopper on.
+  size_t BranchIfAny(int predicate);
   void Land(size_t branch) { Aim(branch, position()); }
   void Aim(size_t branch, size_t target);
   // To the byte offset, from the kernel's start, in that pair.

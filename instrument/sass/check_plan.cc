@@ -12,6 +12,7 @@
 #include "instrument/sass/lending.h"
 #include "instrument/sass/roots.h"
 #include "instrument/sass/shared_merging.h"
+#include "instrument/sass/tensor_routine.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
@@ -327,6 +328,8 @@ class Planner {
       }
       if (access.is_tensor_copy() || access.adds_box) check.query.first_root = slot;
     }
+    plan_.routine.recent_maps = plan_.cache_count;
+    if (loads != 0 || !by_register.empty()) plan_.cache_count += kRecentMaps;
   }
 
   void ChoosePredicates(std::span<const Block> blocks) {
@@ -362,7 +365,7 @@ class Planner {
   }
 
   static size_t ParameterBytes(size_t roots, size_t intervals) {
-    return sizeof(LaunchHeader) + sizeof(uint64_t) + roots * sizeof(RootFacts) +
+    return sizeof(LaunchHeader) + sizeof(SharedFacts) + roots * sizeof(RootFacts) +
            intervals * sizeof(Interval);
   }
 

@@ -161,8 +161,8 @@ class RoutineWriter {
     out_.MultiplyAdd(scene_ + 1, scene_ + 1, sizeof(RootFacts), kZero);
   }
   int RootField(int root, size_t field) const {
-    return setting_.header +
-           static_cast<int>(sizeof(LaunchHeader) + 8 + root * sizeof(RootFacts) + field);
+    return setting_.header + static_cast<int>(sizeof(LaunchHeader) + sizeof(SharedFacts) +
+                                              root * sizeof(RootFacts) + field);
   }
 
   void Close(int where) { out_.SetPredicate(kOpen, kOpen, where + kNot); }
@@ -399,7 +399,8 @@ class RoutineWriter {
     store(offsetof(Sighting, address), address_);
     Header(x_, offsetof(LaunchHeader, sequence));
     store(offsetof(Sighting, sequence), x_);
-    Header(x_, sizeof(LaunchHeader));
+    SharedBytes(x_);
+    out_.Move(x_ + 1, Register(kZero));
     if (setting_.has_tensor_copies) {
       TestTensorCopy(kTest);
       out_.If(kTest).LoadLocal(x_, kStackPointer, kEndSpill, k64);

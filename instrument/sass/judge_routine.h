@@ -31,6 +31,7 @@ struct RoutineSetting {
   int header = 0;         // Where the LaunchHeader is in constant bank 0.
   int caches = 0;         // Where the first cache is, from the top of the stack.
   size_t first_stub = 0;  // What ids count from.
+  int recent_maps = 0;    // The first of their caches; see tensor_routine.h.
   bool has_caches = false;
   bool has_tensor_copies = false;
 };

@@ -45,8 +45,10 @@ void WriteReachWith(int swizzle, const Access& access, int result, Assembler& ou
     out.Add(result, result, UniformRegister(access.uniform_base + 1));
     out.Add(result, result, first);
   }
-  out.Add(result, result, Number(last.rest + access.matrix.advance));
-  out.ShiftLeft(result, result, Number(kUnitShift));
+  out.StayInUnit();
+  out.ShiftLeftAndAdd(result, result, kUnitShift,
+                      Number((last.rest + access.matrix.advance) << kUnitShift));
+  out.StayInUnit();
   out.BitAnd(result, result, Number(swizzle == kNoSwizzle ? kFieldMask << kUnitShift : kLineMask));
   if (swizzle == kNoSwizzle) out.Add(result, result, Number((1 << kUnitShift) - 1));
 }

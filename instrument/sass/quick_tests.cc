@@ -128,8 +128,9 @@ Source QuickTests::Operand(int64_t offset, int reg, Width width) {
   return Register(reg);
 }
 
-Source QuickTests::SharedLimit(const Check& check) {
-  return Operand(routine_.header + static_cast<int>(sizeof(LaunchHeader)), check.bound + 1, k32);
+Source QuickTests::SharedLimit(const Check& check, size_t field) {
+  return Operand(routine_.header + static_cast<int>(sizeof(LaunchHeader) + field), check.bound + 1,
+                 k32);
 }
 
 int QuickTests::TestRoots(const Check& check, int active) {
@@ -197,21 +198,18 @@ void QuickTests::TestMap(const Check& check, int active) {
 
 void QuickTests::TestShared(const Check& check, int active) {
   const Access& access = check.query.access;
-  int end = SumBases(check, check.scratch);
-  if (access.offset + access.size != 0) {
-    out_.Add(check.scratch, end, Number(access.offset + access.size));
-    end = check.scratch;
-  }
-  // The top byte is the block's rank in its cluster.
-  if (kernel_.set->generation >= Generation::kHopper) {
-    out_.BitAnd(check.scratch, end, Number(0xff'ffff));
-    end = check.scratch;
-  }
-  out_.Test(check.predicate, end, kLessOrEqual, SharedLimit(check), Or(active ^ kNot));
+  const int base = SumBases(check, check.scratch);
+  if (base == check.scratch && access.uniform_base != kNoUniform) out_.StayInUnit();
+  out_.ShiftLeftAndAdd(check.scratch, base, kSharedLimitShift,
+                       Number(int64_t{access.offset + access.size} * (1 << kSharedLimitShift)));
+  if (kernel_.set->has_constant_operands) out_.StayInUnit();
+  out_.Test(check.predicate, check.scratch, kLessOrEqual,
+            SharedLimit(check, offsetof(SharedFacts, shifted_bytes)), Or(active ^ kNot));
 }
 
 void QuickTests::TestUsualMatrix(const Check& check, int active) {
   WriteUsualReach(check.query.access, check.scratch, check.predicate, out_);
+  out_.StayInUnit();
   out_.Test(check.predicate, check.scratch, kLess, SharedLimit(check), And(check.predicate));
   if (active != kTrue) out_.If(active ^ kNot).SetPredicate(check.predicate, kTrue);
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "instrument/device/sighting.h"
 #include "instrument/sass/assembler.h"
 #include "instrument/sass/check_plan.h"
 
@@ -40,7 +41,7 @@ class QuickTests {
  private:
   int ActiveIn(const Check& check);
   Source Operand(int64_t offset, int reg, Width width);
-  Source SharedLimit(const Check& check);
+  Source SharedLimit(const Check& check, size_t field = offsetof(SharedFacts, bytes));
   void RestoreStackPointerAfterTest(const Check& check);
   int TestRoots(const Check& check, int active);
   void TestCache(const Check& check, int active);

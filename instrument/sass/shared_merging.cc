@@ -1,161 +1,130 @@
 #include "instrument/sass/shared_merging.h"
 
-#include <array>
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "instrument/sass/block_values.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
 
-bool MayWrite(Instruction instruction, int reg) {
-  const int64_t first = instruction[kResult];
-  const int opcode = instruction.opcode();
-  if (opcode == kSts || opcode == kStg || opcode == kSt || opcode == kLdgsts) return false;
-  if (opcode == kLdg256) return true;
-  const bool is_one_word = opcode == kImad || opcode == kIadd3 || opcode == kMov ||
-                           opcode == kLea || (opcode >= 0x020 && opcode <= 0x023) ||
-                           (opcode == kLds && RegistersMoved(instruction) == 1);
-  return reg >= first && reg < first + (is_one_word                          ? 1
-                                        : instruction.is_warpgroup_product() ? kZero
-                                                                             : 4);
-}
-
-// What the uniform registers hold within a block, each as some unknown value and a number.
-class UniformValues {
- public:
-  struct Value {
-    uint32_t unknown = 0;  // 0 stands for 0.
-    uint32_t number = 0;
-    bool operator==(const Value&) const = default;
-  };
-
-  explicit UniformValues(int zero) : zero_(zero) {}
-
-  Value operator[](int64_t reg) const {
-    if (reg == kNoUniform || reg == zero_) return {};
-    const Value value = values_[reg % kCount];
-    return written_at_[reg % kCount] > forgotten_at_
-               ? value
-               : Value{forgotten_at_ * kCount + static_cast<uint32_t>(reg)};
-  }
-
-  void Forget() { forgotten_at_ = ++now_; }
-
-  void Step(Instruction instruction) {
-    constexpr int kUniformTest = kUniform + kIsetp, kUniformPredicateLogic = kUniform + kPlop3;
-    constexpr int kElect = 0x02f, kRedux = 0x1c4, kLastUniform = 0x0cc;
-    const int opcode = instruction.opcode();
-    const bool may_write = (opcode >= kUniform && opcode <= kLastUniform) || opcode == kS2UR ||
-                           opcode == kRedux || opcode == kElect;
-    if (!may_write || opcode == kUniformTest || opcode == kUniformPredicateLogic) return;
-    const std::optional<Value> known = ResultOf(instruction);
-    const bool is_one_word = opcode == kUniform + kMov || opcode == kUniform + kIadd3 ||
-                             opcode == kUniform + kLea || opcode == kUniform + kLop3 ||
-                             opcode == kUniform + kShf || opcode == kUniform + kSel;
-    ++now_;
-    for (int64_t word = 0; word < (is_one_word ? 1 : 4); ++word) {
-      const auto reg = static_cast<uint32_t>((instruction[kResult] + word) % kCount);
-      values_[reg] = known.value_or(Value{now_ * kCount + reg});
-      written_at_[reg] = now_;
-    }
-  }
-
- private:
-  static constexpr uint32_t kCount = 256;
-
-  std::optional<Value> ResultOf(Instruction instruction) const {
-    // Negations, and the carry of a sum's upper half.
-    constexpr Field kModifiers{72, 4};
-    if (instruction[kGuard] != kTrue) return std::nullopt;
-    const auto number = static_cast<uint32_t>(instruction[kImmediate]);
-    if (instruction.opcode() == kUniform + kMov) {
-      if (instruction[kForm] == Source::kNumber) return Value{0, number};
-      if (instruction[kForm] == Source::kUniformRegister) return (*this)[instruction[kB]];
-    }
-    if (instruction.opcode() != kUniform + kIadd3 || instruction[kForm] != Source::kNumber ||
-        instruction[kC] != zero_ || instruction[kModifiers] != 0)
-      return std::nullopt;
-    const Value a = (*this)[instruction[kA]];
-    return Value{a.unknown, a.number + number};
-  }
-
-  const int zero_;
-  uint32_t now_ = 0, forgotten_at_ = 0;
-  std::array<Value, kCount> values_{};
-  std::array<uint32_t, kCount> written_at_{};
-};
-
 class Merger {
  public:
-  explicit Merger(int uniform_zero) : uniforms_(uniform_zero) {}
-
-  void Forget() {
-    open_.clear();
-    uniforms_.Forget();
-  }
+  explicit Merger(int uniform_zero) : values_(uniform_zero) {}
 
   void Add(const Check& check) {
     const Access& access = check.query.access;
-    if (access.space == Space::kShared && check.query.guard == kTrue && !check.is_call &&
-        !access.adds_box) {
-      const Open own{merged_.size(), uniforms_[access.uniform_base],
-                     uniforms_[access.is_matrix() ? access.uniform_base + 1 : kNoUniform]};
-      for (const Open& earlier : open_) {
-        if (TryToMerge(earlier, own, check)) return;
-      }
-      if (open_.size() == kMostOpen) open_.erase(open_.begin());
-      open_.push_back(own);
-    }
     merged_.push_back(check);
+    if (access.space != Space::kShared || check.is_call || access.adds_box) return;
+    // A guarded access may not happen, and so cannot stand for others.
+    if (check.query.guard != kTrue) return;
+    auto [key, number] = Describe(access);
+    const Member own{merged_.size() - 1, number};
+    const auto [family, is_new] = families_.try_emplace(key, Family{own});
+    if (!is_new) {
+      if (Join(family->second.first, own)) merged_.pop_back();
+    } else if (std::exchange(std::get<0>(key), 0) != 0) {
+      const auto plain = families_.find(key);
+      if (plain != families_.end()) plain->second.swizzled.push_back(own);
+    }
   }
 
   void Step(Instruction instruction) {
-    if (instruction.opcode() == kCallAbsolute) Forget();
-    uniforms_.Step(instruction);
-    std::erase_if(open_, [&](const Open& open) {
-      const int base = merged_[open.index].query.access.base;
-      return base != kZero && MayWrite(instruction, base);
-    });
+    if (instruction.opcode() == kCallAbsolute) EndBlock();
+    values_.Step(instruction);
   }
 
-  std::vector<Check> Take() && { return std::move(merged_); }
+  void EndBlock() {
+    for (const auto& [key, family] : families_) {
+      Check& first = merged_[family.first.index];
+      for (const Member& member : family.swizzled) {
+        const std::optional<int32_t> distance = Distance(family.first, member);
+        if (!distance || *distance + EndOf(merged_[member.index]) > EndOf(first)) continue;
+        first.stands_for_others = true;
+        covered_.push_back(member.index);
+      }
+    }
+    families_.clear();
+    values_.Forget();
+  }
+
+  std::vector<Check> Take() && {
+    std::ranges::sort(covered_);
+    std::erase_if(merged_, [&](const Check& check) {
+      return std::ranges::binary_search(covered_, static_cast<size_t>(&check - merged_.data()));
+    });
+    return std::move(merged_);
+  }
 
  private:
-  static constexpr size_t kMostOpen = 64;
-
-  // A check that later ones may join, with its uniform operands.
-  struct Open {
+  // Alike for accesses whose bases differ only by a number. It starts with the Value's swizzle.
+  using Key = std::tuple<uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, int, int, bool>;
+  struct Member {
     size_t index;
-    UniformValues::Value first, second;
+    uint32_t number;
+  };
+  struct Family {
+    Member first;
+    std::vector<Member> swizzled;  // The first of each later family that differs by a swizzle.
   };
 
-  bool TryToMerge(const Open& earlier, const Open& own, const Check& check) {
-    constexpr int32_t kFurthestAdvance = 1 << 13;
-    Check& kept = merged_[earlier.index];
-    Access& furthest = kept.query.access;
+  std::pair<Key, uint32_t> Describe(const Access& access) const {
+    const Value uniform = values_.InUniform(access.uniform_base);
+    if (access.is_matrix()) {
+      const Value layout = values_.InUniform(access.uniform_base + 1);
+      return {{0, 0, uniform.uniform_unknown, layout.uniform_unknown, layout.number, 0,
+               access.matrix.rows, access.matrix.is_transposed},
+              uniform.number};
+    }
+    const Value base = values_.InRegister(access.base);
+    if (const std::optional<Value> sum = access.scale == 1 ? SumOf(base, uniform) : std::nullopt)
+      return {{sum->swizzle, sum->unknown, sum->uniform_unknown, 0, 0, 0, 0, false}, sum->number};
+    return {{base.swizzle, base.unknown, base.uniform_unknown, uniform.uniform_unknown, base.number,
+             access.scale, 0, false},
+            uniform.number};
+  }
+
+  static int32_t EndOf(const Check& check) {
+    return check.query.access.offset + check.query.access.size;
+  }
+
+  // A greater one is not within shared memory, or reaches into a descriptor's other fields.
+  std::optional<int32_t> Distance(const Member& from, const Member& to) const {
+    const auto distance = static_cast<int32_t>(to.number - from.number);
+    const int32_t most = merged_[from.index].query.access.is_matrix() ? 1 << 13 : 1 << 18;
+    return distance > -most && distance < most ? std::optional(distance) : std::nullopt;
+  }
+
+  bool Join(const Member& first, const Member& later) {
+    constexpr int32_t kFurthestOffset = 1 << 22;
+    const std::optional<int32_t> distance = Distance(first, later);
+    const Check& check = merged_[later.index];
     const Access& access = check.query.access;
-    const auto advance = static_cast<int32_t>(own.first.number - earlier.first.number);
-    if (furthest.base != access.base || furthest.scale != access.scale ||
-        earlier.first.unknown != own.first.unknown || earlier.second != own.second ||
-        furthest.matrix.rows != access.matrix.rows ||
-        furthest.matrix.is_transposed != access.matrix.is_transposed ||
-        (access.is_matrix() ? advance <= -kFurthestAdvance || advance >= kFurthestAdvance
-                            : advance != 0))
-      return false;
+    if (!distance || access.offset > kFurthestOffset) return false;
+    Check& kept = merged_[first.index];
+    Access& furthest = kept.query.access;
     kept.stands_for_others = true;
-    if (advance > furthest.matrix.advance) {
-      furthest.matrix.advance = advance;
-      kept.subject = check.at;
-    } else if (access.offset + access.size > furthest.offset + furthest.size) {
-      const int uniform_base = furthest.uniform_base;
-      furthest = access;
-      furthest.uniform_base = uniform_base;
-      kept.subject = check.at;
+    if (access.is_matrix() ? *distance <= furthest.matrix.advance
+                           : *distance + EndOf(check) <= EndOf(kept))
+      return true;
+    kept.subject = check.at;
+    if (access.is_matrix()) {
+      furthest.matrix.advance = *distance;
+    } else {
+      furthest.offset = *distance + access.offset;
+      furthest.size = access.size;
+      furthest.writes = access.writes;
+      furthest.is_atomic = access.is_atomic;
     }
     return true;
   }
 
-  UniformValues uniforms_;
+  BlockValues values_;
   std::vector<Check> merged_;
-  std::vector<Open> open_;
+  std::map<Key, Family> families_;
+  std::vector<size_t> covered_;
 };
 
 }  // namespace
@@ -166,11 +135,11 @@ std::vector<Check> MergeSharedChecks(std::span<const Check> checks,
   Merger merger(uniform_zero);
   auto check = checks.begin();
   for (const Block& block : blocks) {
-    merger.Forget();
     for (uint32_t i = block.begin; i < block.end; ++i) {
       while (check != checks.end() && check->at == i) merger.Add(*check++);
       merger.Step(code[i]);
     }
+    merger.EndBlock();
   }
   return std::move(merger).Take();
 }

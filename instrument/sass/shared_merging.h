@@ -1,5 +1,5 @@
-// Shared memory has only an upper bound, so of a block's accesses through one register, or of its
-// matrices at known distances from each other, the furthest stands for all.
+// Shared memory has only an upper bound, so of a block's accesses at known distances from each
+// other the furthest stands for all. Its test takes the place of the first one's.
 #pragma once
 
 #include <span>

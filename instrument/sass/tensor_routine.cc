@@ -1,5 +1,6 @@
 #include "instrument/sass/tensor_routine.h"
 
+#include <array>
 #include <cstddef>
 
 #include "instrument/device/abi.h"
@@ -22,6 +23,7 @@ class TensorWriter {
     SaveRegisters(setting_, out_);
     out_.StoreLocal(kStackPointer, kReturnSpill, setting_.query, k64);
     out_.LoadLocal(map_, kStackPointer, kAddressSpill, k64);
+    const size_t recalled = Recall();
     out_.StoreLocal(kStackPointer, kMapSpill, map_, k32);
     ReadFormat();
     NoteBoxBytes();
@@ -31,6 +33,7 @@ class TensorWriter {
     out_.StoreLocal(kStackPointer, kTensorEndSpill, tensor_end_, k64);
     WriteTableSearch(setting_, out_);
     Approve();
+    out_.Land(recalled);
     out_.LoadLocal(setting_.quad, kStackPointer, kPredicateSpill, k32);
     RestoreRegisters(setting_, out_);
     out_.Move(setting_.query + 1, Register(kZero));
@@ -43,6 +46,45 @@ class TensorWriter {
                        kWholeBox = 6;
 
   void LoadWord(int result, int word) { out_.LoadGlobal(result, map_, 4 * word, k32); }
+
+  int RecentMap(int index) const {
+    return CacheOffset(setting_.caches, setting_.recent_maps + index) + kBoxBytes;
+  }
+
+  // Into the pairs that it returns, each with a box's bytes and then the map's lower half.
+  std::array<int, kRecentMaps> LoadRecentMaps() {
+    static_assert(kApprovedMap == kBoxBytes + 4);
+    const std::array<int, kRecentMaps> pairs = {start_, box_end_, tensor_end_, stride_};
+    out_.MoveStackTop(last_);
+    for (int index = 0; index < kRecentMaps; ++index) {
+      if (index != 0) out_.Overlap();
+      out_.LoadLocal(pairs[index], last_, RecentMap(index), k64);
+    }
+    return pairs;
+  }
+
+  // Returns the branch that is taken if the site's cache could be filled from a recent one.
+  size_t Recall() {
+    constexpr int kFound = kInRank;
+    FindCache();
+    out_.SetPredicate(kFound, kTrue + kNot);
+    for (const int pair : LoadRecentMaps()) {
+      out_.Test(kTest, pair + 1, kEqual, Register(map_));
+      out_.If(kTest).StoreLocal(size_, setting_.caches + kBoxBytes, pair, k64);
+      out_.If(kTest).SetPredicate(kFound, kTrue);
+    }
+    return out_.BranchIfAll(kFound);
+  }
+
+  // The site's cache becomes the most recent.
+  void Remember(int where) {
+    const std::array<int, kRecentMaps> pairs = LoadRecentMaps();
+    out_.LoadLocal(pairs.back(), size_, setting_.caches + kBoxBytes, k64);
+    for (int index = 0; index < kRecentMaps; ++index) {
+      if (index != 0) out_.Overlap();
+      out_.If(where).StoreLocal(last_, RecentMap((index + 1) % kRecentMaps), pairs[index], k64);
+    }
+  }
 
   void TestZero(int result, int word, uint32_t bits, Combine combine = {}) {
     out_.BitAnd(x_, word, Number(bits));
@@ -161,7 +203,7 @@ class TensorWriter {
 
   // Nothing is known against a map that we cannot measure, or one of memory outside the table.
   void Approve() {
-    constexpr int kKnown = TableSearch::kFound, kSuspect = kTest;
+    constexpr int kKnown = TableSearch::kFound, kSuspect = kTest, kUnmeasured = kInRank;
     const int node = TableSearch(setting_).node, field = box_end_;
     out_.SetPredicate(kKnown, kKnown, kMeasured);
     out_.LoadLocal(tensor_end_, kStackPointer, kTensorEndSpill, k64);
@@ -173,9 +215,11 @@ class TensorWriter {
     FindCache();
     out_.LoadLocal(last_, kStackPointer, kMapSpill, k32);
     out_.If(kSuspect + kNot).StoreLocal(size_, setting_.caches + kApprovedMap, last_, k32);
-    out_.SetPredicate(kTest, kSuspect, kWholeBox + kNot);
-    out_.If(kMeasured + kNot).SetPredicate(kTest, kTrue);
-    CountUnknownAccess(kTest);
+    out_.SetPredicate(kUnmeasured, kSuspect, kWholeBox + kNot);
+    out_.If(kMeasured + kNot).SetPredicate(kUnmeasured, kTrue);
+    CountUnknownAccess(kUnmeasured);
+    FindCache();
+    Remember(kSuspect + kNot);
   }
 
   // The host reads the count itself once the mailbox has a number.

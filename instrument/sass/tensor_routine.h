@@ -14,6 +14,9 @@ namespace cudaguard::instrument::sass {
 // even if the map is not approved.
 inline constexpr int kApprovedMap = 12, kBoxBytes = 8;
 
+// Many sites have the same map, so a thread has this many more caches, for those it approved last.
+inline constexpr int kRecentMaps = 4;
+
 // It is called as the refill routine is, with the map's address at kAddressSpill and the box's
 // corner from kCornerSpill on.
 void WriteTensorRoutine(const RoutineSetting& setting, Assembler& out);

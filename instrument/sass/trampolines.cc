@@ -149,9 +149,15 @@ class Writer {
   void WriteTest(const Check& check) {
     tests_.Borrow(check);
     const int second = tests_.Test(check);
-    const size_t fine = out_.BranchIfAll(check.predicate, second);
-    const size_t failed = out_.Branch();
-    out_.Land(fine);
+    size_t failed = 0;
+    // A branch that is not taken costs less.
+    if (second == kTrue && kernel_.set->generation == Generation::kHopper) {
+      failed = out_.BranchIfAny(check.predicate + kNot);
+    } else {
+      const size_t fine = out_.BranchIfAll(check.predicate, second);
+      failed = out_.Branch();
+      out_.Land(fine);
+    }
     const size_t passed = out_.position();
     tests_.GiveBack(check);
     exits_.push_back({failed, passed, out_.position()});
