@@ -244,9 +244,9 @@ class KernelPatcher {
     FindTraits(plan);
     layout_.uses_table = plan.cache_count != 0;
     const uint64_t shared = job_.shared != nullptr ? job_.shared->header.sh_size : 0;
-    layout_.patches = {plan.windows, std::move(patched.sites),
-                       static_cast<uint32_t>(code_.set->shared_start),
-                       static_cast<uint32_t>(std::max<uint64_t>(shared, code_.set->shared_start))};
+    layout_.patches = {
+        plan.windows, std::move(patched.sites), static_cast<uint32_t>(code_.set->shared_start),
+        static_cast<uint32_t>(std::max<uint64_t>(shared, code_.set->shared_start)), plan.map_kinds};
   }
 
   Job& job_;

@@ -11,6 +11,8 @@
 #include "base/align.h"
 #include "base/driver/driver.h"
 #include "base/per_thread.h"
+#include "instrument/sass/instruction.h"
+#include "kernels/approved_maps.h"
 #include "kernels/context_runtime.h"
 #include "kernels/launch_tags.h"
 #include "kernels/patch_parameter.h"
@@ -86,6 +88,24 @@ const Place& PlaceAt(const Uses& uses, uint32_t offset) {
   return use != uses.end() && use->offset == offset ? use->place : kNowhere;
 }
 
+std::vector<MapAtLaunch> FindMaps(const KernelLayout& layout, const KernelArguments& arguments,
+                                  const Work& work) {
+  std::vector<MapAtLaunch> maps;
+  for (const Use& use : work.uses) {
+    if ((instrument::sass::kParameters + use.offset) % kMapAlignment != 0 ||
+        use.offset + sizeof(MapWords) > layout.header_offset)
+      continue;
+    std::array<uint64_t, sizeof(MapWords) / kWord> words{};
+    for (size_t i = 0; i < words.size(); ++i) words[i] = arguments.WordAt(use.offset + i * kWord);
+    if (const std::optional<MapMeasures> measures = MeasureMap(std::bit_cast<MapWords>(words))) {
+      maps.push_back({use.offset, *measures,
+                      use.StartsInside() && !use.place.freed &&
+                          measures->tensor_bytes <= use.place.end - use.address});
+    }
+  }
+  return maps;
+}
+
 }  // namespace
 
 template <typename Words>
@@ -149,6 +169,10 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
     has_unknown_root_ |= !CanCheck(own);
     for (const instrument::Interval interval : IntervalsOf(window, own)) Append(interval);
   }
+  if (layout.patches->map_kinds.empty()) return;
+  const std::vector<MapAtLaunch> maps = FindMaps(layout, arguments, work);
+  for (const uint8_t kind : layout.patches->map_kinds)
+    Append(ApproveMaps(maps, kind, shared_bytes));
 }
 
 void PrepareContext(const Kernel& kernel, ContextState& context, bool runs_now) {

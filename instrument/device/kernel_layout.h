@@ -25,6 +25,9 @@ enum Trait : uint8_t {
   kAnyWrite = kPlainWrite | kOrderedWrite,
 };
 
+// What an instruction and its tensor map must agree on.
+constexpr uint8_t MapKind(int rank, bool is_im2col) { return 2 * rank + is_im2col; }
+
 // What only a kernel with patched machine code has. See sighting.h for its parameter.
 struct Patches {
   // Says where an address register must lie for the bytes from `low` to `high` past it to be within
@@ -48,8 +51,9 @@ struct Patches {
   };
   std::vector<Window> windows;
   std::vector<Site> sites;
-  uint32_t shared_start = 0;  // Of the program's part of shared memory.
-  uint32_t shared_bytes = 0;  // Before the dynamic part.
+  uint32_t shared_start = 0;       // Of the program's part of shared memory.
+  uint32_t shared_bytes = 0;       // Before the dynamic part.
+  std::vector<uint8_t> map_kinds;  // Of tensor maps that it may have in its parameters.
 };
 
 struct KernelLayout {

@@ -7,7 +7,7 @@
 namespace cudaguard::instrument {
 
 // A patched kernel's last parameter is a LaunchHeader, its SharedFacts, a RootFacts for each root,
-// and then the Intervals of its layout's windows.
+// the Intervals of its layout's windows, and an ApprovedMaps for each of its kinds of map.
 struct SharedFacts {
   uint32_t bytes;          // That its block has.
   uint32_t shifted_bytes;  // By kSharedLimitShift.
@@ -27,6 +27,13 @@ struct RootFacts {
 // Of values that an address register may have, both ends included.
 struct Interval {
   uint64_t lowest, highest;
+};
+
+// The tensor maps in these bytes of the parameters lie within their allocations.
+struct ApprovedMaps {
+  uint32_t offset = 0, bytes = 0;
+  // Where the largest of their boxes may start in shared memory, by kSharedLimitShift.
+  uint64_t shifted_highest = 0;
 };
 
 inline constexpr int kMostRootsOfSite = 3;

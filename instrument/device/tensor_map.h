@@ -15,9 +15,11 @@ namespace tensor_map {
 // Its words.
 inline constexpr int kFormat = 2, kStrides = 3, kStrideTops = 7, kSizes = 8, kSteps = 13,
                      kBoxSizes = 14, kPixels = 15;
-inline constexpr uint32_t kNotTiledOrInterleaved = 0x180f, kIsIm2col = 1, kAllSteps = 0x7fff;
+// Bit 1 is set in the maps that cuDNN makes, whose fields are the same.
+inline constexpr uint32_t kNotTiledOrInterleaved = 0x180d, kIsIm2col = 1, kAllSteps = 0x7fff;
 // A digit for each type that fills whole bytes, from the right.
 inline constexpr uint64_t kBytesByType = 0x28442884421;
+inline constexpr int kMostPixels = 1024;
 inline constexpr int kRankShift = 4, kTypeShift = 7;  // In kFormat.
 }  // namespace tensor_map
 

@@ -30,8 +30,10 @@ struct Access {
   bool writes = false;
   bool is_atomic = false;
   bool is_ordered = false;  // Atomic, volatile or the like.
-  // Only for a tensor copy, whose "access" is its map: the uniform registers with its box's corner.
-  int corner = kNoUniform, rank = 0;
+  // Only for a tensor copy, whose "access" is its map: the uniform registers with its shared
+  // address and its box's corner.
+  int tile = kNoUniform, corner = kNoUniform, rank = 0;
+  bool is_im2col = false;
   int im2col_offsets = kNoUniform;
   // The shared side of a tensor copy: the bytes of its box, which only the map says, are added.
   bool adds_box = false;

@@ -99,6 +99,10 @@ void Assembler::Subtract(int result, int a, Source b, int no_borrow) {
        set_.predicate_latency);
 }
 
+void Assembler::SubtractFrom(int result, int a, Source b) {
+  Emit(Sum(result, a, b).With({72, 1}, 1), set_.register_latency);
+}
+
 void Assembler::AddToPair(int result, int a, int64_t number, int carry) {
   Add(result, a, Number(number), carry);
   AddWithCarry(result + 1, a + 1, Number(number >> 32), carry);

@@ -55,7 +55,7 @@ class Assembler {
   // For when the next instruction does not need the last one's result. The one after a run of
   // such loads or stores waits for them all.
   void Overlap();
-  // For when the last instruction and the next are both sums, logic or integer comparisons.
+  // For when the last instruction and the next are both moves, sums, logic or integer comparisons.
   void StayInUnit();
 
   void Copy(Instruction instruction);
@@ -66,6 +66,7 @@ class Assembler {
   void Add(int result, int a, Source b, int carry = kTrue);
   void AddWithCarry(int result, int a, Source b, int carry);
   void Subtract(int result, int a, Source b, int no_borrow);
+  void SubtractFrom(int result, int a, Source b);  // `b` less `a`.
   // `result` and `a` are pairs, as they are for all that follows with "Pair" in its name.
   void AddToPair(int result, int a, int64_t number, int carry);
   void MultiplyAdd(int result, int a, Source factor, int addend);

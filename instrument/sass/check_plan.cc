@@ -23,10 +23,18 @@ constexpr size_t kMostIntervals = 48;
 // Past this many, tensor loads share caches as stores do.
 constexpr size_t kMostLoadCaches = 24;
 
-bool FindsGridBarrier(Instruction instruction) {
+bool ReadsConstant(Instruction instruction, int offset) {
   return (instruction.opcode() == kUldc || instruction.opcode() == kLdc ||
           instruction[kForm] == 5) &&
-         instruction[kConstantBank] == 0 && instruction[kConstantOffset] == kGridWorkspace;
+         instruction[kConstantBank] == 0 && instruction[kConstantOffset] == offset;
+}
+
+bool FindsGridBarrier(Instruction instruction) {
+  return ReadsConstant(instruction, kGridWorkspace);
+}
+
+bool PointsAtParameters(Instruction instruction) {
+  return ReadsConstant(instruction, kParametersAddress);
 }
 
 class Planner {
@@ -48,6 +56,7 @@ class Planner {
       HoldCaches();
     }
     AssignWindows();
+    AssignMapKinds();
     return std::move(plan_);
   }
 
@@ -410,6 +419,25 @@ class Planner {
     }
     for (Check& check : plan_.checks) {
       if (check.query.root_count != 0) check.intervals = places[key_of(check.query, shift)];
+    }
+  }
+
+  // The host can measure the maps that are parameters, which is much quicker.
+  void AssignMapKinds() {
+    if (std::ranges::none_of(code_, PointsAtParameters)) return;
+    std::vector<uint8_t>& kinds = plan_.map_kinds;
+    const size_t first = kernel_.set->parameters + kernel_.header_offset + plan_.parameter_bytes;
+    for (Check& check : plan_.checks) {
+      const Access& access = check.query.access;
+      if (!access.is_tensor_copy()) continue;
+      const uint8_t kind = MapKind(access.rank, access.is_im2col);
+      const size_t index = std::ranges::find(kinds, kind) - kinds.begin();
+      if (index == kinds.size()) {
+        if (plan_.parameter_bytes + sizeof(ApprovedMaps) > kernel_.parameter_room) continue;
+        kinds.push_back(kind);
+        plan_.parameter_bytes += sizeof(ApprovedMaps);
+      }
+      check.approved_maps = static_cast<int>(first + index * sizeof(ApprovedMaps));
     }
   }
 

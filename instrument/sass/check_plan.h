@@ -41,7 +41,10 @@ struct Check {
   uint32_t at = 0;       // The instruction before which the test goes.
   uint32_t subject = 0;  // The one that is tested, which is a later one only for shared memory.
   Query query;
-  int intervals = 0;             // With roots: where its window's first Interval is in bank 0.
+  int intervals = 0;  // With roots: where its window's first Interval is in bank 0.
+  // For a tensor copy: where its ApprovedMaps are, or 0. If they pass it, this check and the next,
+  // of its shared side, are skipped.
+  int approved_maps = 0;
   int predicate = kTrue;         // For the test's result.
   int second_predicate = kTrue;  // Another, if one is free.
   // A register, and pairs for a bound that cannot be an operand and for an address that is a sum.
@@ -74,6 +77,7 @@ struct CheckPlan {
   std::vector<Check> checks;  // In order.
   std::vector<uint32_t> root_offsets;
   std::vector<Patches::Window> windows;
+  std::vector<uint8_t> map_kinds;
   uint32_t unchecked_instructions = 0;
   uint32_t parameter_bytes = 0;
   uint32_t registers = 0;

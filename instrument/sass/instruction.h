@@ -17,6 +17,7 @@ inline constexpr int kAllPredicates = 127;
 // Places in constant bank 0.
 inline constexpr int kStackTop = 0x28;
 inline constexpr int kGridWorkspace = 0x44;
+inline constexpr int kParametersAddress = 0x198;
 inline constexpr int kParameters = 0x210;
 
 struct Field {

@@ -196,6 +196,29 @@ void QuickTests::TestMap(const Check& check, int active) {
             UniformRegister(check.query.access.uniform_base), Or(active ^ kNot));
 }
 
+void QuickTests::TestApprovedMaps(const Check& check) {
+  const Access& access = check.query.access;
+  const int word = check.scratch;
+  const auto field = [&](size_t offset) {
+    return Constant(check.approved_maps + static_cast<int64_t>(offset));
+  };
+  out_.Move(word, Constant(kParametersAddress));
+  out_.StayInUnit();
+  out_.Add(word, word, field(offsetof(ApprovedMaps, offset)));
+  out_.StayInUnit();
+  out_.SubtractFrom(word, word, UniformRegister(access.uniform_base));
+  out_.StayInUnit();
+  out_.Test(check.predicate, word, kLess, field(offsetof(ApprovedMaps, bytes)));
+  out_.Overlap();
+  out_.Move(word, UniformRegister(access.tile));
+  out_.StayInUnit();
+  out_.ShiftLeft(word, word, Number(kSharedLimitShift));
+  out_.StayInUnit();
+  out_.Test(check.predicate, word, kLessOrEqual, field(offsetof(ApprovedMaps, shifted_highest)),
+            And(check.predicate));
+  RestoreStackPointerAfterTest(check);
+}
+
 void QuickTests::TestShared(const Check& check, int active) {
   const Access& access = check.query.access;
   const int base = SumBases(check, check.scratch);

@@ -20,6 +20,8 @@ class QuickTests {
   void Borrow(const Check& check);
   // Leaves the check's predicate, and the one returned, true where the access is certainly fine.
   int Test(const Check& check);
+  // In place of Test, for a tensor copy with `approved_maps`.
+  void TestApprovedMaps(const Check& check);
   // For a matrix whose test has failed, as it does for an unusual swizzle.
   void TestAnyMatrix(const Check& check);
   // After a test that has passed.

@@ -147,7 +147,6 @@ class TensorWriter {
 
   // An im2col box is one row of channels for each pixel.
   void NoteBoxBytes() {
-    constexpr int kMostPixels = 1024;
     const int bytes = box_end_;
     out_.Move(bytes, Register(stride_));
     for (int dimension = 0; dimension < kMostTensorRank; ++dimension) {

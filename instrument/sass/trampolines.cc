@@ -1,6 +1,7 @@
 #include "instrument/sass/trampolines.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/align.h"
 #include "instrument/device/abi.h"
@@ -51,6 +52,7 @@ class Writer {
   std::optional<PatchedCode> Write() && {
     if (!WriteEntry()) return std::nullopt;
     for (size_t first = 0; first < plan_.checks.size();) first = WriteRun(first);
+    WritePutOffTests();
     WriteRefills();
     WriteTensorMisses();
     WriteUnusualMatrices();
@@ -137,7 +139,7 @@ class Writer {
         code_.back() = code_.back().With(kReuse, 0).With(kStall, stall < 10 ? stall + 2 : stall);
       }
       PutBranch(i, out_.position());
-      for (; next < checks.size() && checks[next].at == i; ++next) WriteTest(checks[next]);
+      next = WriteFirstTests(next);
       out_.Copy(native_[i].With(kReuse, 0));
       if (next == checks.size() || !CanJoin(checks[next - 1], checks[next])) {
         out_.Branch(i + 1);
@@ -146,9 +148,8 @@ class Writer {
     }
   }
 
-  void WriteTest(const Check& check) {
-    tests_.Borrow(check);
-    const int second = tests_.Test(check);
+  // What follows a test that has left its result in those predicates.
+  Exit EndTest(const Check& check, int second) {
     size_t failed = 0;
     // A branch that is not taken costs less.
     if (second == kTrue && kernel_.set->generation == Generation::kHopper) {
@@ -160,7 +161,40 @@ class Writer {
     }
     const size_t passed = out_.position();
     tests_.GiveBack(check);
-    exits_.push_back({failed, passed, out_.position()});
+    return {failed, passed, out_.position()};
+  }
+
+  void WriteTest(size_t index) {
+    const Check& check = plan_.checks[index];
+    tests_.Borrow(check);
+    exits_[index] = EndTest(check, tests_.Test(check));
+  }
+
+  // Those of one instruction. Returns the first check of a later one.
+  size_t WriteTests(size_t first) {
+    size_t next = first;
+    for (; next < plan_.checks.size() && plan_.checks[next].at == plan_.checks[first].at; ++next)
+      WriteTest(next);
+    return next;
+  }
+
+  // As WriteTests, but it puts off those that the host's approval mostly spares.
+  size_t WriteFirstTests(size_t first) {
+    const Check& check = plan_.checks[first];
+    if (check.approved_maps == 0) return WriteTests(first);
+    tests_.Borrow(check);
+    tests_.TestApprovedMaps(check);
+    put_off_.emplace_back(first, EndTest(check, kTrue));
+    return std::ranges::upper_bound(plan_.checks, check.at, {}, &Check::at) - plan_.checks.begin();
+  }
+
+  void WritePutOffTests() {
+    for (const auto& [first, exit] : put_off_) {
+      out_.Land(exit.branch);
+      tests_.GiveBack(plan_.checks[first]);
+      WriteTests(first);
+      out_.Branch(exit.access);
+    }
   }
 
   // Takes over a failed test, and frees the Query's pair.
@@ -319,7 +353,8 @@ class Writer {
   Assembler out_;
   RoutineSetting routine_ = plan_.routine;
   QuickTests tests_{kernel_, native_, plan_, routine_, out_};
-  std::vector<Exit> exits_;
+  std::vector<Exit> exits_ = std::vector<Exit>(plan_.checks.size());
+  std::vector<std::pair<size_t, Exit>> put_off_;  // By their first check.
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ def built(name, code, folder):
     if shutil.which("nvcc") is None:
         pytest.skip("no nvcc")
     target = f"-gencode=arch={code.replace('sm', 'compute')},code={code}"
-    command = ["nvcc", "-w", "-std=c++20", "-lineinfo", target, "-lcuda", SOURCES / f"{name}.cu"]
+    command = ["nvcc", "-w", "-std=c++20", target, "-lcuda", SOURCES / f"{name}.cu"]
     subprocess.run([*command, "-o", folder / name], check=True, timeout=120)
     return folder / name
 
