@@ -8,7 +8,7 @@
 namespace cudaguard::instrument::sass {
 namespace {
 
-constexpr int kElect = 0x02f, kLastUniform = 0x0cc, kBarrierExchange = 0x1b2, kRedux = 0x1c4;
+constexpr int kLastUniform = 0x0cc, kBarrierExchange = 0x1b2, kRedux = 0x1c4;
 constexpr int kFirstTexture = 0x160, kLastTexture = 0x17d;
 
 bool WritesUniforms(int opcode) {
@@ -31,7 +31,7 @@ bool WritesNoRegister(int opcode) {
 
 // At most, from its result on.
 int WordsWritten(Instruction instruction) {
-  constexpr int kFloatMinMax = 0x009, kFirstFloat = 0x020, kLastFloat = 0x023;
+  constexpr int kFloatMinMax = 0x009;
   const int opcode = instruction.opcode();
   if (instruction.is_warpgroup_product()) return ColumnsOf(instruction) / 2;
   if (WritesNoRegister(opcode)) return 0;

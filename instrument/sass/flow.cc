@@ -1,6 +1,7 @@
 #include "instrument/sass/flow.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -50,14 +51,28 @@ bool EndsBlock(Instruction instruction) {
   }
 }
 
+// Whether that field is known to hold something else, or a uniform predicate.
+bool HasNoPredicateOperand(Instruction instruction) {
+  constexpr int kUniformVote = 0x086;
+  constexpr std::array<int, 17> kOpcodes = {kMov, kShf, kViadd, kLdsm,   kStsm, kR2UR,
+                                            kNop, kS2R, kS2UR,  kLdc,    kLdl,  kLds,
+                                            kStl, kSts, kSyncs, kDepbar, kStas};
+  const int opcode = instruction.opcode();
+  return std::ranges::count(kOpcodes, opcode) != 0 ||
+         (opcode >= kFirstFloat && opcode <= kLastFloat) ||
+         (opcode >= kUniform && opcode <= kUldc && opcode != kUniformVote) ||
+         (opcode >= kTensorLoad && opcode <= kTensorControl) || instruction.is_warpgroup_product();
+}
+
 // A superset: a field that means something else in this instruction only adds to it.
 uint8_t PredicatesRead(Instruction instruction) {
+  constexpr Field kThirdIsUniform{67, 1};
   const auto bit = [&](int at) { return 1 << instruction[{at, 3}]; };
   const int opcode = instruction.opcode();
-  int read = bit(kGuard.at) | bit(kPredicate.at);
+  int read = bit(kGuard.at) | (HasNoPredicateOperand(instruction) ? 0 : bit(kPredicate.at));
   if (opcode == kIadd3 || opcode == kPlop3 || opcode == kMinMax || opcode == kAddPair)
     read |= bit(77);
-  if (opcode == kIsetp || opcode == kPlop3) read |= bit(68);
+  if (opcode == kIsetp || (opcode == kPlop3 && instruction[kThirdIsUniform] == 0)) read |= bit(68);
   if (opcode == kLdg) read |= 1 << (instruction[{64, 3}] ^ kTrue);
   if (opcode == kLdg256) read |= 1 << (instruction[{kPredicate.at, 3}] ^ kTrue);
   if (opcode == kP2R) read |= instruction[kForm] == 4 ? instruction[{32, 7}] : kAllPredicates;
@@ -66,6 +81,7 @@ uint8_t PredicatesRead(Instruction instruction) {
 
 // A subset.
 uint8_t PredicatesWritten(Instruction instruction) {
+  constexpr int kTestsPhase = 2;
   if (instruction[kGuard] != kTrue) return 0;
   switch (instruction.opcode()) {
     case kIadd3:
@@ -76,7 +92,10 @@ uint8_t PredicatesWritten(Instruction instruction) {
     case kLea:
     case kLop3:
     case kPlop3:
+    case kElect:
       return 1 << instruction[kPredicateResult];
+    case kSyncs:
+      return instruction[kForm] == kTestsPhase ? 1 << instruction[kPredicateResult] : 0;
     default:
       return 0;
   }
