@@ -238,18 +238,31 @@ class Planner {
         std::ranges::none_of(code_, names_stack_pointer)) {
       plan_.scratch = kStackPointer;
       plan_.must_restore_stack_pointer = Has(kCallAbsolute);
-    } else if (is_needed && (plan_.scratch = AddForTests(1)) == kZero) {
-      plan_.frame_bytes = FixedFrame().value_or(0);
-      plan_.must_restore_stack_pointer = plan_.frame_bytes != 0;
-      if (plan_.frame_bytes != 0) plan_.scratch = kStackPointer;
+    } else if (is_needed) {
+      const int frame = FixedFrame().value_or(0);
+      plan_.scratch = AddForTests(1, frame != 0 ? Keep::kOccupancy : Keep::kBlockSize);
+      if (plan_.scratch != kZero || frame == 0) return;
+      plan_.scratch = kStackPointer;
+      plan_.frame_bytes = frame;
+      plan_.must_restore_stack_pointer = true;
     }
   }
 
-  int AddForTests(int count) { return kernel_.shortage.of_registers ? kZero : AddRegisters(count); }
+  int AddForTests(int count, Keep keep = Keep::kBlockSize) {
+    const bool costs_occupancy =
+        RoundUp(plan_.registers, count) + count > RegisterLimit(plan_.registers, Keep::kOccupancy);
+    return kernel_.shortage.of_registers || (keep == Keep::kOccupancy && costs_occupancy)
+               ? kZero
+               : AddRegisters(count);
+  }
 
   void ChooseTestRegisters() {
     const auto needs_bound = [&](const Check& check) { return check.needs_bound(*kernel_.set); };
-    if (std::ranges::any_of(plan_.checks, needs_bound)) plan_.bound = AddForTests(2);
+    // Only to keep a predicate, it is not worth fewer warps.
+    const bool is_operand = !kernel_.set->has_constant_operands ||
+                            std::ranges::any_of(plan_.checks, &Check::is_rootless);
+    if (std::ranges::any_of(plan_.checks, needs_bound))
+      plan_.bound = AddForTests(2, is_operand ? Keep::kBlockSize : Keep::kOccupancy);
     if (std::ranges::any_of(plan_.checks, &Check::needs_address)) plan_.address = AddForTests(2);
     ChooseScratch(std::ranges::any_of(plan_.checks, &Check::needs_scratch));
   }

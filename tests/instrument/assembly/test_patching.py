@@ -25,8 +25,8 @@ ACCESS = re.compile(r"(?:@\S+ )?(LD|ST|ATOM|RED)([GS]?|GSTS)(\.\S*)? ")
 A, B, OUT = 0, 8, 24
 
 
-def patch(cubin):
-    command = [BUILD / "programs" / "patch_cubin", cubin, cubin.with_suffix(".patched")]
+def patch(cubin, lacks=""):
+    command = [BUILD / "programs" / "patch_cubin", cubin, cubin.with_suffix(".patched"), lacks]
     return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
 
 
@@ -63,8 +63,8 @@ def kernels(cubin):
     return patched_kernels(cubin)
 
 
-def patched_kernels(cubin):
-    return [json.loads(line) for line in patch(cubin).stdout.splitlines()]
+def patched_kernels(cubin, lacks=""):
+    return [json.loads(line) for line in patch(cubin, lacks).stdout.splitlines()]
 
 
 def size_of(modifiers):
@@ -173,16 +173,70 @@ def test_a_tensor_copy_hands_its_map_and_corner_to_the_routine(tmp_path):
     after = disassemble(cubin.with_suffix(".patched"))
     assert len(kernels) == 5
     for kernel in kernels:
-        name, [site] = kernel["name"], kernel["sites"]
+        name, [site, tile] = kernel["name"], kernel["sites"]
         is_load, rank = name.startswith("load"), int(name[-1])
         assert site["tensor"] and site["writes"] != is_load
+        assert tile["shared"] and tile["writes"] == is_load and kernel["unchecked"] == 0
         copy = before[name][site["offset"] // 16]
         operands, tensor_map = map(int, re.findall(r"\[UR(\d+)\]", copy)[:2])
         corner = operands + 1 + is_load
         added = "\n".join(after[name][len(before[name]) :])
         moved = list(map(int, re.findall(r"^MOV R\d+, UR(\d+)", added, re.MULTILINE)))
-        assert moved == [tensor_map, tensor_map + 1, *range(corner, corner + rank)]
+        assert moved == [operands, tensor_map, tensor_map + 1, *range(corner, corner + rank)]
     assert_valid(after)
+
+
+def product_kernel(name, columns, depth, types, tail, a):
+    sums = [f"d{i}" for i in range(columns // 2)]
+    return f"""
+        .entry {name}(.param .u64 out, .param .u64 pa, .param .u64 pb) {{
+        .reg .b64 p, a, b; .reg .b32 d<{len(sums)}>, x;
+        ld.param.u64 p, [out]; ld.param.u64 a, [pa]; ld.param.u64 b, [pb]; mov.u32 x, %tid.x;
+        wgmma.fence.sync.aligned;
+        wgmma.mma_async.sync.aligned.m64n{columns}k{depth}.{types}
+            {{{", ".join(sums)}}}, {a}, b, 0{tail};
+        wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+        st.global.b32 [p], d0; }}"""
+
+
+def test_each_matrix_of_a_warpgroup_product_is_measured_by_its_rows_and_descriptor(tmp_path):
+    kinds = [
+        (16, "f32.f16.f16", ", 1, 1, 0, 0", "a"),
+        (8, "f32.tf32.tf32", ", 1, 1", "{x, x, x, x}"),
+        (32, "f32.e4m3.e5m2", ", 1, 1", "a"),
+        (32, "s32.s8.u8", "", "a"),
+        (256, "s32.b1.b1.and.popc", "", "a"),
+    ]
+    products = {
+        f"k{index}_{columns}": (columns, *kind)
+        for index, kind in enumerate(kinds)
+        for columns in (24, 32, 48, 112, 224)
+    }
+    source = tmp_path / "products.ptx"
+    entries = "".join(product_kernel(name, *product) for name, product in products.items())
+    source.write_text(f".version 8.4\n.target sm_90a\n.address_size 64\n{entries}")
+    cubin = compiled(source, "90a", tmp_path)
+    assert {(k["skipped"], k["unchecked"]) for k in patched_kernels(cubin)} == {("", 0)}
+    after = disassemble(cubin.with_suffix(".patched"))
+    for name, (columns, *_, a) in products.items():
+        tests, product = "\n".join(after[name]).split("GMMA", 1)
+        first = int(re.search(r"gdesc\[UR(\d+)", product)[1])
+        found = re.findall(r"MOV R\d+, UR(\d+)\nISETP.*\nIMAD\S* R\d+, R\d+, (\w+)", tests)
+        expected = [(first + 1, 7)] * (a == "a") + [(first + 3, columns // 8 - 1)]
+        assert [(int(layout), int(strides, 0)) for layout, strides in found] == expected, name
+    assert_valid(after)
+
+
+@pytest.mark.parametrize("lacks", ["registers", "registers,predicates"])
+def test_a_kernel_with_nothing_to_spare_keeps_all_its_sites(cubin, kernels, lacks, tmp_path):
+    copy = Path(shutil.copy(cubin, tmp_path))
+    assert patched_kernels(copy, lacks) == kernels
+    after = disassemble(copy.with_suffix(".patched"))
+    assert_valid(after)
+    added = "\n".join(text for listing in after.values() for text in listing)
+    saved = set(re.findall(r"STL.64 \[R1\+(-0x(?:98|90|88))\], (R\d+)", added))
+    restored = set(re.findall(r"LDL.64 (R\d+), \[R1\+(-0x(?:98|90|88))\]", added))
+    assert saved and saved == {(place, pair) for pair, place in restored}
 
 
 def assert_valid(listings):
