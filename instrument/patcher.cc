@@ -27,6 +27,7 @@ using sass::Instruction;
 // Past this, ptxas describes parameters in another way.
 constexpr uint32_t kMostParameterBytes = 4352;
 constexpr size_t kMostWorkers = 16;
+constexpr size_t kMbarrierWords = 4;
 // For copies of called functions.
 constexpr size_t kMostCopiedPerKernel = 512 << 10, kMostCopiedPerModule = 256 << 20;
 
@@ -38,6 +39,10 @@ void Put(std::string& bytes, uint64_t offset, T value) {
 bool StatesBlockSize(const Attribute& attribute) {
   return attribute.words.size() == 3 &&
          (attribute.id == Attribute::kMostThreads || attribute.id == Attribute::kRequiredThreads);
+}
+
+bool ListsMbarriers(const Attribute& attribute) {
+  return attribute.id == Attribute::kMbarriers && attribute.words.size() % kMbarrierWords == 0;
 }
 
 struct ModuleFacts {
@@ -102,6 +107,29 @@ class KernelPatcher {
       code_.pinned[offset / sizeof(Instruction)] = true;
   }
 
+  void PinListed(const Attribute& attribute) {
+    const bool lists_mbarriers = ListsMbarriers(attribute);
+    for (size_t i = 0; i < attribute.words.size(); i += lists_mbarriers ? kMbarrierWords : 1) {
+      const uint32_t offset = attribute.words[i];
+      if (offset % sizeof(Instruction) != 0 || offset == 0) continue;
+      Pin(offset);
+      if (lists_mbarriers) code_.listed_mbarriers.insert(offset / sizeof(Instruction));
+    }
+  }
+
+  void ListMovedMbarriers(const std::map<uint32_t, uint32_t>& moved) {
+    for (const Attribute& attribute : attributes_) {
+      for (size_t i = 0; ListsMbarriers(attribute) && i < attribute.words.size();
+           i += kMbarrierWords) {
+        if (const auto place = moved.find(attribute.words[i] / sizeof(Instruction));
+            place != moved.end()) {
+          Put<uint32_t>(joined_.info, attribute.offset + (i + 1) * sizeof(uint32_t),
+                        place->second * sizeof(Instruction));
+        }
+      }
+    }
+  }
+
   void ReadRelocations() {
     for (const auto& relocations : joined_.relocations) {
       for (const Elf64_Rela& relocation : relocations) Pin(relocation.r_offset);
@@ -142,11 +170,7 @@ class KernelPatcher {
     for (const Attribute& attribute : attributes_) {
       const std::vector<uint32_t>& words = attribute.words;
       if (attribute.IsPinning()) {
-        // The other words of an mbarrier's entry are operands.
-        const size_t step = attribute.id == Attribute::kMbarriers && words.size() % 4 == 0 ? 4 : 1;
-        for (size_t i = 0; i < words.size(); i += step) {
-          if (words[i] % sizeof(Instruction) == 0 && words[i] != 0) Pin(words[i]);
-        }
+        PinListed(attribute);
       } else if (!attribute.IsHarmless()) {
         return absl::StrFormat("its attribute %#x is not known", attribute.id);
       } else if (attribute.id == Attribute::kParameter && words.size() == 3) {
@@ -233,6 +257,7 @@ class KernelPatcher {
   }
 
   void Finish(const sass::CheckPlan& plan, sass::PatchedCode patched) {
+    ListMovedMbarriers(patched.moved_mbarriers);
     AddParameter(plan.parameter_bytes);
     job_.registers = plan.registers;
     WriteCode(patched.instructions);

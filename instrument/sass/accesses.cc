@@ -90,7 +90,48 @@ std::optional<Access> Shared(Instruction instruction) {
   return access;
 }
 
-absl::InlinedVector<Access, 2> TensorCopy(Instruction instruction) {
+int AddedUniform(Instruction instruction) {
+  constexpr int kUniformZero = 63;
+  const auto reg = static_cast<int>(instruction[{kC.at, 6}]);
+  return instruction[kHasUniform] != 0 && reg != kUniformZero ? reg : kNoUniform;
+}
+
+bool UsesMbarrier(int opcode) {
+  return opcode == kSyncs || (opcode >= kArriveAfterCopies && opcode <= kSyncsExchange);
+}
+
+Access MbarrierOf(Instruction instruction) {
+  Access access{.space = Space::kShared,
+                .offset = static_cast<int32_t>(instruction.Signed(kOffset)),
+                .size = kMbarrierBytes,
+                .writes = instruction.opcode() != kSyncs || instruction[kForm] != kTestsPhase};
+  if (instruction.opcode() == kSyncsExchange) {
+    access.uniform_base = static_cast<int>(instruction[{kA.at, 6}]);
+    access.has_uniform_guard = true;
+  } else {
+    access.base = static_cast<int>(instruction[kA]);
+    access.uniform_base = AddedUniform(instruction);
+  }
+  return access;
+}
+
+// The second register of its pair is the address of an mbarrier.
+Accesses AsynchronousStore(Instruction instruction) {
+  constexpr Field kHasPair{90, 1};
+  if (instruction[kHasPair] == 0 || instruction[kA] == kZero) return {};
+  const Access stored{.space = Space::kShared,
+                      .base = static_cast<int>(instruction[kA]),
+                      .uniform_base = AddedUniform(instruction),
+                      .offset = static_cast<int32_t>(instruction.Signed(kOffset)),
+                      .size = kBytes[instruction[kSize]],
+                      .writes = true};
+  Access barrier = stored;
+  ++barrier.base;
+  barrier.size = kMbarrierBytes;
+  return {stored, barrier};
+}
+
+Accesses TensorCopy(Instruction instruction) {
   constexpr Field kMap{24, 6}, kOperands{32, 6}, kOffsets{64, 6};
   constexpr Field kLastDimension{79, 3}, kIsIm2col{82, 1};
   if (instruction[kLastDimension] >= kMostTensorRank) return {};
@@ -99,25 +140,36 @@ absl::InlinedVector<Access, 2> TensorCopy(Instruction instruction) {
   // The shared address, for a load the barrier, and the corner.
   const auto operands = static_cast<int>(instruction[kOperands]);
   const bool has_offsets = loads && instruction[kIsIm2col] != 0 && instruction[kLastDimension] >= 2;
-  return {{.uniform_base = static_cast<int>(instruction[kMap]),
-           .size = kTensorMapBytes,
-           .writes = !loads,
-           .is_atomic = reduces,
-           .is_ordered = reduces,
-           .tile = operands,
-           .corner = operands + (loads ? 2 : 1),
-           .rank = static_cast<int>(instruction[kLastDimension]) + 1,
-           .is_im2col = instruction[kIsIm2col] != 0,
-           .im2col_offsets = has_offsets ? static_cast<int>(instruction[kOffsets]) : kNoUniform},
+  const Access map{
+      .uniform_base = static_cast<int>(instruction[kMap]),
+      .size = kTensorMapBytes,
+      .has_uniform_guard = true,
+      .writes = !loads,
+      .is_atomic = reduces,
+      .is_ordered = reduces,
+      .tile = operands,
+      .corner = operands + (loads ? 2 : 1),
+      .rank = static_cast<int>(instruction[kLastDimension]) + 1,
+      .is_im2col = instruction[kIsIm2col] != 0,
+      .im2col_offsets = has_offsets ? static_cast<int>(instruction[kOffsets]) : kNoUniform};
+  const Access tile{.space = Space::kShared,
+                    .uniform_base = operands,
+                    .offset = -1,
+                    .size = 1,
+                    .has_uniform_guard = true,
+                    .writes = loads,
+                    .adds_box = true};
+  if (!loads) return {map, tile};
+  return {map,
+          tile,
           {.space = Space::kShared,
-           .uniform_base = operands,
-           .offset = -1,
-           .size = 1,
-           .writes = loads,
-           .adds_box = true}};
+           .uniform_base = operands + 1,
+           .size = kMbarrierBytes,
+           .has_uniform_guard = true,
+           .writes = true}};
 }
 
-absl::InlinedVector<Access, 2> Matrices(Instruction instruction) {
+Accesses Matrices(Instruction instruction) {
   constexpr Field kIsSparse{73, 1}, kTransposesA{61, 1}, kTransposesB{62, 1};
   constexpr int kOfFloats = 0x1f0, kRowsOfA = 64;
   if (instruction[kIsSparse] != 0) return {};
@@ -186,17 +238,7 @@ std::optional<Access> AccessOf(Instruction instruction) {
 }
 
 std::optional<Access> DestinationOf(Instruction instruction) {
-  if (NeverRuns(instruction)) return std::nullopt;
-  if (instruction.opcode() == kStas && instruction[{90, 2}] == 3) {
-    // The second register of its pair is the barrier's address.
-    return Access{.space = Space::kShared,
-                  .base = static_cast<int>(instruction[kA]),
-                  .uniform_base = static_cast<int>(instruction[kC]),
-                  .offset = static_cast<int32_t>(instruction.Signed(kOffset)),
-                  .size = kBytes[instruction[kSize]],
-                  .writes = true};
-  }
-  if (instruction.opcode() != kLdgsts) return std::nullopt;
+  if (instruction.opcode() != kLdgsts || NeverRuns(instruction)) return std::nullopt;
   return Access{
       .space = Space::kShared,
       .base = static_cast<int>(instruction[kResult]),
@@ -206,10 +248,13 @@ std::optional<Access> DestinationOf(Instruction instruction) {
       .writes = true};
 }
 
-absl::InlinedVector<Access, 2> HopperAccessesOf(Instruction instruction) {
-  if (instruction.opcode() >= kTensorLoad && instruction.opcode() <= kTensorReduction)
-    return TensorCopy(instruction);
-  if (instruction.is_warpgroup_product() && !NeverRuns(instruction)) return Matrices(instruction);
+Accesses HopperAccessesOf(Instruction instruction) {
+  const int opcode = instruction.opcode();
+  if (NeverRuns(instruction)) return {};
+  if (opcode >= kTensorLoad && opcode <= kTensorReduction) return TensorCopy(instruction);
+  if (instruction.is_warpgroup_product()) return Matrices(instruction);
+  if (opcode == kStas) return AsynchronousStore(instruction);
+  if (UsesMbarrier(opcode)) return {MbarrierOf(instruction)};
   return {};
 }
 
@@ -222,13 +267,12 @@ bool HasUncheckedAccess(Instruction instruction) {
   const int opcode = instruction.opcode();
   if (NeverRuns(instruction)) return false;
   if (opcode == kLdl || opcode == kStl) return instruction[kA] != kStackPointer;
-  if (opcode == kStas) return !DestinationOf(instruction);
-  // Tensor and bulk copies, reductions in other blocks, multicast loads and tensor memory.
+  // Tensor and bulk copies, stores to other blocks, multicast loads and tensor memory.
   const bool is_special = (opcode >= kTensorLoad && opcode <= kTensorReduction) ||
-                          opcode == 0x1ba || opcode == 0x1bb || opcode == 0x1be ||
-                          opcode == 0x1a4 || opcode == 0x1a5 || opcode == 0x1cb ||
-                          opcode == 0x1e7 || opcode == 0x1ea;
-  return is_special || instruction.is_warpgroup_product() ||
+                          opcode == 0x1ba || opcode == 0x1bb || opcode == kStas ||
+                          opcode == 0x1be || opcode == 0x1a4 || opcode == 0x1a5 ||
+                          opcode == 0x1cb || opcode == 0x1e7 || opcode == 0x1ea;
+  return is_special || UsesMbarrier(opcode) || instruction.is_warpgroup_product() ||
          (DecoderOf(opcode) != nullptr && !AccessOf(instruction));
 }
 

@@ -27,6 +27,7 @@ struct Access {
   int32_t offset = 0;
   int size = 0;
   int condition = kTrue;  // A predicate that must hold besides the guard.
+  bool has_uniform_guard = false;
   bool writes = false;
   bool is_atomic = false;
   bool is_ordered = false;  // Atomic, volatile or the like.
@@ -44,17 +45,19 @@ struct Access {
   bool is_matrix() const { return matrix.rows != 0; }
 };
 
-inline constexpr int kTensorMapBytes = 128;
+inline constexpr int kTensorMapBytes = 128, kMbarrierBytes = 8;
 
 // Nullopt for a form that we do not know, too.
 std::optional<Access> AccessOf(Instruction instruction);
 
-// What a copy or store that others wait for writes to shared memory. AccessOf gives what it reads.
+// What an asynchronous copy writes to shared memory; AccessOf gives what it reads.
 std::optional<Access> DestinationOf(Instruction instruction);
 
-// For sm_90 alone: a tensor copy's map, and then its shared side, or a product's matrices. Empty
-// for other instructions, and for sparse products. A tensor copy's guard is a uniform predicate.
-absl::InlinedVector<Access, 2> HopperAccessesOf(Instruction instruction);
+using Accesses = absl::InlinedVector<Access, 3>;
+
+// For sm_90 alone: those of tensor copies, whose map comes first, of dense warpgroup products, of
+// asynchronous stores and on mbarriers. Empty for any other instruction.
+Accesses HopperAccessesOf(Instruction instruction);
 
 // Whether it says that a tensor map may have changed.
 bool InvalidatesMap(Instruction instruction);

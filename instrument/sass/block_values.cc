@@ -8,12 +8,12 @@
 namespace cudaguard::instrument::sass {
 namespace {
 
-constexpr int kLastUniform = 0x0cc, kBarrierExchange = 0x1b2, kRedux = 0x1c4;
+constexpr int kLastUniform = 0x0cc, kRedux = 0x1c4;
 constexpr int kFirstTexture = 0x160, kLastTexture = 0x17d;
 
 bool WritesUniforms(int opcode) {
   return (opcode >= kUniform && opcode <= kLastUniform) || opcode == kS2UR || opcode == kRedux ||
-         opcode == kElect || opcode == kBarrierExchange;
+         opcode == kElect || opcode == kSyncsExchange;
 }
 
 // Stores, tests, barriers and fences. Their result's field holds 0, or something else.

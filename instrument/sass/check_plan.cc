@@ -94,7 +94,9 @@ class Planner {
       }
       plan_.checks.push_back({i, i, {.access = *access, .guard = guard}});
     }
-    DropChecks([&](const Check& check) { return kernel_.pinned[check.at]; });
+    DropChecks([&](const Check& check) {
+      return kernel_.pinned[check.at] && !kernel_.listed_mbarriers.contains(check.at);
+    });
   }
 
   // Returns whether their checks leave nothing out. Others wait for them, so none is denied.
@@ -104,7 +106,7 @@ class Planner {
     for (const Access& access : accesses) {
       // What a thread has learnt of a map would be stale.
       if (access.adds_box && maps_change) return false;
-      const int guard = access.is_matrix() ? static_cast<int>(code_[at][kGuard]) : kTrue;
+      const int guard = access.has_uniform_guard ? kTrue : static_cast<int>(code_[at][kGuard]);
       plan_.checks.push_back({.at = at,
                               .subject = at,
                               .query = {.access = access, .guard = guard},

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct KernelCode {
   std::vector<Instruction> native, instructions;  // The second are canonical.
   // Those that the driver knows by their place, so that they cannot move.
   std::vector<bool> pinned, relocated;
+  // Those of the pinned that may move after all, if their list is told where to.
+  std::set<uint32_t> listed_mbarriers;
   std::vector<uint32_t> indirect_targets;
   std::map<uint32_t, uint32_t> used_bytes;  // Of loads that the compiler widened.
   uint32_t registers = 0;                   // With the two that the hardware reserves.
@@ -42,8 +45,8 @@ struct Check {
   uint32_t subject = 0;  // The one that is tested, which is a later one only for shared memory.
   Query query;
   int intervals = 0;  // With roots: where its window's first Interval is in bank 0.
-  // For a tensor copy: where its ApprovedMaps are, or 0. If they pass it, this check and the next,
-  // of its shared side, are skipped.
+  // For a tensor copy: where its ApprovedMaps are, or 0. If they pass it, all its checks are
+  // skipped.
   int approved_maps = 0;
   int predicate = kTrue;         // For the test's result.
   int second_predicate = kTrue;  // Another, if one is free.

@@ -81,7 +81,6 @@ uint8_t PredicatesRead(Instruction instruction) {
 
 // A subset.
 uint8_t PredicatesWritten(Instruction instruction) {
-  constexpr int kTestsPhase = 2;
   if (instruction[kGuard] != kTrue) return 0;
   switch (instruction.opcode()) {
     case kIadd3:

@@ -20,6 +20,8 @@ inline constexpr int kGridWorkspace = 0x44;
 inline constexpr int kParametersAddress = 0x198;
 inline constexpr int kParameters = 0x210;
 
+inline constexpr int kTestsPhase = 2;  // A form of kSyncs, which writes a predicate.
+
 struct Field {
   int at, bits;
 };
@@ -102,6 +104,9 @@ enum Opcode : int {
   kAtomg = 0x1a8,
   kAtomgCas = 0x1a9,
   kLdgsts = 0x1ae,
+  kArriveAfterCopies = 0x1b0,
+  kSyncsControl = 0x1b1,
+  kSyncsExchange = 0x1b2,
   kTensorLoad = 0x1b4,
   kTensorStore = 0x1b5,
   kTensorReduction = 0x1b6,

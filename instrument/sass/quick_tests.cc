@@ -68,9 +68,12 @@ void QuickTests::GiveBack(const Check& check) {
 
 int QuickTests::ActiveIn(const Check& check) {
   const Query& query = check.query;
-  if (!query.access.is_tensor_copy() && !query.access.adds_box)
+  if (!query.access.has_uniform_guard)
     return query.guard != kTrue ? query.guard : query.access.condition;
-  const auto uniform_guard = static_cast<int>(kernel_.instructions[check.at][kGuard]);
+  const Instruction instruction = kernel_.instructions[check.at];
+  const auto uniform_guard = static_cast<int>(instruction[kGuard]);
+  // What the uniform unit has just written reaches its own instructions sooner than ours.
+  if (uniform_guard != kTrue || instruction.opcode() == kSyncsExchange) out_.Pause();
   if (uniform_guard == kTrue) return kTrue;
   out_.CopyUniformPredicate(check.predicate, uniform_guard);
   return check.predicate;
@@ -216,18 +219,28 @@ void QuickTests::TestApprovedMaps(const Check& check) {
   out_.StayInUnit();
   out_.Test(check.predicate, word, kLessOrEqual, field(offsetof(ApprovedMaps, shifted_highest)),
             And(check.predicate));
+  if (!access.writes) {
+    out_.Overlap();
+    out_.Move(word, UniformRegister(access.tile + 1));
+    out_.StayInUnit();
+    TestSharedEnd(check, word, kMbarrierBytes, And(check.predicate));
+  }
   RestoreStackPointerAfterTest(check);
+}
+
+void QuickTests::TestSharedEnd(const Check& check, int base, int bytes, Combine combine) {
+  out_.ShiftLeftAndAdd(check.scratch, base, kSharedLimitShift,
+                       Number(int64_t{bytes} * (1 << kSharedLimitShift)));
+  if (kernel_.set->has_constant_operands) out_.StayInUnit();
+  out_.Test(check.predicate, check.scratch, kLessOrEqual,
+            SharedLimit(check, offsetof(SharedFacts, shifted_bytes)), combine);
 }
 
 void QuickTests::TestShared(const Check& check, int active) {
   const Access& access = check.query.access;
   const int base = SumBases(check, check.scratch);
   if (base == check.scratch && access.uniform_base != kNoUniform) out_.StayInUnit();
-  out_.ShiftLeftAndAdd(check.scratch, base, kSharedLimitShift,
-                       Number(int64_t{access.offset + access.size} * (1 << kSharedLimitShift)));
-  if (kernel_.set->has_constant_operands) out_.StayInUnit();
-  out_.Test(check.predicate, check.scratch, kLessOrEqual,
-            SharedLimit(check, offsetof(SharedFacts, shifted_bytes)), Or(active ^ kNot));
+  TestSharedEnd(check, base, access.offset + access.size, Or(active ^ kNot));
 }
 
 void QuickTests::TestUsualMatrix(const Check& check, int active) {

@@ -48,6 +48,7 @@ class QuickTests {
   int TestRoots(const Check& check, int active);
   void TestCache(const Check& check, int active);
   void TestMap(const Check& check, int active);
+  void TestSharedEnd(const Check& check, int base, int bytes, Combine combine);
   void TestShared(const Check& check, int active);
   void TestUsualMatrix(const Check& check, int active);
 

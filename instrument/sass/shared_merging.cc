@@ -17,18 +17,18 @@ class Merger {
   void Add(const Check& check) {
     const Access& access = check.query.access;
     merged_.push_back(check);
-    if (access.space != Space::kShared || check.is_call || access.adds_box) return;
-    // A guarded access may not happen, and so cannot stand for others.
-    if (check.query.guard != kTrue) return;
+    if (access.space != Space::kShared || check.is_call || access.has_uniform_guard) return;
     auto [key, number] = Describe(access);
     const Member own{merged_.size() - 1, number};
-    const auto [family, is_new] = families_.try_emplace(key, Family{own});
-    if (!is_new) {
-      if (Join(family->second.first, own)) merged_.pop_back();
-    } else if (std::exchange(std::get<0>(key), 0) != 0) {
-      const auto plain = families_.find(key);
-      if (plain != families_.end()) plain->second.swizzled.push_back(own);
+    // A guarded access may not happen, and so cannot stand for others.
+    if (check.query.guard == kTrue) {
+      const auto [family, is_new] = families_.try_emplace(key, Family{own});
+      if (!is_new && Join(family->second.first, own)) merged_.pop_back();
+      if (!is_new || std::get<0>(key) == 0) return;
     }
+    std::get<0>(key) = 0;
+    if (const auto plain = families_.find(key); plain != families_.end() && !access.is_matrix())
+      plain->second.uncertain.push_back(own);
   }
 
   void Step(Instruction instruction) {
@@ -39,7 +39,7 @@ class Merger {
   void EndBlock() {
     for (const auto& [key, family] : families_) {
       Check& first = merged_[family.first.index];
-      for (const Member& member : family.swizzled) {
+      for (const Member& member : family.uncertain) {
         const std::optional<int32_t> distance = Distance(family.first, member);
         if (!distance || *distance + EndOf(merged_[member.index]) > EndOf(first)) continue;
         first.stands_for_others = true;
@@ -67,7 +67,8 @@ class Merger {
   };
   struct Family {
     Member first;
-    std::vector<Member> swizzled;  // The first of each later family that differs by a swizzle.
+    // Later ones that are guarded, or the first of a family that differs by a swizzle.
+    std::vector<Member> uncertain;
   };
 
   std::pair<Key, uint32_t> Describe(const Access& access) const {

@@ -140,6 +140,7 @@ class Writer {
       }
       PutBranch(i, out_.position());
       next = WriteFirstTests(next);
+      if (kernel_.pinned[i]) result_.moved_mbarriers[i] = out_.position();
       out_.Copy(native_[i].With(kReuse, 0));
       if (next == checks.size() || !CanJoin(checks[next - 1], checks[next])) {
         out_.Branch(i + 1);

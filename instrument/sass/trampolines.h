@@ -3,6 +3,7 @@
 // tests, and each tested original becomes a branch into the copy.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "instrument/sass/check_plan.h"
@@ -12,6 +13,7 @@ namespace cudaguard::instrument::sass {
 struct PatchedCode {
   std::vector<Instruction> instructions;
   std::vector<Patches::Site> sites;
+  std::map<uint32_t, uint32_t> moved_mbarriers;  // The listed ones, by their old place.
   uint32_t added_stack_bytes = 0;
 };
 

@@ -47,8 +47,9 @@ def test_each_kind_of_box_may_end_with_shared_memory_but_no_later(tmp_path):
     program = built("shared_side", "sm_90a", tmp_path)
     fitting = harness.run([program, "fitting"])
     fitting.assert_clean()
-    assert fitting.coverage["launches_exact"] == 6
+    assert fitting.coverage["launches_exact"] == 7
     assert error_kinds(harness.run([program, "short_tile"])) == ["shared-out-of-bounds"] * 6
+    assert set(error_kinds(harness.run([program, "short_barrier"]))) == {"shared-out-of-bounds"}
     # Such a copy is never denied, so these two also fault.
     assert "out-of-bounds-read" in error_kinds(harness.run([program, "short_tensor"]))
     assert "use-after-free" in error_kinds(harness.run([program, "freed"]))

@@ -1,4 +1,4 @@
-// Usage: shared_side fitting | short_tile | short_tensor | freed
+// Usage: shared_side fitting | short_tile | short_tensor | freed | short_barrier
 // Copies a box of each kind to the end of the block's shared memory, or from it.
 #include <cuda.h>
 
@@ -48,6 +48,12 @@ __global__ void __cluster_dims__(1)
     *is_complete = ptx::mbarrier_try_wait_parity(barrier, 0);
 }
 
+__global__ void Arrive(uint32_t expected) {
+  extern __shared__ __align__(128) uint64_t barrier[];
+  ptx::mbarrier_init(barrier, expected);
+  ptx::mbarrier_arrive(barrier);
+}
+
 CUtensorMap MapOf(void* tensor, bool is_im2col, cuuint32_t step) {
   const cuuint64_t sizes[] = {kChannels, kSide, kSide, kImages};
   const cuuint64_t strides[] = {16, 16 * kSide, 16 * kSide * kSide};
@@ -80,6 +86,7 @@ void Try(const std::string& how, cuuint32_t step, int rows) {
 }
 
 int main(int /*argc*/, char** argv) {
+  Arrive<<<1, 1, sizeof(uint64_t) - (std::string(argv[1]) == "short_barrier")>>>(1);
   Try<kTiled>(argv[1], 1, 5 * 3);
   Try<kTiled>(argv[1], 2, 3 * 2);
   Try<kStore>(argv[1], 1, 5 * 3);

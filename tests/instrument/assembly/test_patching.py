@@ -173,17 +173,40 @@ def test_a_tensor_copy_hands_its_map_and_corner_to_the_routine(tmp_path):
     after = disassemble(cubin.with_suffix(".patched"))
     assert len(kernels) == 5
     for kernel in kernels:
-        name, [site, tile] = kernel["name"], kernel["sites"]
+        name, [site, tile, *barrier] = kernel["name"], kernel["sites"]
         is_load, rank = name.startswith("load"), int(name[-1])
         assert site["tensor"] and site["writes"] != is_load
         assert tile["shared"] and tile["writes"] == is_load and kernel["unchecked"] == 0
+        assert [(other["shared"], other["size"]) for other in barrier] == [(True, 8)] * is_load
         copy = before[name][site["offset"] // 16]
         operands, tensor_map = map(int, re.findall(r"\[UR(\d+)\]", copy)[:2])
         corner = operands + 1 + is_load
         added = "\n".join(after[name][len(before[name]) :])
         moved = list(map(int, re.findall(r"^MOV R\d+, UR(\d+)", added, re.MULTILINE)))
-        assert moved == [operands, tensor_map, tensor_map + 1, *range(corner, corner + rank)]
+        assert moved[: 1 + is_load] == list(range(operands, corner))
+        assert moved[1 + is_load :] == [tensor_map, tensor_map + 1, *range(corner, corner + rank)]
     assert_valid(after)
+
+
+@pytest.mark.parametrize("sm", [90, 100])
+def test_mbarriers_are_tested_on_hopper_and_stay_listed_where_they_are(sm, tmp_path):
+    source = tmp_path / "mbarriers.ptx"
+    source.write_text(""".version 8.4\n.target sm_90\n.address_size 64
+        .entry k(.param .u32 start) { .reg .b32 s, t; .reg .b64 state; .reg .pred p;
+        ld.param.u32 s, [start]; mov.u32 t, %tid.x; mbarrier.init.shared.b64 [s+8], 1;
+        mbarrier.arrive.shared.b64 state, [t+16]; mov.u32 t, %tid.y;
+        mbarrier.test_wait.shared.b64 p, [t+24], state; mov.u32 t, %tid.z;
+        @p mbarrier.inval.shared.b64 [t+32]; }""")
+    cubin = compiled(source, sm, tmp_path)
+    [kernel] = patched_kernels(cubin)
+    assert (len(kernel["sites"]), kernel["unchecked"]) == ((4, 0) if sm == 90 else (0, 4))
+    patched = cubin.with_suffix(".patched")
+    whole = subprocess.run([NVDISASM, patched], capture_output=True, text=True, check=True).stdout
+    listed = whole.split("EIATTR_MBARRIER_INSTR_OFFSETS")[1].split("EIATTR")[0]
+    labels = re.findall(r"(\.L_x_\d+)@srel", listed)
+    assert len(labels) >= 3
+    for label in labels:
+        assert "SYNCS" in whole.split(f"{label}:")[1].split(";")[0]
 
 
 def product_kernel(name, columns, depth, types, tail, a):

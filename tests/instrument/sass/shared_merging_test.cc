@@ -48,7 +48,7 @@ class Trace {
                         .scale = random_() % 8 == 0 ? 4 : 1,
                         .offset = static_cast<int32_t>(random_() % 4096),
                         .size = 1 << random_() % 5};
-    checks.push_back({.at = at, .subject = at, .query = {access}});
+    checks.push_back({.at = at, .subject = at, .query = {access, random_() % 4 == 0 ? 0 : kTrue}});
     code.emplace_back(kSts);
   }
 
@@ -127,6 +127,7 @@ TEST(MergeSharedChecks,
     for (const Check& check : merged) {
       const auto subject = std::ranges::find(trace.checks, check.subject, &Check::at);
       ASSERT_EQ(trace.EndOf(check), trace.EndOf(*subject)) << round;
+      ASSERT_TRUE(subject->query.guard == kTrue || check.subject == check.at) << round;
     }
   }
   EXPECT_GT(dropped, 3000);
