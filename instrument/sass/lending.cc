@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <tuple>
 
 namespace cudaguard::instrument::sass {
 namespace {
@@ -142,7 +143,10 @@ class Lender {
       return std::tuple(is_taken, std::popcount(waits), has_slow_writer_[index], pair);
     };
     for (int* lacking : Lacking(check)) {
-      const int index = std::ranges::min({0, 1, 2, 3, 4, 5}, {}, cost);
+      int index = 0;
+      for (int other = 1; other < kPairs; ++other) {
+        if (cost(other) < cost(index)) index = other;
+      }
       loan.pairs.push_back(*lacking = pairs_[index]);
       loan.scoreboards |= ScoreboardsOf(in_use, index);
       loan.pauses = std::max(loan.pauses, has_slow_writer_[index] ? kPausesForSlowWriter : 1);
