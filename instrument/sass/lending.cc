@@ -91,6 +91,7 @@ class Lender {
       if (until_read == kNoScoreboard) until_read = instruction[kWriteBoard];
       const bool must_be_counted = until_read == kNoScoreboard && ReadsLate(opcode);
       if (must_be_counted) until_read = plan_.scoreboard;
+      if (until_read == kNoScoreboard && !IsSlowArithmetic(opcode)) continue;
       const auto note = [&](int index, int64_t scoreboard) {
         if (scoreboard != kNoScoreboard) uses_[i] |= InUse{1} << (8 * index + scoreboard);
       };

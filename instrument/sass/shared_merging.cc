@@ -136,7 +136,7 @@ std::vector<Check> MergeSharedChecks(std::span<const Check> checks,
   Merger merger(uniform_zero);
   auto check = checks.begin();
   for (const Block& block : blocks) {
-    for (uint32_t i = block.begin; i < block.end; ++i) {
+    for (uint32_t i = block.begin; check != checks.end() && check->at < block.end; ++i) {
       while (check != checks.end() && check->at == i) merger.Add(*check++);
       merger.Step(code[i]);
     }
