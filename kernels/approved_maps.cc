@@ -9,9 +9,10 @@ namespace cudaguard {
 
 std::optional<MapMeasures> MeasureMap(const MapWords& words) {
   using namespace instrument::tensor_map;
+  const auto word = [&](size_t index) { return words[index]; };
   const uint32_t format = words[kFormat];
   const uint32_t rank = (format >> kRankShift & 7) + 1;
-  const uint64_t element = kBytesByType >> 4 * (format >> kTypeShift & 15) & 15;
+  const uint64_t element = ElementBytes(format);
   const bool is_im2col = (format & kIsIm2col) != 0;
   if (element == 0 || rank > instrument::kMostTensorRank ||
       (format & kNotTiledOrInterleaved & ~kIsIm2col) != 0)
@@ -19,13 +20,10 @@ std::optional<MapMeasures> MeasureMap(const MapWords& words) {
   __uint128_t tensor = element;
   uint64_t box = is_im2col ? element * (words[kPixels] % kMostPixels + 1) : element;
   for (uint32_t i = 0; i < rank; ++i) {
-    // Sizes and steps are stored less one.
-    const uint64_t top = i == 0 ? 0 : words[kStrideTops] >> 4 * (i - 1) & 15;
-    tensor += __uint128_t{words[kSizes + i]} *
-              (i == 0 ? element : (top << 32 | words[kStrides + i - 1]) << 4);
-    const uint32_t side = i == 0 ? words[kSteps] >> 24 : words[kBoxSizes] >> 8 * (i - 1) & 0xff;
+    tensor += __uint128_t{words[kSizes + i]} * StrideBytes(word, element, i);
+    // Steps too are stored less one.
     const uint32_t step = is_im2col ? 0 : words[kSteps] >> 3 * i & 7;
-    if (i == 0 || !is_im2col) box *= side / (step + 1) + 1;
+    if (i == 0 || !is_im2col) box *= BoxSize(word, words[kSteps], i) / (step + 1) + 1;
   }
   return MapMeasures{instrument::MapKind(static_cast<int>(rank), is_im2col),
                      static_cast<uint64_t>(std::min<__uint128_t>(tensor, UINT64_MAX)), box};

@@ -41,7 +41,7 @@ enum class Width : uint8_t { k32 = 4, k64 = 5, k128 = 6 };
 enum class Special : uint8_t { kThreadX = 0x21, kBlockX = 0x25 };
 
 // Appends to `code`. Each instruction is followed by enough of a stall, or a wait, for the next to
-// use its result: with too short a stall all results stay right, but bugs go unseen.
+// use its result. With too short a stall bugs go unseen, or a borrowed register comes back wrong.
 class Assembler {
  public:
   // `scoreboard` is one that the kernel does not count on.

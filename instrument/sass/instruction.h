@@ -108,7 +108,6 @@ enum Opcode : int {
   kSyncsControl = 0x1b1,
   kSyncsExchange = 0x1b2,
   kTensorLoad = 0x1b4,
-  kTensorStore = 0x1b5,
   kTensorReduction = 0x1b6,
   kTensorControl = 0x1b9,
   kStas = 0x1bd,
