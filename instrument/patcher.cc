@@ -15,6 +15,7 @@
 #include "instrument/binary/attributes.h"
 #include "instrument/binary/cubin_writer.h"
 #include "instrument/binary/raw_bytes.h"
+#include "instrument/binary/relocations.h"
 #include "instrument/device/abi.h"
 #include "instrument/sass/callee_copies.h"
 #include "instrument/sass/trampolines.h"
@@ -30,11 +31,6 @@ constexpr size_t kMostWorkers = 16;
 constexpr size_t kMbarrierWords = 4;
 // For copies of called functions.
 constexpr size_t kMostCopiedPerKernel = 512 << 10, kMostCopiedPerModule = 256 << 20;
-
-template <typename T>
-void Put(std::string& bytes, uint64_t offset, T value) {
-  if (offset + sizeof(value) <= bytes.size()) std::memcpy(&bytes[offset], &value, sizeof(value));
-}
 
 bool StatesBlockSize(const Attribute& attribute) {
   return attribute.words.size() == 3 &&
@@ -87,7 +83,7 @@ class KernelPatcher {
         return absl::StrFormat("its instruction %#x is not known", native.opcode());
     }
     code_.pinned.resize(code_.instructions.size());
-    ReadRelocations();
+    PinRelocated();
     NoteCalls();
     if (std::string error = ReadResources(); !error.empty()) return error;
     if (std::string error = ReadOwnAttributes(); !error.empty()) return error;
@@ -130,7 +126,7 @@ class KernelPatcher {
     }
   }
 
-  void ReadRelocations() {
+  void PinRelocated() {
     for (const auto& relocations : joined_.relocations) {
       for (const Elf64_Rela& relocation : relocations) Pin(relocation.r_offset);
     }
@@ -243,7 +239,7 @@ class KernelPatcher {
     for (const bool has_addends : {false, true}) {
       if (const Cubin::Section* section = job_.sections.relocations[has_addends]) {
         job_.changes[section->index] = {
-            sass::RelocationBytes(joined_.relocations[has_addends], has_addends)};
+            RelocationBytes(joined_.relocations[has_addends], has_addends)};
       }
     }
   }
@@ -282,12 +278,6 @@ class KernelPatcher {
   std::vector<Attribute> attributes_;
 };
 
-bool IsResource(const Attribute& attribute) {
-  return attribute.words.size() == 2 &&
-         (attribute.id == Attribute::kRegisterCount || attribute.id == Attribute::kFrameSize ||
-          attribute.id == Attribute::kStackSize || attribute.id == Attribute::kMaxStackSize);
-}
-
 // Fills in `facts`, too.
 std::vector<Job> FindJobs(const Cubin& cubin, const std::vector<Attribute>& resources,
                           const PatchOptions& options, ModuleFacts& facts) {
@@ -295,7 +285,7 @@ std::vector<Job> FindJobs(const Cubin& cubin, const std::vector<Attribute>& reso
   for (const Cubin::Section& section : cubin.sections()) sections[section.name] = &section;
   absl::flat_hash_map<uint32_t, std::vector<const Attribute*>> by_symbol;
   for (const Attribute& attribute : resources) {
-    if (IsResource(attribute)) by_symbol[attribute.words[0]].push_back(&attribute);
+    if (attribute.IsResource()) by_symbol[attribute.words[0]].push_back(&attribute);
   }
   std::vector<Job> jobs;
   for (uint32_t index = 0; index < cubin.symbols().size(); ++index) {

@@ -1,5 +1,8 @@
 #include "shim/module_hooks.h"
 
+#include <algorithm>
+#include <span>
+
 #include "base/driver/driver.h"
 #include "base/options.h"
 #include "kernels/modules/jit_options.h"
@@ -41,6 +44,24 @@ CUresult GetFunction(const Call& call, Function* function, Owner owner, const ch
   owner = static_cast<Owner>(OwnerOfKernel(owner, name));
   const CUresult result = call.Forward(function, owner, name);
   if (result == CUDA_SUCCESS) RegisterKernel(*function, owner, name);
+  return result;
+}
+
+// `get` is the driver's function that looks one of them up by name.
+template <typename Function, typename Owner, typename Count, typename GetName, typename Get>
+CUresult Enumerate(const Call& call, Function* functions, unsigned room, Owner owner,
+                   Count count_of, GetName name_of, Get get) {
+  const CUresult result = call.Forward(functions, room, owner);
+  unsigned count = 0;
+  if (result != CUDA_SUCCESS || functions == nullptr || count_of(&count, owner) != CUDA_SUCCESS)
+    return result;
+  for (Function& function : std::span(functions, std::min(count, room))) {
+    const char* name = nullptr;
+    name_of(&name, function);
+    const auto part = static_cast<Owner>(OwnerOfKernel(owner, name));
+    if (Function checked = nullptr; part != owner && get(&checked, part, name) == CUDA_SUCCESS)
+      RegisterKernel(function = checked, part, name);
+  }
   return result;
 }
 
@@ -116,6 +137,12 @@ CUresult ModuleGetFunction(const Call& call, CUfunction* function, CUmodule modu
   return GetFunction(call, function, module, name);
 }
 
+CUresult ModuleEnumerateFunctions(const Call& call, CUfunction* functions, unsigned room,
+                                  CUmodule module) {
+  return Enumerate(call, functions, room, module, CUDAGUARD_DRIVER(cuModuleGetFunctionCount),
+                   CUDAGUARD_DRIVER(cuFuncGetName), CUDAGUARD_DRIVER(cuModuleGetFunction));
+}
+
 CUresult ModuleGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUmodule module,
                          const char* name) {
   return GetGlobal(call, address, size, module, name);
@@ -151,6 +178,12 @@ CUresult LibraryGetKernel(const Call& call, CUkernel* kernel, CUlibrary library,
   return GetFunction(call, kernel, library, name);
 }
 
+CUresult LibraryEnumerateKernels(const Call& call, CUkernel* kernels, unsigned room,
+                                 CUlibrary library) {
+  return Enumerate(call, kernels, room, library, CUDAGUARD_DRIVER(cuLibraryGetKernelCount),
+                   CUDAGUARD_DRIVER(cuKernelGetName), CUDAGUARD_DRIVER(cuLibraryGetKernel));
+}
+
 CUresult LibraryGetModule(const Call& call, CUmodule* module, CUlibrary library) {
   return GetAlias(call, module, library);
 }
@@ -162,6 +195,26 @@ CUresult LibraryGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, 
 
 CUresult KernelGetFunction(const Call& call, CUfunction* function, CUkernel kernel) {
   return GetAlias(call, function, kernel);
+}
+
+CUresult KernelGetLibrary(const Call& call, CUlibrary* library, CUkernel kernel) {
+  const CUresult result = call.Forward(library, kernel);
+  const std::shared_ptr<const LoadedModule> whole = WholeModuleOf(kernel);
+  if (result == CUDA_SUCCESS && whole != nullptr) *library = static_cast<CUlibrary>(whole->handle);
+  return result;
+}
+
+CUresult FuncGetModule(const Call& call, CUmodule* module, CUfunction function) {
+  const CUresult result = call.Forward(module, function);
+  const std::shared_ptr<const LoadedModule> whole = WholeModuleOf(function);
+  if (result != CUDA_SUCCESS || whole == nullptr) return result;
+  if (!whole->is_library) {
+    *module = static_cast<CUmodule>(whole->handle);
+  } else if (CUDAGUARD_DRIVER(cuLibraryGetModule)(module, static_cast<CUlibrary>(whole->handle)) ==
+             CUDA_SUCCESS) {
+    RegisterAlias(*module, whole->handle);
+  }
+  return result;
 }
 
 CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, size_t* offset,

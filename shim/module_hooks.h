@@ -15,6 +15,8 @@ CUresult ModuleLoadDataEx(const Call& call, CUmodule* module, const void* image,
 CUresult ModuleUnload(const Call& call, CUmodule module);
 CUresult ModuleGetFunction(const Call& call, CUfunction* function, CUmodule module,
                            const char* name);
+CUresult ModuleEnumerateFunctions(const Call& call, CUfunction* functions, unsigned room,
+                                  CUmodule module);
 CUresult ModuleGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUmodule module,
                          const char* name);
 
@@ -26,10 +28,15 @@ CUresult LibraryLoadFromFile(const Call& call, CUlibrary* library, const char* p
                              CUlibraryOption* options, void** values, unsigned count);
 CUresult LibraryUnload(const Call& call, CUlibrary library);
 CUresult LibraryGetKernel(const Call& call, CUkernel* kernel, CUlibrary library, const char* name);
+CUresult LibraryEnumerateKernels(const Call& call, CUkernel* kernels, unsigned room,
+                                 CUlibrary library);
 CUresult LibraryGetModule(const Call& call, CUmodule* module, CUlibrary library);
 CUresult LibraryGetGlobal(const Call& call, CUdeviceptr* address, size_t* size, CUlibrary library,
                           const char* name);
 CUresult KernelGetFunction(const Call& call, CUfunction* function, CUkernel kernel);
+// These two give what the program loaded, also for a kernel that is in a part of it.
+CUresult KernelGetLibrary(const Call& call, CUlibrary* library, CUkernel kernel);
+CUresult FuncGetModule(const Call& call, CUmodule* module, CUfunction function);
 
 CUresult FuncGetParamInfo(const Call& call, CUfunction function, size_t index, size_t* offset,
                           size_t* size);

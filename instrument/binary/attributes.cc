@@ -16,6 +16,16 @@ constexpr uint8_t kHasData = 4;
 
 }  // namespace
 
+bool Attribute::IsResource() const {
+  return words.size() == 2 &&
+         (id == kRegisterCount || id == kFrameSize || id == kStackSize || id == kMaxStackSize);
+}
+
+size_t Attribute::SymbolCount() const {
+  if (id == kExternals) return words.size();
+  return IsResource() || (id == kParameterBank && !words.empty()) ? 1 : 0;
+}
+
 bool Attribute::IsPinning() const {
   constexpr uint8_t kIds[] = {0x1d, 0x25, 0x27, 0x28, 0x31, 0x39, 0x46, 0x47, 0x65};
   return std::ranges::count(kIds, id) != 0;
@@ -33,13 +43,14 @@ std::optional<std::vector<Attribute>> ReadAttributes(absl::string_view section) 
   std::vector<Attribute> attributes;
   for (uint64_t offset = 0; const auto head = ReadAt<Head>(section, offset);) {
     Attribute& attribute =
-        attributes.emplace_back(Attribute{head->id, head->size_or_value, offset});
+        attributes.emplace_back(Attribute{head->id, head->size_or_value, offset, sizeof(Head)});
     offset += sizeof(Head);
     if (head->format != kHasData) continue;
     const auto data = Slice(section, offset, head->size_or_value);
     if (!data) return std::nullopt;
     attribute.words.resize(data->size() / 4);
     if (data->size() >= 4) std::memcpy(attribute.words.data(), data->data(), data->size() / 4 * 4);
+    attribute.size += data->size();
     offset += data->size();
   }
   return attributes;

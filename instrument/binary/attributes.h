@@ -14,6 +14,7 @@ namespace cudaguard::instrument {
 struct Attribute {
   enum Id : uint8_t {
     kParameterBank = 0x0a,  // A symbol, then the parameters' base and size as 16 bits each.
+    kExternals = 0x0f,      // The symbols of the driver's functions that it calls.
     // These four are a symbol and a value.
     kFrameSize = 0x11,
     kStackSize = 0x12,
@@ -36,8 +37,13 @@ struct Attribute {
   uint8_t id = 0;
   uint16_t value = 0;   // Of a record without words.
   uint64_t offset = 0;  // Of the record, in its section. The value is at 2, the words from 4 on.
+  uint32_t size = 0;    // Of the record.
   std::vector<uint32_t> words;
 
+  // Whether it gives a function's registers or stack, as those of the module's own section do.
+  bool IsResource() const;
+  // How many of its first words are symbols.
+  size_t SymbolCount() const;
   // Whether it lists instructions that the driver may change, so that they cannot move.
   bool IsPinning() const;
   // Whether we know that it lists no such.

@@ -8,35 +8,26 @@
 #include <unordered_map>
 
 #include "instrument/binary/raw_bytes.h"
+#include "instrument/binary/relocations.h"
 
 namespace cudaguard::instrument {
 namespace {
 
 constexpr absl::string_view kDwarfLines = ".debug_line";
 
-template <typename T>
-void Overwrite(std::string& bytes, uint64_t offset, const T& value) {
-  if (Slice(bytes, offset, sizeof(T))) std::memcpy(&bytes[offset], &value, sizeof(T));
-}
-
 // Every function starts at address 0 of a section of its own, so spread the sections apart.
 void Relocate(const Cubin& cubin, const Cubin::Section& table, std::string& copy) {
   for (const Cubin::Section& section : cubin.sections()) {
-    const bool has_addend = section.header.sh_type == SHT_RELA;
-    if (!has_addend && section.header.sh_type != SHT_REL) continue;
-    if (section.header.sh_info != table.index) continue;
-    const uint64_t stride = has_addend ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-    for (uint64_t at = 0; at + stride <= section.bytes.size(); at += stride) {
-      const Elf64_Rel relocation = *ReadAt<Elf64_Rel>(section.bytes, at);
+    if (!HoldsRelocations(section) || section.header.sh_info != table.index) continue;
+    for (const Elf64_Rela& relocation : ReadRelocations(section)) {
       const uint64_t symbol_index = ELF64_R_SYM(relocation.r_info);
       const auto in_place = ReadAt<uint64_t>(table.bytes, relocation.r_offset);
       if (symbol_index >= cubin.symbols().size() || !in_place) continue;
       const GElf_Sym& symbol = cubin.symbols()[symbol_index].entry;
       if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
-      const uint64_t addend =
-          has_addend ? ReadAt<Elf64_Rela>(section.bytes, at)->r_addend : *in_place;
-      Overwrite(copy, table.header.sh_offset + relocation.r_offset,
-                (uint64_t{symbol.st_shndx} << 32) + symbol.st_value + addend);
+      const uint64_t addend = section.header.sh_type == SHT_RELA ? relocation.r_addend : *in_place;
+      Put(copy, table.header.sh_offset + relocation.r_offset,
+          (uint64_t{symbol.st_shndx} << 32) + symbol.st_value + addend);
     }
   }
 }
@@ -96,7 +87,7 @@ LineTable ReadLines(const Cubin& cubin, absl::string_view section_name) {
   Relocate(cubin, *table, copy);
   GElf_Shdr header = table->header;
   header.sh_name = standard->header.sh_name;
-  Overwrite(copy, cubin.header().e_shoff + standard->index * sizeof(header), header);
+  Put(copy, cubin.header().e_shoff + standard->index * sizeof(header), header);
 
   const ElfFile relocated(std::move(copy));
   const std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf(

@@ -12,6 +12,7 @@ namespace cudaguard::instrument {
 namespace {
 
 constexpr uint64_t kLargestAlignment = 1 << 16;
+constexpr uint64_t kUsualOverhead = 192;  // Of a section: its header and padding.
 
 // Shared, global and local memory have a size, but no bytes in the file.
 bool TakesRoom(const Elf64_Shdr& header) {
@@ -48,7 +49,10 @@ void Follow(Elf64_Phdr& segment, const std::vector<Elf64_Shdr>& before,
     begin = std::min(begin, after[i].sh_offset);
     end = std::max(end, after[i].sh_offset + (size != 0 ? after[i].sh_size : 0));
   }
-  if (begin > end) return;
+  if (begin > end) {
+    segment.p_offset = segment.p_filesz = segment.p_memsz = 0;
+    return;
+  }
   const uint64_t size = segment.p_filesz != 0 ? end - begin : 0;
   segment.p_memsz += size - segment.p_filesz;
   segment.p_offset = begin;
@@ -57,33 +61,42 @@ void Follow(Elf64_Phdr& segment, const std::vector<Elf64_Shdr>& before,
 
 }  // namespace
 
-std::optional<std::string> WriteCubin(const Cubin& cubin, std::map<size_t, SectionChange> changes) {
+std::optional<std::string> WriteSections(const Cubin& cubin, std::vector<NewSection> sections) {
   const absl::string_view file = cubin.bytes();
   Elf64_Ehdr header = cubin.header();
-  const auto before = ReadTable<Elf64_Shdr>(file, header.e_shoff, header.e_shnum);
   auto segments = ReadTable<Elf64_Phdr>(file, header.e_phoff, header.e_phnum);
-  if (!before || before->empty() || !segments) return std::nullopt;
-  std::vector<Elf64_Shdr> after = *before;
-  std::vector<size_t> order(after.size() - 1);
+  if (sections.empty() || cubin.sections().size() + 1 != header.e_shnum || !segments)
+    return std::nullopt;
+  std::vector<Elf64_Shdr> before(1), after(1);
+  uint64_t bytes_in_sections = 0, new_bytes = 0;
+  for (const NewSection& section : sections) {
+    if (section.original == cubin.header().e_shstrndx) header.e_shstrndx = after.size();
+    const Cubin::Section& original = cubin.sections()[section.original - 1];
+    before.push_back(original.header);
+    after.push_back(section.header);
+    new_bytes += section.bytes ? section.bytes->size() : 0;
+    bytes_in_sections +=
+        (section.bytes ? section.bytes->size() : original.bytes.size()) + kUsualOverhead;
+  }
+  header.e_shnum = after.size();
+  std::vector<size_t> order(sections.size());
   std::iota(order.begin(), order.end(), 1);
-  std::ranges::stable_sort(order, {}, [&](size_t i) { return after[i].sh_offset; });
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return before[i].sh_offset; });
 
-  size_t most_bytes = file.size();
-  for (const auto& [index, change] : changes) most_bytes += change.bytes.size();
+  const uint64_t most_bytes = 2 * (file.size() + new_bytes);
   std::string out(sizeof(header), '\0');
-  out.reserve(most_bytes);
+  out.reserve(std::min(bytes_in_sections, most_bytes));
   for (const size_t index : order) {
     Elf64_Shdr& section = after[index];
-    if (section.sh_addralign > kLargestAlignment) return std::nullopt;
-    std::optional<absl::string_view> bytes =
-        TakesRoom(section) ? Slice(file, section.sh_offset, section.sh_size) : "";
-    const auto change = changes.extract(index);
-    if (change) {
-      bytes = change.mapped().bytes;
-      section.sh_size = bytes->size();
-      section.sh_info = change.mapped().info.value_or(section.sh_info);
+    const std::optional<std::string> changed = std::move(sections[index - 1].bytes);
+    std::optional<absl::string_view> bytes = "";
+    if (TakesRoom(section)) {
+      bytes = changed ? std::optional<absl::string_view>(*changed)
+                      : Slice(file, section.sh_offset, section.sh_size);
+      if (bytes) section.sh_size = bytes->size();
     }
-    if (!bytes || out.size() > 2 * most_bytes) return std::nullopt;
+    if (!bytes || section.sh_addralign > kLargestAlignment || out.size() > most_bytes)
+      return std::nullopt;
     out.resize(section.sh_offset =
                    RoundUp(out.size(), std::max<uint64_t>(section.sh_addralign, 1)));
     out.append(bytes->data(), bytes->size());
@@ -95,12 +108,24 @@ std::optional<std::string> WriteCubin(const Cubin& cubin, std::map<size_t, Secti
     if (segment.p_offset == old_table) {
       segment.p_offset = header.e_phoff;
     } else {
-      Follow(segment, *before, after);
+      Follow(segment, before, after);
     }
     out += BytesOf(segment);
   }
   std::memcpy(out.data(), &header, sizeof(header));
   return out;
+}
+
+std::optional<std::string> WriteCubin(const Cubin& cubin, std::map<size_t, SectionChange> changes) {
+  std::vector<NewSection> sections;
+  for (const Cubin::Section& original : cubin.sections()) {
+    NewSection& section = sections.emplace_back(NewSection{original.index, original.header});
+    if (const auto change = changes.extract(original.index)) {
+      section.bytes = std::move(change.mapped().bytes);
+      section.header.sh_info = change.mapped().info.value_or(section.header.sh_info);
+    }
+  }
+  return WriteSections(cubin, std::move(sections));
 }
 
 }  // namespace cudaguard::instrument

@@ -1,9 +1,11 @@
-// Bounds-checked reads from bytes that may be damaged or unaligned.
+// Bounds-checked access to bytes that may be damaged or unaligned.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 
@@ -21,6 +23,20 @@ std::optional<T> ReadAt(absl::string_view bytes, uint64_t offset) {
   T value;
   std::memcpy(&value, bytes.data() + offset, sizeof(T));
   return value;
+}
+
+// As many as there are whole.
+template <typename T>
+std::vector<T> ReadArray(absl::string_view bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  if (!values.empty()) std::memcpy(values.data(), bytes.data(), values.size() * sizeof(T));
+  return values;
+}
+
+// Does nothing if it would not fit.
+template <typename T>
+void Put(std::string& bytes, uint64_t offset, T value) {
+  if (Slice(bytes, offset, sizeof(value))) std::memcpy(&bytes[offset], &value, sizeof(value));
 }
 
 template <typename T>

@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
+#include "instrument/binary/compiler_constants.h"
 #include "instrument/ptx/parser.h"
 
 namespace cudaguard::instrument {
 namespace {
 
-// The compiler's own strings and tables never change, so each kernel may have a copy.
 bool HoldsState(const Variable& variable) {
-  return variable.space != "shared" && !absl::StartsWith(variable.name, "$str") &&
-         !absl::StartsWith(variable.name, "__unnamed_") &&
-         !absl::StartsWith(variable.name, "__cudart_");
+  return variable.space != "shared" && !IsCompilerConstant(variable.name);
 }
 
 bool Mentions(const Operand& operand, const std::set<absl::string_view>& names) {
@@ -61,8 +58,11 @@ std::optional<SeparablePtx> SeparablePtx::From(std::string ptx) {
   return result;
 }
 
+bool SeparablePtx::CanSeparate(const std::string& kernel) const {
+  return std::ranges::count(kernels_, kernel, &Kernel::name) != 0;
+}
+
 std::string SeparablePtx::Only(const std::string& kernel) const {
-  if (std::ranges::count(kernels_, kernel, &Kernel::name) == 0) return "";
   std::string text;
   size_t done = 0;
   for (const Kernel& other : kernels_) {

@@ -5,16 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "instrument/binary/separable_module.h"
+
 namespace cudaguard::instrument {
 
-class SeparablePtx {
+class SeparablePtx : public SeparableModule {
  public:
   // Nullopt if its kernels may share a variable or a pointer to a function, or it does not parse.
   static std::optional<SeparablePtx> From(std::string ptx);
 
-  const std::string& whole() const { return ptx_; }
-  // Empty if it has no such kernel.
-  std::string Only(const std::string& kernel) const;
+  bool CanSeparate(const std::string& kernel) const override;
+  std::string Only(const std::string& kernel) const override;
+  std::string All() const override { return ptx_; }
 
  private:
   struct Kernel {

@@ -7,6 +7,7 @@
 
 #include "instrument/binary/attributes.h"
 #include "instrument/binary/raw_bytes.h"
+#include "instrument/binary/relocations.h"
 
 namespace cudaguard::instrument::sass {
 namespace {
@@ -15,17 +16,9 @@ constexpr size_t kFunctionAlignment = 128;
 // A record states its size in 16 bits, and the kernel's own words come on top.
 constexpr size_t kMostAddedWords = 4096;
 
-size_t RelocationSize(bool has_addend) {
-  return has_addend ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-}
-
 std::vector<Elf64_Rela> RelocationsOf(const FunctionSections& function, bool has_addends) {
-  std::vector<Elf64_Rela> relocations;
   const Cubin::Section* section = function.relocations[has_addends];
-  const size_t size = RelocationSize(has_addends);
-  for (size_t at = 0; section != nullptr && at + size <= section->bytes.size(); at += size)
-    std::memcpy(&relocations.emplace_back(), section->bytes.data() + at, size);
-  return relocations;
+  return section != nullptr ? ReadRelocations(*section) : std::vector<Elf64_Rela>();
 }
 
 // Moves the instructions that `attribute` names. False if it says nothing of any.
@@ -179,13 +172,6 @@ JoinedKernel JoinCallees(uint32_t kernel_symbol, const FunctionSections& kernel,
                          const FunctionsBySymbol& functions, const InstructionSet& set,
                          size_t most_bytes) {
   return Joiner(kernel_symbol, kernel, functions, set, most_bytes).Join();
-}
-
-std::string RelocationBytes(const std::vector<Elf64_Rela>& relocations, bool has_addends) {
-  std::string bytes;
-  for (const Elf64_Rela& relocation : relocations)
-    bytes += BytesOf(relocation).substr(0, RelocationSize(has_addends));
-  return bytes;
 }
 
 }  // namespace cudaguard::instrument::sass

@@ -37,7 +37,4 @@ JoinedKernel JoinCallees(uint32_t kernel_symbol, const FunctionSections& kernel,
                          const FunctionsBySymbol& functions, const InstructionSet& set,
                          size_t most_bytes);
 
-// As the section of that kind stores them.
-std::string RelocationBytes(const std::vector<Elf64_Rela>& relocations, bool has_addends);
-
 }  // namespace cudaguard::instrument::sass

@@ -117,7 +117,7 @@ class Planner {
 
   // The call itself cannot move, so the test goes before one of the instructions that prepare it.
   void AnnounceCall(uint32_t call) {
-    constexpr int kLepc = 0x14e, kBeyondSharedMemory = 1 << 22;
+    constexpr int kBeyondSharedMemory = 1 << 22;
     const uint32_t first = plan_.checks.empty() ? 1 : plan_.checks.back().at + 1;
     for (uint32_t i = call; code_[call][kGuard] == kTrue && i-- > first;) {
       if (code_[i].opcode() == kLepc || kernel_.pinned[i]) continue;

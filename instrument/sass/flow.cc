@@ -37,7 +37,7 @@ bool EndsBlock(Instruction instruction) {
     case kCallAbsolute:
     case 0x145:
     case 0x146:
-    case 0x14e:
+    case kLepc:
     case 0x152:
     case 0x153:
     case 0x154:

@@ -79,6 +79,7 @@ enum Opcode : int {
   kWarpSync = 0x148,
   kBrx = 0x149,
   kExit = 0x14d,
+  kLepc = 0x14e,  // Loads the address to return to.
   kRet = 0x150,
   kLdg256 = 0x17e,
   kStg256 = 0x17f,
@@ -157,6 +158,11 @@ class Instruction {
 
   Bits bits_;
 };
+
+// Whether a source may come from a constant bank. Some that have no such source share these forms.
+constexpr bool HasConstantForm(Instruction instruction) {
+  return instruction[kForm] == 3 || instruction[kForm] == 5;
+}
 
 // As a kernel does among its first few.
 constexpr bool SetsStackPointer(Instruction instruction) {

@@ -59,8 +59,8 @@ Instruction FromBeforeHopper(Instruction native, const InstructionSet& set) {
     default:
       break;
   }
-  const bool has_constant = opcode == kLdc || opcode == kUldc ||
-                            (opcode < kNop && (native[kForm] == 3 || native[kForm] == 5));
+  const bool has_constant =
+      opcode == kLdc || opcode == kUldc || (opcode < kNop && HasConstantForm(native));
   return has_constant ? WithCanonicalConstant(native, native[kConstantOffset], set) : native;
 }
 

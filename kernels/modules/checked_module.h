@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 #include "instrument/binary/cubin_lines.h"
 #include "instrument/device/access_site.h"
 #include "instrument/device/kernel_layout.h"
+#include "instrument/separable_cubin.h"
 #include "kernels/modules/refusal.h"
 
 namespace cudaguard {
@@ -41,6 +43,8 @@ struct CheckedModule {
 struct BuiltModule {
   CheckedModule module;
   std::string cubin;
+  // In place of `cubin`, if that has kernels that are left for ModuleParts. Never cached.
+  std::shared_ptr<const instrument::SeparableCubin> separable;
 };
 
 // Of the parameter that holds byte `offset` of the kernel's packed parameters.

@@ -13,9 +13,10 @@ namespace cudaguard {
 struct ModuleRequest {
   const instrument::Image& image;
   instrument::Gpu gpu;
-  std::string origin;       // The binary or file that holds the image, if any.
-  bool of_library = false;  // One of NVIDIA's.
-  int device = 0;           // One of those that it is for.
+  std::string origin;         // The binary or file that holds the image, if any.
+  bool of_library = false;    // One of NVIDIA's.
+  int device = 0;             // One of those that it is for.
+  bool may_separate = false;  // Whether kernels may be left for ModuleParts.
 };
 
 // Thread-safe.

@@ -162,7 +162,8 @@ Refusal WhyUnchanged(const LoadedModule* module, const std::string& name) {
   }
   if (module->checked == nullptr) return module->refusal;
   const auto skipped = module->checked->skipped.find(name);
-  return skipped != module->checked->skipped.end() ? skipped->second : Refusal{Gap::kNoPtx};
+  if (skipped != module->checked->skipped.end()) return skipped->second;
+  return {module->parts != nullptr ? Gap::kLargeModule : Gap::kNoPtx};
 }
 
 using HeapUse = CheckedModule::HeapUse;

@@ -20,14 +20,15 @@ class ModuleParts;
 
 // A CUmodule or CUlibrary that is loaded.
 struct LoadedModule {
-  const CheckedModule* checked = nullptr;  // Never destroyed. Null if the original was loaded.
-  Refusal refusal;                         // Why it was.
-  std::string origin;                      // The binary or file it came from, if known.
-  std::string cubin;                       // The driver may read it until the unload.
+  const CheckedModule* checked = nullptr;    // Never destroyed. Null if the original was loaded.
+  Refusal refusal;                           // Why it was.
+  std::string origin;                        // The binary or file it came from, if known.
+  std::shared_ptr<const std::string> cubin;  // The driver may read it until the unload.
   void* handle = nullptr;
   bool is_library = false;
-  std::shared_ptr<ModuleParts> parts;  // Set if its kernels are checked in modules of their own.
-  std::weak_ptr<ModuleParts> part_of;
+  bool of_library = false;             // One of NVIDIA's.
+  std::shared_ptr<ModuleParts> parts;  // Set if kernels of it are checked in modules of their own.
+  std::weak_ptr<const LoadedModule> part_of;
 };
 
 // Never destroyed, as records of its launches outlive an unload.

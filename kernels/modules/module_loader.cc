@@ -63,9 +63,13 @@ bool IsCublas(const std::string& path) {
   return sgemm != nullptr && ModulePathOf(sgemm) == path;
 }
 
-// Fills in `module`: its checked form, or why there is none.
-Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
-  if (!GetOptions().inline_checks || unknown_call != nullptr) return {Gap::kSwitchedOff};
+// Notes where the code comes from, and returns whether that is cuBLAS.
+bool FindOrigin(const LoadRequest& request, LoadedModule& module) {
+  if (request.part_of != nullptr) {
+    module.origin = request.part_of->origin;
+    module.of_library = request.part_of->of_library;
+    return false;
+  }
   module.origin = request.path != nullptr ? request.path : ModulePathOf(request.image);
   // Code outside any binary may be what a library has just unpacked or generated.
   const bool in_binary = request.path == nullptr && !module.origin.empty();
@@ -73,8 +77,22 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
   const bool is_cublas = in_binary
                              ? LibraryName(module.origin) == "cublasLt" || IsCublas(module.origin)
                              : PassesThrough(stack, "libcublas");
-  const bool of_library =
+  module.of_library =
       is_cublas || (in_binary ? IsNvidiaLibrary(module.origin) : PassesThroughNvidiaLibrary(stack));
+  return is_cublas;
+}
+
+// Old runtimes ask for every kernel at once. So does eager loading, which a program may rely on.
+bool MayLoadInParts(const LoadRequest& request) {
+  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
+  CUDAGUARD_DRIVER(cuModuleGetLoadingMode)(&mode);
+  return request.part_of == nullptr && !request.needs_fatbin && mode == CU_MODULE_LAZY_LOADING;
+}
+
+// Fills in `module`: its checked form, or why there is none.
+Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
+  if (!GetOptions().inline_checks || unknown_call != nullptr) return {Gap::kSwitchedOff};
+  const bool is_cublas = FindOrigin(request, module), of_library = module.of_library;
   // Its operands are checked at the call, and its kernels are where the time goes.
   if (is_cublas && GetOptions().machine_code != MachineCode::kAll) return {Gap::kNvidiaLibrary};
 
@@ -90,7 +108,8 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
 
   instrument::Gpu gpu;
   if (Refusal refusal = ChooseGpu(request, gpu)) return refusal;
-  ModuleRequest wanted{*image, gpu, module.origin, of_library, DevicesFor(request).front()};
+  const ModuleRequest wanted{
+      *image, gpu, module.origin, of_library, DevicesFor(request).front(), MayLoadInParts(request)};
   const auto may_apply = [&](const Instrumenter* one) { return one->MayApply(wanted); };
   if (std::ranges::none_of(Instrumenters(), may_apply))
     return {of_library ? Gap::kNvidiaLibrary : Gap::kNoPtx};
@@ -104,16 +123,20 @@ Refusal Prepare(const LoadRequest& request, LoadedModule& module) {
     image->program[picked - image->program.data()].assembler_options = options;
   }
 
-  if (!request.origin.empty()) wanted.origin = module.origin = request.origin;
-  // Old runtimes ask for every kernel at once.
-  if (request.part_of.expired() && !request.needs_fatbin)
-    module.parts = ModuleParts::For(wanted, request.is_library);
+  if (wanted.may_separate) module.parts = ModuleParts::OfPtx(wanted);
   if (module.parts != nullptr) return {Gap::kLargeModule};
   StoredModule stored = GetCheckedModule(wanted);
   if (stored.module->refusal) return stored.module->refusal;
   module.checked = stored.module;
-  module.cubin =
-      request.needs_fatbin ? instrument::FatbinOf(stored.cubin, gpu.sm) : std::move(stored.cubin);
+  if (stored.separable != nullptr) {
+    module.parts = std::make_shared<ModuleParts>(stored.separable);
+    // Even if it is unchanged, as the driver would unpack and keep a second copy.
+    module.cubin = {stored.separable, &stored.separable->cubin().bytes()};
+  } else if (!stored.cubin.empty()) {
+    module.cubin = std::make_shared<std::string>(request.needs_fatbin
+                                                     ? instrument::FatbinOf(stored.cubin, gpu.sm)
+                                                     : std::move(stored.cubin));
+  }
   return {};
 }
 
@@ -130,14 +153,15 @@ CUresult LoadWithChecks(const LoadRequest& request,
     module->refusal = {Gap::kCompileFailed, error.what()};
   }
 
-  if (!module->cubin.empty()) any_checked_module = true;
+  if (module->cubin != nullptr) any_checked_module = true;
   if (const std::string* call = unknown_call; call != nullptr) {
     *module = {.refusal = {Gap::kUnknownCall, *call},
                .origin = module->origin,
-               .is_library = request.is_library};
+               .is_library = request.is_library,
+               .part_of = request.part_of};
   }
-  if (!module->cubin.empty()) {
-    const CUresult result = load(module->cubin.data(), module->handle);
+  if (module->cubin != nullptr) {
+    const CUresult result = load(module->cubin->data(), module->handle);
     if (result == CUDA_SUCCESS) {
       // Setting up may wait for the device, which the program expects of a load but not of a
       // launch.
@@ -147,7 +171,8 @@ CUresult LoadWithChecks(const LoadRequest& request,
     }
     *module = {.refusal = {Gap::kCompileFailed, ErrorName(result)},
                .origin = module->origin,
-               .is_library = request.is_library};
+               .is_library = request.is_library,
+               .part_of = request.part_of};
   }
   const CUresult result = load(nullptr, module->handle);
   if (result == CUDA_SUCCESS) RegisterModule(module);

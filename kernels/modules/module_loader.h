@@ -11,7 +11,7 @@
 
 namespace cudaguard {
 
-class ModuleParts;
+struct LoadedModule;
 
 struct LoadRequest {
   const void* image = nullptr;
@@ -19,9 +19,7 @@ struct LoadRequest {
   std::string assembler_options;
   bool is_library = false;
   bool needs_fatbin = false;  // In place of a bare cubin.
-  // These two are set for a part of a larger module.
-  std::string origin;
-  std::weak_ptr<ModuleParts> part_of;
+  std::shared_ptr<const LoadedModule> part_of;
 };
 
 // `load` hands the driver that cubin, or for null the program's own image, and yields the handle.

@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_join.h"
 #include "base/driver/driver.h"
+#include "instrument/ptx/separable.h"
 #include "kernels/modules/kernel_registry.h"
+#include "kernels/modules/module_loader.h"
 #include "kernels/modules/module_store.h"
 
 namespace cudaguard {
@@ -13,12 +15,13 @@ namespace {
 
 constexpr uint64_t kFewestBytes = 128 << 10;
 constexpr size_t kFewestKernels = 64;
-// Each part compiles the slow path anew, so past this many the whole is the better buy.
-constexpr size_t kMostParts = 12;
+// Past this many parts, one with all kernels is the better buy. That is made in parallel, and each
+// part of PTX compiles the slow path anew.
+constexpr size_t kMostPtxParts = 12, kMostCubinParts = 64;
 
 }  // namespace
 
-std::shared_ptr<ModuleParts> ModuleParts::For(const ModuleRequest& request, bool is_library) {
+std::shared_ptr<ModuleParts> ModuleParts::OfPtx(const ModuleRequest& request) {
   const auto is_large = [](const instrument::Code& code) {
     return code.unpacked_size >= kFewestBytes;
   };
@@ -32,20 +35,29 @@ std::shared_ptr<ModuleParts> ModuleParts::For(const ModuleRequest& request, bool
   instrument::SourcePart& part = sources->parts.front();
   std::optional<instrument::SeparablePtx> ptx = instrument::SeparablePtx::From(std::move(part.ptx));
   if (!ptx) return nullptr;
-  return std::make_shared<ModuleParts>(
-      std::move(*ptx), LoadRequest{.assembler_options = absl::StrJoin(part.options, " "),
-                                   .is_library = is_library,
-                                   .origin = request.origin});
+  return std::make_shared<ModuleParts>(std::make_shared<instrument::SeparablePtx>(std::move(*ptx)),
+                                       absl::StrJoin(part.options, " "));
 }
 
-void* ModuleParts::Load(const std::string& ptx) {
-  LoadRequest request = request_;
-  request.image = ptx.c_str();
-  request.part_of = weak_from_this();
+ModuleParts::ModuleParts(std::shared_ptr<const instrument::SeparableModule> source,
+                         std::optional<std::string> assembler_options)
+    : source_(std::move(source)),
+      assembler_options_(std::move(assembler_options)),
+      context_(CurrentContext()) {}
+
+void* ModuleParts::Load(const std::shared_ptr<const LoadedModule>& whole,
+                        const std::string& image) {
+  if (image.empty()) return nullptr;
+  const LoadRequest request{.image = image.c_str(),
+                            .assembler_options = assembler_options_.value_or(""),
+                            .is_library = whole->is_library,
+                            .part_of = whole};
   void* part = nullptr;
-  const OwnCallScope scope;
-  LoadWithChecks(request, [&](const void* cubin, void*& handle) {
-    if (cubin == nullptr) return CUDA_ERROR_NOT_SUPPORTED;  // The original serves as well.
+  const OwnCallScope scope(whole->is_library ? nullptr : context_);
+  LoadWithChecks(request, [&](const void* checked, void*& handle) {
+    // Machine code is loaded even without checks, so that its launches count under the true reason.
+    if (checked == nullptr && assembler_options_) return CUDA_ERROR_NOT_SUPPORTED;
+    const void* const cubin = checked != nullptr ? checked : request.image;
     const CUresult result =
         request.is_library
             ? CUDAGUARD_DRIVER(cuLibraryLoadData)(reinterpret_cast<CUlibrary*>(&handle), cubin,
@@ -57,15 +69,15 @@ void* ModuleParts::Load(const std::string& ptx) {
   return part;
 }
 
-void* ModuleParts::Holding(const std::string& kernel) {
+void* ModuleParts::Holding(const std::shared_ptr<const LoadedModule>& whole,
+                           const std::string& kernel) {
+  if (!source_->CanSeparate(kernel)) return nullptr;
   const std::lock_guard lock(mutex_);
   if (const auto part = parts_.find(kernel); part != parts_.end()) return part->second;
-  if (parts_.size() < kMostParts) {
-    const std::string alone = ptx_.Only(kernel);
-    return alone.empty() ? nullptr : parts_[kernel] = Load(alone);
-  }
-  const auto [whole, is_new] = parts_.try_emplace("");
-  return is_new ? whole->second = Load(ptx_.whole()) : whole->second;
+  if (parts_.size() < (assembler_options_ ? kMostPtxParts : kMostCubinParts))
+    return parts_[kernel] = Load(whole, source_->Only(kernel));
+  const auto [all, is_new] = parts_.try_emplace("");
+  return is_new ? all->second = Load(whole, source_->All()) : all->second;
 }
 
 void ModuleParts::Unload() {
@@ -73,7 +85,7 @@ void ModuleParts::Unload() {
   for (const auto& [kernel, handle] : std::exchange(parts_, {})) {
     const std::shared_ptr<const LoadedModule> part = FindModule(handle);
     if (part == nullptr) continue;
-    if (request_.is_library) {
+    if (part->is_library) {
       CUDAGUARD_DRIVER(cuLibraryUnload)(static_cast<CUlibrary>(handle));
     } else {
       CUDAGUARD_DRIVER(cuModuleUnload)(static_cast<CUmodule>(handle));
@@ -84,11 +96,8 @@ void ModuleParts::Unload() {
 
 void* OwnerOfKernel(void* owner, const char* kernel) {
   const std::shared_ptr<const LoadedModule> module = FindModule(owner);
-  if (module == nullptr || kernel == nullptr) return owner;
-  // A program may have got a part's handle from one of its kernels.
-  const std::shared_ptr<ModuleParts> parts =
-      module->parts != nullptr ? module->parts : module->part_of.lock();
-  void* const part = parts != nullptr ? parts->Holding(kernel) : nullptr;
+  if (module == nullptr || module->parts == nullptr || kernel == nullptr) return owner;
+  void* const part = module->parts->Holding(module, kernel);
   if (part == nullptr || owner == module->handle) return part != nullptr ? part : owner;
   CUmodule in_context = nullptr;
   if (CUDAGUARD_DRIVER(cuLibraryGetModule)(&in_context, static_cast<CUlibrary>(part)) !=
@@ -96,6 +105,11 @@ void* OwnerOfKernel(void* owner, const char* kernel) {
     return owner;
   RegisterAlias(in_context, part);
   return in_context;
+}
+
+std::shared_ptr<const LoadedModule> WholeModuleOf(void* kernel) {
+  const std::shared_ptr<const LoadedModule> part = FindModule(kernel);
+  return part != nullptr ? part->part_of.lock() : nullptr;
 }
 
 }  // namespace cudaguard

@@ -1,40 +1,49 @@
-// A large module whose kernels get their checks as the program asks for them, so that a cold start
-// takes time with what is launched. The module itself is loaded as it is. Thread-safe.
+// A large module whose kernels get their checks as the program asks for them, each in a module of
+// its own, so that time and memory go with what is launched. Thread-safe.
 #pragma once
+
+#include <cuda.h>
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/mutex.h"
-#include "instrument/ptx/separable.h"
+#include "instrument/binary/separable_module.h"
 #include "kernels/modules/instrumenter.h"
-#include "kernels/modules/module_loader.h"
 
 namespace cudaguard {
 
-class ModuleParts : public std::enable_shared_from_this<ModuleParts> {
+struct LoadedModule;
+
+class ModuleParts {
  public:
-  // Null if the module is better checked at once.
-  static std::shared_ptr<ModuleParts> For(const ModuleRequest& request, bool is_library);
+  // Null if the module's PTX is better rewritten at once.
+  static std::shared_ptr<ModuleParts> OfPtx(const ModuleRequest& request);
 
-  ModuleParts(instrument::SeparablePtx ptx, LoadRequest request)
-      : ptx_(std::move(ptx)), request_(std::move(request)) {}
+  // `assembler_options` are set for PTX.
+  explicit ModuleParts(std::shared_ptr<const instrument::SeparableModule> source,
+                       std::optional<std::string> assembler_options = std::nullopt);
 
-  // The CUmodule or CUlibrary that has this kernel with checks; null if there is none.
-  void* Holding(const std::string& kernel);
+  // The CUmodule or CUlibrary that has this kernel in place of `whole`; null if there is none.
+  void* Holding(const std::shared_ptr<const LoadedModule>& whole, const std::string& kernel);
   void Unload();
 
  private:
-  void* Load(const std::string& ptx);
+  void* Load(const std::shared_ptr<const LoadedModule>& whole, const std::string& image);
 
-  const instrument::SeparablePtx ptx_;
-  const LoadRequest request_;
+  const std::shared_ptr<const instrument::SeparableModule> source_;
+  const std::optional<std::string> assembler_options_;
+  const CUcontext context_;
   Mutex mutex_{LockRank::kModuleParts};
-  std::map<std::string, void*> parts_;  // By kernel. The whole is under the empty name.
+  std::map<std::string, void*> parts_;  // By kernel. The one with all is under the empty name.
 };
 
 // The owner from which to get that kernel in place of `owner`, as a handle of the same type.
 void* OwnerOfKernel(void* owner, const char* kernel);
+
+// The module that the program loaded, if that CUfunction or CUkernel is in a part of it; else null.
+std::shared_ptr<const LoadedModule> WholeModuleOf(void* kernel);
 
 }  // namespace cudaguard

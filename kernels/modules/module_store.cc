@@ -130,13 +130,16 @@ StoredModule GetCheckedModule(const ModuleRequest& request) {
   // One description serves every load of a module, so that reloading it takes no more memory.
   struct Descriptions {
     Mutex mutex{LockRank::kLeaf};
-    std::map<std::pair<std::string, std::optional<Gap>>, CheckedModule> by_key;
+    std::map<std::tuple<std::string, std::optional<Gap>, bool>, CheckedModule> by_key;
   };
   auto& descriptions = Immortal<Descriptions>();
   const std::lock_guard lock(descriptions.mutex);
   const std::optional<Gap> reason = built.module.refusal.reason;
-  const auto entry = descriptions.by_key.try_emplace({key, reason}, std::move(built.module)).first;
-  return {&entry->second, std::move(built.cubin)};
+  const auto entry =
+      descriptions.by_key
+          .try_emplace({key, reason, built.separable != nullptr}, std::move(built.module))
+          .first;
+  return {&entry->second, std::move(built.cubin), std::move(built.separable)};
 }
 
 }  // namespace cudaguard

@@ -10,7 +10,8 @@ namespace cudaguard {
 
 struct StoredModule {
   const CheckedModule* module;  // Never null, never destroyed.
-  std::string cubin;            // Empty if the original is to run.
+  std::string cubin;            // Empty if the original is to run, or that of `separable`.
+  std::shared_ptr<const instrument::SeparableCubin> separable;
 };
 
 const instrument::Cache& SharedCache();

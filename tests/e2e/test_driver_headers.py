@@ -19,14 +19,13 @@ NOT_HOOKED = {
     r"|Device(PrimaryCtx(GetState|SetFlags)|(Un)?[Rr]egisterAsyncNotification)|DevResource\w+"
     r"|DevSmResource\w+|(Green)?Ctx(Get|Set)\w+|Ctx(P(op|ush)Current|ResetPersistingL2Cache)"
     r"|Stream(Get\w+|IsCapturing|(Set|Copy)Attributes?)|ThreadExchangeStreamCaptureMode"
-    r"|(Func|Kernel)(Get(Name|Module|Library)|Set(Attribute|\w+Config))|Func(IsLoaded|Load)"
+    r"|(Func|Kernel)(GetName|Set(Attribute|\w+Config))|Func(IsLoaded|Load)"
     r"|(Module|Library)Get(\w+Count|LoadingMode|SurfRef|TexRef|UnifiedFunction)"
     r"|Graph\w*Get\w+|Graph(DebugDotPrint|NodeFindInClone|Re\w+UserObject|Upload)"
     r"|Mem(Pool)?(Get|Set)(Access|Attribute)|MemGet\w+|MemSetMemPool|TensorMapSetAllocationClass": (
         "asks or sets what no check depends on"
     ),
-    r"Ctx(Create|FromGreenCtx)|EventCreate|IpcOpenEventHandle|ModuleEnumerateFunctions"
-    r"|LibraryEnumerateKernels": "its handle is looked into when it is first used",
+    r"Ctx(Create|FromGreenCtx)|EventCreate|IpcOpenEventHandle": "its handle is looked into when it is first used",
     r"Mem(AddressReserve|Release|(Pool)?(Import|Export)\w+ShareableHandle)|Multicast\w+": (
         "its memory is known once cuMemMap maps it"
     ),

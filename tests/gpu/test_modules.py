@@ -159,6 +159,34 @@ def test_machine_code_alone_is_patched_or_else_runs_unchanged_and_says_why(build
 
 
 @pytest.mark.parametrize(
+    ("route", "flags", "loading_mode"),
+    [
+        ("runtime", "", "LAZY"),
+        ("runtime", "", "EAGER"),
+        ("module", "", "LAZY"),
+        ("library", "", "LAZY"),
+        ("library", "-DSTATELESS", "LAZY"),
+        ("module", "-DSTATELESS -lineinfo", "LAZY"),
+    ],
+)
+def test_a_large_module_works_as_one_and_all_its_kernels_have_checks(
+    build, cache, route, flags, loading_mode
+):
+    binary = build("main", "-arch=native -lcuda", "many_kernels_main.cu")
+    cubin = build("a.cubin", f"-arch=native {flags}", "many_kernels.cu")
+    env = {"CUDA_MODULE_LOADING": loading_mode}
+    correct = harness.run([binary, route, 100, cubin], f"{cache}/cold", env)
+    correct.assert_clean()
+    assert (0, correct.stdout) == natively([binary, route, 100, cubin], env)
+    assert correct.coverage["launches_guarded"] + correct.coverage["launches_unchecked"] == 0
+    buggy = harness.run([binary, route, 101, cubin], f"{cache}/cold_too", env)
+    assert {finding["kind"] for finding in buggy.findings} == {"out-of-bounds-read"}
+    kernels_that_read = {"runtime": 2, "module": 80, "library": 80}[route]
+    kernels_that_read += route != "runtime" and "STATELESS" not in flags
+    assert sum(site["count"] for site in buggy.summary["sites"]) == 2 * kernels_that_read
+
+
+@pytest.mark.parametrize(
     ("route", "form"),
     [("module-file", "fatbin"), ("library-file", "cubin"), ("module-data", "ptx")],
 )

@@ -11,7 +11,7 @@ image(zstd.fatbin binary/kernels.cu -fatbin -maxrregcount=40 -gencode arch=compu
 image(lz4.fatbin binary/kernels.cu -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-compress-all)
 image(plain.fatbin binary/kernels.cu -fatbin -arch=sm_90 --no-compress)
 
-foreach(tool rewrite_ptx patch_cubin)
+foreach(tool rewrite_ptx patch_cubin separate_cubin)
   add_executable(${tool} assembly/${tool}.cc)
   target_link_libraries(${tool} PRIVATE cudaguard_instrument nlohmann_json::nlohmann_json)
   set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)

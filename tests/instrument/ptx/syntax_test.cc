@@ -54,7 +54,8 @@ TEST(SeparablePtx, LeavesOutTheOtherKernels) {
   EXPECT_THAT(ptx.Only("first"), AllOf(HasSubstr("helper()"), Not(HasSubstr("second"))));
   EXPECT_EQ(std::get<Function>(Parse(ptx.Only("second")).items.back()).is_kernel, true);
   EXPECT_THAT(ptx.Only("second"), Not(HasSubstr(".visible")));
-  EXPECT_EQ(ptx.Only("third"), "");
+  EXPECT_TRUE(ptx.CanSeparate("first"));
+  EXPECT_FALSE(ptx.CanSeparate("third"));
 }
 
 TEST(SeparablePtx, KeepsTogetherWhatMayShareState) {
