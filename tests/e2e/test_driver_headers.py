@@ -25,7 +25,9 @@ NOT_HOOKED = {
     r"|Mem(Pool)?(Get|Set)(Access|Attribute)|MemGet\w+|MemSetMemPool|TensorMapSetAllocationClass": (
         "asks or sets what no check depends on"
     ),
-    r"Ctx(Create|FromGreenCtx)|EventCreate|IpcOpenEventHandle": "its handle is looked into when it is first used",
+    r"Ctx(Create|FromGreenCtx)|EventCreate|IpcOpenEventHandle": (
+        "its handle is looked into when it is first used"
+    ),
     r"Mem(AddressReserve|Release|(Pool)?(Import|Export)\w+ShareableHandle)|Multicast\w+": (
         "its memory is known once cuMemMap maps it"
     ),
