@@ -169,6 +169,41 @@ Accesses TensorCopy(Instruction instruction) {
            .writes = true}};
 }
 
+// The last unit of each side stands for it, and in global memory the first too.
+Accesses BulkCopy(Instruction instruction) {
+  constexpr Field kSource{24, 6}, kDestination{32, 6}, kLength{64, 6};
+  constexpr Field kWritesShared{73, 1}, kReadsShared{74, 1};
+  const auto first_unit = [&](bool writes) {
+    const bool reduces = writes && instruction.opcode() == kBulkReduction;
+    const bool is_shared = instruction[writes ? kWritesShared : kReadsShared] != 0;
+    return Access{.space = is_shared ? Space::kShared : Space::kGlobal,
+                  .uniform_base = static_cast<int>(instruction[writes ? kDestination : kSource]),
+                  .base_is_single = true,
+                  .size = kBulkUnitBytes,
+                  .has_uniform_guard = true,
+                  .writes = writes,
+                  .is_atomic = reduces,
+                  .is_ordered = reduces,
+                  .length = static_cast<int>(instruction[kLength])};
+  };
+  const auto last_unit = [&](bool writes) {
+    Access access = first_unit(writes);
+    access.adds_length = true;
+    access.offset = -kBulkUnitBytes;
+    return access;
+  };
+  if (instruction[kWritesShared] == 0) {
+    if (instruction[kReadsShared] == 0) return {};
+    return {last_unit(false), first_unit(true), last_unit(true)};
+  }
+  Access barrier = first_unit(true);
+  ++barrier.uniform_base;
+  barrier.is_atomic = barrier.is_ordered = false;
+  barrier.size = kMbarrierBytes;
+  if (instruction[kReadsShared] != 0) return {last_unit(true), barrier, last_unit(false)};
+  return {last_unit(true), barrier, first_unit(false), last_unit(false)};
+}
+
 Accesses Matrices(Instruction instruction) {
   constexpr Field kIsSparse{73, 1}, kTransposesA{61, 1}, kTransposesB{62, 1};
   constexpr int kOfFloats = 0x1f0, kRowsOfA = 64;
@@ -252,6 +287,7 @@ Accesses HopperAccessesOf(Instruction instruction) {
   const int opcode = instruction.opcode();
   if (NeverRuns(instruction)) return {};
   if (opcode >= kTensorLoad && opcode <= kTensorReduction) return TensorCopy(instruction);
+  if (opcode == kBulkCopy || opcode == kBulkReduction) return BulkCopy(instruction);
   if (instruction.is_warpgroup_product()) return Matrices(instruction);
   if (opcode == kStas) return AsynchronousStore(instruction);
   if (UsesMbarrier(opcode)) return {MbarrierOf(instruction)};
@@ -269,7 +305,7 @@ bool HasUncheckedAccess(Instruction instruction) {
   if (opcode == kLdl || opcode == kStl) return instruction[kA] != kStackPointer;
   // Tensor and bulk copies, stores to other blocks, multicast loads and tensor memory.
   const bool is_special = (opcode >= kTensorLoad && opcode <= kTensorReduction) ||
-                          opcode == 0x1ba || opcode == 0x1bb || opcode == kStas ||
+                          opcode == kBulkCopy || opcode == kBulkReduction || opcode == kStas ||
                           opcode == 0x1be || opcode == 0x1a4 || opcode == 0x1a5 ||
                           opcode == 0x1cb || opcode == 0x1e7 || opcode == 0x1ea;
   return is_special || UsesMbarrier(opcode) || instruction.is_warpgroup_product() ||

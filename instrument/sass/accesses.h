@@ -38,14 +38,19 @@ struct Access {
   int im2col_offsets = kNoUniform;
   // The shared side of a tensor copy: the bytes of its box, which only the map says, are added.
   bool adds_box = false;
+  // Only for a bulk copy: the uniform register whose lower half counts its units, and whether the
+  // bytes of those are added.
+  int length = kNoUniform;
+  bool adds_length = false;
   // With rows, `uniform_base` holds its descriptor, and the address is that of its last byte.
   Matrix matrix;
 
   bool is_tensor_copy() const { return rank != 0; }
+  bool is_bulk_copy() const { return length != kNoUniform; }
   bool is_matrix() const { return matrix.rows != 0; }
 };
 
-inline constexpr int kTensorMapBytes = 128, kMbarrierBytes = 8;
+inline constexpr int kTensorMapBytes = 128, kMbarrierBytes = 8, kBulkUnitBytes = 16;
 
 // Nullopt for a form that we do not know, too.
 std::optional<Access> AccessOf(Instruction instruction);
@@ -53,10 +58,11 @@ std::optional<Access> AccessOf(Instruction instruction);
 // What an asynchronous copy writes to shared memory; AccessOf gives what it reads.
 std::optional<Access> DestinationOf(Instruction instruction);
 
-using Accesses = absl::InlinedVector<Access, 3>;
+using Accesses = absl::InlinedVector<Access, 4>;
 
-// For sm_90 alone: those of tensor copies, whose map comes first, of dense warpgroup products, of
-// asynchronous stores and on mbarriers. Empty for any other instruction.
+// For sm_90 alone: those of tensor copies, whose map comes first, of bulk copies, whose global
+// side comes last, of dense warpgroup products, of asynchronous stores and on mbarriers. Empty for
+// any other instruction.
 Accesses HopperAccessesOf(Instruction instruction);
 
 // Whether it says that a tensor map may have changed.

@@ -118,6 +118,12 @@ void Assembler::MultiplyAddToPair(int result, int a, Source factor, int addend) 
        set_.register_latency + 2);
 }
 
+void Assembler::MultiplyAddToUniformPair(int result, int a, int factor, int addend) {
+  constexpr int kSwapsSources = 7;
+  MultiplyAddToPair(result, a, UniformRegister(addend), factor);
+  code_.back() = code_.back().With(kForm, kSwapsSources);
+}
+
 void Assembler::Logic(int result, int a, Source b, int table) {
   Emit(Binary(kLop3, a, b, 0x078e'00ff).With(kResult, result).With({72, 8}, table),
        set_.register_latency);

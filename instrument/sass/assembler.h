@@ -77,6 +77,7 @@ class Assembler {
   void MultiplyAddToPair(int result, int a, int64_t factor, int addend) {
     MultiplyAddToPair(result, a, Number(factor), addend);
   }
+  void MultiplyAddToUniformPair(int result, int a, int factor, int addend);
   void BitAnd(int result, int a, Source b);
   void BitOr(int result, int a, Source b);
   void BitXor(int result, int a, Source b);

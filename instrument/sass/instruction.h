@@ -111,6 +111,8 @@ enum Opcode : int {
   kTensorLoad = 0x1b4,
   kTensorReduction = 0x1b6,
   kTensorControl = 0x1b9,
+  kBulkCopy = 0x1ba,
+  kBulkReduction = 0x1bb,
   kStas = 0x1bd,
   kS2UR = 0x1c3,
   kSetMaxRegisters = 0x1c8,

@@ -73,7 +73,9 @@ int QuickTests::ActiveIn(const Check& check) {
   const Instruction instruction = kernel_.instructions[check.at];
   const auto uniform_guard = static_cast<int>(instruction[kGuard]);
   // What the uniform unit has just written reaches its own instructions sooner than ours.
-  if (uniform_guard != kTrue || instruction.opcode() == kSyncsExchange) out_.Pause();
+  if (uniform_guard != kTrue || instruction.opcode() == kSyncsExchange ||
+      query.access.is_bulk_copy())
+    out_.Pause();
   if (uniform_guard == kTrue) return kTrue;
   out_.CopyUniformPredicate(check.predicate, uniform_guard);
   return check.predicate;
@@ -81,7 +83,7 @@ int QuickTests::ActiveIn(const Check& check) {
 
 int QuickTests::Test(const Check& check) {
   const Access& access = check.query.access;
-  const int active = ActiveIn(check);
+  const int active = access.is_bulk_copy() ? kTrue : ActiveIn(check);
   if (check.query.root_count != 0) return TestRoots(check, active);
   if (check.is_global()) {
     TestCache(check, active);
@@ -98,11 +100,35 @@ int QuickTests::Test(const Check& check) {
   return kTrue;
 }
 
+// The upper half may say which blocks of the cluster get the copy.
+void QuickTests::LoadUnits(const Access& bulk_copy, int result) {
+  out_.Move(result, UniformRegister(bulk_copy.length));
+  out_.BitAnd(result, result, Number(0xffff));
+}
+
+void QuickTests::TestIdleCopy(const Check& check) {
+  const int active = ActiveIn(check);
+  LoadUnits(check.query.access, check.scratch);
+  out_.Test(check.predicate, check.scratch, kEqual, Register(kZero), Or(active ^ kNot));
+  RestoreStackPointerAfterTest(check);
+}
+
 int QuickTests::SumBases(const Check& check, int result) {
   const Access& access = check.query.access;
   const bool has_uniform = access.uniform_base != kNoUniform;
   if (access.is_matrix()) {
     WriteReach(access, result, check.predicate, out_);
+    return result;
+  }
+  if (access.adds_length) {
+    LoadUnits(access, result);
+    if (access.space == Space::kShared) {
+      out_.MultiplyAdd(result, result, kBulkUnitBytes, kZero);
+      out_.Add(result, result, UniformRegister(access.uniform_base));
+    } else {
+      out_.Move(result + 1, Number(kBulkUnitBytes));
+      out_.MultiplyAddToUniformPair(result, result, result + 1, access.uniform_base);
+    }
     return result;
   }
   if (access.space == Space::kShared) {

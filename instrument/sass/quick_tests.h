@@ -22,6 +22,8 @@ class QuickTests {
   int Test(const Check& check);
   // In place of Test, for a tensor copy with `approved_maps`.
   void TestApprovedMaps(const Check& check);
+  // In place of Test, for a bulk copy: true where it copies nothing. Test takes it that it does.
+  void TestIdleCopy(const Check& check);
   // For a matrix whose test has failed, as it does for an unusual swizzle.
   void TestAnyMatrix(const Check& check);
   // After a test that has passed.
@@ -42,6 +44,7 @@ class QuickTests {
 
  private:
   int ActiveIn(const Check& check);
+  void LoadUnits(const Access& bulk_copy, int result);
   Source Operand(int64_t offset, int reg, Width width);
   Source SharedLimit(const Check& check, size_t field = offsetof(SharedFacts, bytes));
   void RestoreStackPointerAfterTest(const Check& check);

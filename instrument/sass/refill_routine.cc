@@ -15,9 +15,7 @@ void WriteRefillRoutine(const RoutineSetting& setting, Assembler& out) {
   const int lowest = setting.quad, highest = setting.quad + 2, freed_at = setting.pairs[2];
   const int word = setting.pairs[3], top = setting.pairs[3] + 1;
 
-  out.StoreLocal(kStackPointer, kReturnSpill, setting.query, k64);
-  out.Overlap();
-  SaveRegisters(setting, out);
+  PrepareTableSearch(setting, out);
   out.LoadLocal(search.address, kStackPointer, kAddressSpill, k64);
   WriteTableSearch(setting, out);
   // Nothing is known against memory outside the table, such as the thread's own stack.

@@ -73,6 +73,8 @@ bool HasNoResult(int opcode) {
     case 0x1ab:
     case kLdgsts:
     case 0x1af:
+    case kBulkCopy:
+    case kBulkReduction:
       return true;
     default:
       return false;
@@ -133,8 +135,10 @@ class Translator {
 
   // As `instruction` sees it, which is the next to be added.
   std::array<uint16_t, 2> UpperHalvesOfAddress(Instruction instruction) {
-    instruction_ = instruction;
-    const Access access = AccessOf(instruction).value_or(Access());
+    const Accesses special = HopperAccessesOf(instruction);
+    const Access access =
+        special.empty() ? AccessOf(instruction).value_or(Access()) : special.back();
+    instruction_ = access.has_uniform_guard ? instruction.With(kGuard, kTrue) : instruction;
     return {access.base_is_single ? uint16_t{0} : AsSeen(Place(access.base + 1, false)),
             access.uniform_base == kNoUniform ? uint16_t{0}
                                               : AsSeen(Place(access.uniform_base + 1, true))};
@@ -383,7 +387,7 @@ std::vector<Roots> TraceRoots(std::span<const Instruction> code, std::span<const
     if (std::ranges::binary_search(functions, &block - blocks.data(), {}, &Subroutine::entry))
       translator.StartFunction();
     for (uint32_t i = block.begin; i < block.end; ++i) {
-      if (addresses.size() < sites.size() && sites[addresses.size()] == i)
+      while (addresses.size() < sites.size() && sites[addresses.size()] == i)
         addresses.push_back(translator.UpperHalvesOfAddress(code[i]));
       translator.Add(i, code[i], relocated[i]);
     }

@@ -102,6 +102,12 @@ class SearchWriter {
 
 }  // namespace
 
+void PrepareTableSearch(const RoutineSetting& setting, Assembler& out) {
+  out.StoreLocal(kStackPointer, kReturnSpill, setting.query, k64);
+  out.Overlap();
+  SaveRegisters(setting, out);
+}
+
 void WriteTableSearch(const RoutineSetting& setting, Assembler& out) {
   SearchWriter(setting, out).Write();
 }

@@ -15,7 +15,9 @@ struct TableSearch {
   const int address, node;          // Pairs.
 };
 
-// The Query's pair is reloaded from kReturnSpill.
+// Starts a routine that searches: saves the registers, and the Query's pair for the search to
+// reload.
+void PrepareTableSearch(const RoutineSetting& setting, Assembler& out);
 void WriteTableSearch(const RoutineSetting& setting, Assembler& out);
 
 }  // namespace cudaguard::instrument::sass

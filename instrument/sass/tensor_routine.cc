@@ -20,8 +20,7 @@ class TensorWriter {
   TensorWriter(const RoutineSetting& setting, Assembler& out) : setting_(setting), out_(out) {}
 
   void Write() {
-    SaveRegisters(setting_, out_);
-    out_.StoreLocal(kStackPointer, kReturnSpill, setting_.query, k64);
+    PrepareTableSearch(setting_, out_);
     out_.LoadLocal(map_, kStackPointer, kAddressSpill, k64);
     const size_t recalled = Recall();
     out_.StoreLocal(kStackPointer, kMapSpill, map_, k32);

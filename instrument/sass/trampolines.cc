@@ -179,12 +179,17 @@ class Writer {
     return next;
   }
 
-  // As WriteTests, but it puts off those that the host's approval mostly spares.
+  // As WriteTests, but it puts off those that the host's approval, or a length of 0, may spare.
   size_t WriteFirstTests(size_t first) {
     const Check& check = plan_.checks[first];
-    if (check.approved_maps == 0) return WriteTests(first);
+    const bool is_bulk_copy = check.query.access.is_bulk_copy();
+    if (check.approved_maps == 0 && !is_bulk_copy) return WriteTests(first);
     tests_.Borrow(check);
-    tests_.TestApprovedMaps(check);
+    if (is_bulk_copy) {
+      tests_.TestIdleCopy(check);
+    } else {
+      tests_.TestApprovedMaps(check);
+    }
     put_off_.emplace_back(first, EndTest(check, kTrue));
     return std::ranges::upper_bound(plan_.checks, check.at, {}, &Check::at) - plan_.checks.begin();
   }

@@ -166,6 +166,7 @@ def test_machine_code_alone_is_patched_or_else_runs_unchanged_and_says_why(build
         ("module", "", "LAZY"),
         ("library", "", "LAZY"),
         ("library", "-DSTATELESS", "LAZY"),
+        ("module", "-DSTATELESS -DWITH_POINTERS", "LAZY"),
         ("module", "-DSTATELESS -lineinfo", "LAZY"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Tensor copies are measured to the byte, by either instrumenter, and so is what wgmma reads."""
+"""Tensor and bulk copies are measured to the byte, and so is what wgmma reads."""
 
 import importlib.util
 import shutil
@@ -53,6 +53,23 @@ def test_each_kind_of_box_may_end_with_shared_memory_but_no_later(tmp_path):
     # Such a copy is never denied, so these two also fault.
     assert "out-of-bounds-read" in error_kinds(harness.run([program, "short_tensor"]))
     assert "use-after-free" in error_kinds(harness.run([program, "freed"]))
+
+
+def test_a_bulk_copy_of_each_kind_may_end_with_its_memory_but_no_later(tmp_path):
+    program, forms = built("bulk", "sm_90a", tmp_path), 4
+
+    def run(how):
+        return harness.run([program, how], env={"CUDAGUARD_TESTING_PATCHER": "1"})
+
+    for how in ("fitting", "empty"):
+        correct = run(how)
+        correct.assert_clean()
+        assert correct.coverage["launches_exact"] == 6 * forms
+    reads, writes = ["out-of-bounds-read"] * 3 * forms, ["out-of-bounds-write"] * 2 * forms
+    assert error_kinds(run("short_global")) == reads + writes
+    assert error_kinds(run("short_tile")) == ["shared-out-of-bounds"] * 6 * forms
+    assert "out-of-bounds-read" in error_kinds(run("early"))
+    assert "use-after-free" in error_kinds(run("freed"))
 
 
 def test_a_matrix_of_each_layout_may_end_with_shared_memory_but_no_later(tmp_path):

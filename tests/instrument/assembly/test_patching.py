@@ -188,6 +188,38 @@ def test_a_tensor_copy_hands_its_map_and_corner_to_the_routine(tmp_path):
     assert_valid(after)
 
 
+@pytest.mark.parametrize("lacks", ["", "predicates,registers"])
+@pytest.mark.parametrize(
+    ("copy", "expected"),
+    [
+        ("cp.async.bulk.shared::cluster.global{} [s], [g], n, [t]", "SW SW8 GR GR"),
+        ("cp.async.bulk.shared::cluster.shared::cta{} [s], [t], n, [t]", "SW SW8 SR"),
+        ("cp.async.bulk.global.shared::cta.bulk_group [g], [s], n", "SR GW GW"),
+        ("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [g], [s], n", "SR GW GW"),
+    ],
+)
+def test_both_ends_of_a_bulk_copy_are_tested(copy, expected, lacks, tmp_path):
+    source = tmp_path / "bulk.ptx"
+    source.write_text(f""".version 8.4\n.target sm_90\n.address_size 64
+        .entry k(.param .u64 data, .param .u32 tile, .param .u32 other, .param .u32 bytes) {{
+        .reg .b32 s, t, n; .reg .b64 g; ld.param.u64 g, [data]; ld.param.u32 s, [tile];
+        ld.param.u32 t, [other]; ld.param.u32 n, [bytes];
+        {copy.format(".mbarrier::complete_tx::bytes")}; }}""")
+    cubin = compiled(source, 90, tmp_path)
+    [kernel] = patched_kernels(cubin, lacks)
+    sites = kernel["sites"]
+    found = [f"{'GS'[s['shared']]}{'RW'[s['writes']]}{s['size']}".replace("16", "") for s in sites]
+    assert (found, kernel["unchecked"]) == (expected.split(), 0)
+    assert all(site["shared"] or site["roots"] == [0] for site in sites)
+    original = disassemble(cubin)["k"][sites[0]["offset"] // 16]
+    to, start, length = re.findall(r"UR\d+", original)
+    after = disassemble(cubin.with_suffix(".patched"))
+    last_unit = rf"MOV (R\d+), {length}\n.*\n.*\n(IADD3|IMAD.WIDE.U32) \1, \1, (?:R\d+, )?(UR\d+)"
+    bases = {match[3] for match in re.finditer(last_unit, "\n".join(after["k"]))}
+    assert bases == {to, start}
+    assert_valid(after)
+
+
 @pytest.mark.parametrize("sm", [90, 100])
 def test_mbarriers_are_tested_on_hopper_and_stay_listed_where_they_are(sm, tmp_path):
     source = tmp_path / "mbarriers.ptx"

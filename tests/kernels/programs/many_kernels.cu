@@ -43,6 +43,18 @@ extern "C" __global__ void Weigh(float* data, int /*count*/) {
 extern "C" __global__ void Shift(float* data, int /*count*/) { data[0] += offset; }
 #endif
 
+#ifdef WITH_POINTERS
+using Function = float (*)(float);
+__device__ __noinline__ float Halve(float value) { return value / 2; }
+__device__ __noinline__ float Negate(float value) { return -value; }
+
+extern "C" __global__ void Choose(Function* chosen, int count) { *chosen = count ? Halve : Negate; }
+
+extern "C" __global__ void Follow(float* data, int /*count*/) {
+  if (threadIdx.x == 0) data[0] = data[1] = (*reinterpret_cast<Function*>(data))(data[2]);
+}
+#endif
+
 using Kernel = void (*)(float*, int);
 
 template <int... kStep>

@@ -40,13 +40,13 @@ void RunAll(CUmodule module, std::vector<CUfunction> functions, float* data, int
     Check(by_name != function || owner != module);
     Launch(function, data, count);
   }
+  Check(cuCtxSynchronize());
   CUfunction missing = nullptr;
   std::printf("missing %d\n", cuModuleGetFunction(&missing, module, "Missing"));
   CUdeviceptr address = 0;
   int counted = 0;
   if (cuModuleGetGlobal(&address, nullptr, module, "counter") == CUDA_SUCCESS)
     Check(cuMemcpyDtoH(&counted, address, sizeof counted));
-  Check(cuCtxSynchronize());
   std::printf("%zu kernels counted %d\n", functions.size(), counted);
 }
 
