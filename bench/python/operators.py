@@ -1,6 +1,7 @@
 """The GPU time of PyTorch's own kernels: single operators, and two training steps."""
 
 import json
+import resource
 import time
 from collections.abc import Callable
 
@@ -12,10 +13,13 @@ from training import resnet18, transformer
 def gpu_seconds(step: Callable[[], object]) -> float:
     step()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        start = time.monotonic()
         for _ in range(5):
             step()
         torch.cuda.synchronize()
-    return float(sum(event.device_time for event in profile.events())) / 5e6
+        elapsed = time.monotonic() - start
+    # compute-sanitizer keeps the profiler out, but its kernels take nearly all of the time.
+    return (float(sum(event.device_time for event in profile.events())) / 1e6 or elapsed) / 5
 
 
 def operators() -> dict[str, Callable[[], torch.Tensor]]:
@@ -48,20 +52,24 @@ def operators() -> dict[str, Callable[[], torch.Tensor]]:
     }
 
 
-def report(name: str, seconds: float, result: object = "") -> None:
+def report(name: str, value: float, result: object = "", unit: str = "s") -> None:
     print(
-        json.dumps({"name": name, "value": seconds, "unit": "s", "result": str(result)}), flush=True
+        json.dumps({"name": name, "value": value, "unit": unit, "result": str(result)}), flush=True
     )
 
 
 def main() -> None:
+    steps = {}
     for make in resnet18, transformer:
         start = time.monotonic()
-        step = make().step
+        steps[make.__name__] = step = make().step
         step()
         torch.cuda.synchronize()
         report(f"{make.__name__}, first step", time.monotonic() - start)
-        report(f"{make.__name__}, GPU time", gpu_seconds(step))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+    report("host memory after both", peak, unit="bytes")
+    for name, step in steps.items():
+        report(f"{name}, GPU time", gpu_seconds(step))
     for name, operator in operators().items():
         report(name, gpu_seconds(operator), operator().double().sum().item())
 
