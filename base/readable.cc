@@ -1,5 +1,6 @@
 #include "base/readable.h"
 
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -26,6 +27,12 @@ std::optional<bool> IsReadable(const void* address, uint64_t size) {
   const ssize_t read = process_vm_readv(getpid(), &local, 1, samples.data(), count, 0);
   if (read < 0 && errno != EFAULT) return std::nullopt;
   return read == static_cast<ssize_t>(count);
+}
+
+bool IsUnmapped(uint64_t address) {
+  unsigned char resident = 0;
+  return mincore(reinterpret_cast<void*>(address - address % getpagesize()), 1, &resident) != 0 &&
+         errno == ENOMEM;
 }
 
 }  // namespace cudaguard

@@ -11,6 +11,7 @@
 #include "base/align.h"
 #include "base/driver/driver.h"
 #include "base/per_thread.h"
+#include "base/readable.h"
 #include "instrument/sass/instruction.h"
 #include "kernels/approved_maps.h"
 #include "kernels/context_runtime.h"
@@ -67,6 +68,12 @@ RootBounds BoundsOf(uint64_t root, size_t index, const Place& place, NodeChecks*
   if (live) return {place.begin, place.end};
   return !place.tracked() && IsUnreachable(root) ? instrument::kUnreachableBounds
                                                  : instrument::kUnknownBounds;
+}
+
+// Such as a random generator's offset, which shares its word with a pointer. A greater value may be
+// a pointer that an index leads back into memory.
+bool IsMereNumber(const RootAtLaunch& root) {
+  return root.facts.root < (uint64_t{1} << 40) && IsUnmapped(root.facts.root);
 }
 
 // An overrun that the user accepts is carried out, so it must not meet a guard.
@@ -165,7 +172,11 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
     facts.end = narrowed.end;
   }
   for (const instrument::Patches::Window& window : layout.patches->windows) {
-    const auto own = std::span(roots).subspan(window.first_root, window.root_count);
+    std::span<const RootAtLaunch> own =
+        std::span(roots).subspan(window.first_root, window.root_count);
+    static constexpr RootAtLaunch kNumbers[instrument::kMostRootsOfSite] = {{.is_invalid = true}};
+    if (!CanCheck(own) && !work.is_device_updatable && std::ranges::all_of(own, IsMereNumber))
+      own = std::span(kNumbers).first(own.size());
     has_unknown_root_ |= !CanCheck(own);
     for (const instrument::Interval interval : IntervalsOf(window, own)) Append(interval);
   }

@@ -1,10 +1,8 @@
 #include "kernels/mailboxes.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <cstring>
@@ -122,13 +120,6 @@ Record RecordOf(const instrument::Sighting& sighting) {
   if (rests_on_table && !IsConfirmed(record, sighting.address)) return {};
   return launch->module->of_library && !site->writes && IsWithinLastVector(record) ? Record()
                                                                                    : record;
-}
-
-// All memory that CUDA hands out has a place in the process's address space.
-bool IsUnmapped(uint64_t address) {
-  unsigned char resident = 0;
-  return mincore(reinterpret_cast<void*>(address - address % getpagesize()), 1, &resident) != 0 &&
-         errno == ENOMEM;
 }
 
 }  // namespace

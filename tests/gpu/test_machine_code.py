@@ -57,6 +57,12 @@ def test_case_without_ptx(name, tmp_path):
     assert buggy.status == harness.EXIT_ON_ERROR
 
 
+def test_a_number_in_place_of_a_pointer_leaves_a_launch_exact(tmp_path):
+    result = harness.run([built(HERE / "cases" / "ok_pointer_or_number.cu", tmp_path)])
+    result.assert_clean()
+    assert result.coverage["launches_exact"] == 4
+
+
 def test_functions_linked_with_rdc_are_checked(tmp_path):
     case = HERE / "cases" / "overrun_in_called_function.cu"
     binary = built(case, tmp_path, "-rdc=true", "-lineinfo")
