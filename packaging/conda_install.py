@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -22,6 +23,8 @@ def main() -> None:
     parser.add_argument("packages", nargs="+", metavar="name==version")
     arguments = parser.parse_args()
     asyncio.run(install(arguments.folder.resolve(), arguments.packages))
+    # rattler's threads may still call into Python, which crashes if that is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
