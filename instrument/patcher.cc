@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstring>
 #include <future>
 #include <thread>
 
@@ -75,8 +74,7 @@ class KernelPatcher {
                           module_.most_copied_bytes);
     const absl::string_view text = joined_.text;
     if (text.empty() || text.size() % sizeof(Instruction) != 0) return "its code is damaged";
-    code_.native.resize(text.size() / sizeof(Instruction));
-    std::memcpy(code_.native.data(), text.data(), text.size());
+    code_.native = ReadArray<Instruction>(text);
     code_.instructions.reserve(code_.native.size());
     for (const Instruction native : code_.native) {
       if (!IsKnown(code_.instructions.emplace_back(Canonical(native, *code_.set))))

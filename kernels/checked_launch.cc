@@ -174,6 +174,7 @@ void CheckedLaunch::AppendFacts(const Kernel& kernel, const KernelArguments& arg
   for (const instrument::Patches::Window& window : layout.patches->windows) {
     std::span<const RootAtLaunch> own =
         std::span(roots).subspan(window.first_root, window.root_count);
+    // Numbers count as a null pointer does: any access through them goes to the judge.
     static constexpr RootAtLaunch kNumbers[instrument::kMostRootsOfSite] = {{.is_invalid = true}};
     if (!CanCheck(own) && !work.is_device_updatable && std::ranges::all_of(own, IsMereNumber))
       own = std::span(kNumbers).first(own.size());

@@ -1,7 +1,6 @@
 #include "instrument/binary/attributes.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "instrument/binary/raw_bytes.h"
 
@@ -48,8 +47,7 @@ std::optional<std::vector<Attribute>> ReadAttributes(absl::string_view section) 
     if (head->format != kHasData) continue;
     const auto data = Slice(section, offset, head->size_or_value);
     if (!data) return std::nullopt;
-    attribute.words.resize(data->size() / 4);
-    if (data->size() >= 4) std::memcpy(attribute.words.data(), data->data(), data->size() / 4 * 4);
+    attribute.words = ReadArray<uint32_t>(*data);
     attribute.size += data->size();
     offset += data->size();
   }

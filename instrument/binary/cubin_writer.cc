@@ -1,7 +1,6 @@
 #include "instrument/binary/cubin_writer.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "base/align.h"
@@ -21,18 +20,6 @@ bool TakesRoom(const Elf64_Shdr& header) {
   const uint32_t type = header.sh_type;
   return type != SHT_NULL && type != SHT_NOBITS && type != kGlobal && type != kLocal &&
          type != kShared && type != kReserved;
-}
-
-template <typename Header>
-std::optional<std::vector<Header>> ReadTable(absl::string_view file, uint64_t offset,
-                                             uint64_t count) {
-  std::vector<Header> table;
-  for (uint64_t i = 0; i < count; ++i) {
-    const auto header = ReadAt<Header>(file, offset + i * sizeof(Header));
-    if (!header) return std::nullopt;
-    table.push_back(*header);
-  }
-  return table;
 }
 
 // Has the segment span the same sections as before.
@@ -64,7 +51,8 @@ void Follow(Elf64_Phdr& segment, const std::vector<Elf64_Shdr>& before,
 std::optional<std::string> WriteSections(const Cubin& cubin, std::vector<NewSection> sections) {
   const absl::string_view file = cubin.bytes();
   Elf64_Ehdr header = cubin.header();
-  auto segments = ReadTable<Elf64_Phdr>(file, header.e_phoff, header.e_phnum);
+  const uint64_t segment_bytes = header.e_phnum * sizeof(Elf64_Phdr);
+  const auto segments = Slice(file, segment_bytes != 0 ? header.e_phoff : 0, segment_bytes);
   if (sections.empty() || cubin.sections().size() + 1 != header.e_shnum || !segments)
     return std::nullopt;
   std::vector<Elf64_Shdr> before(1), after(1);
@@ -104,7 +92,7 @@ std::optional<std::string> WriteSections(const Cubin& cubin, std::vector<NewSect
   out.resize(header.e_shoff = RoundUp(out.size(), 8));
   for (const Elf64_Shdr& section : after) out += BytesOf(section);
   const uint64_t old_table = std::exchange(header.e_phoff, segments->empty() ? 0 : out.size());
-  for (Elf64_Phdr& segment : *segments) {
+  for (Elf64_Phdr& segment : ReadArray<Elf64_Phdr>(*segments)) {
     if (segment.p_offset == old_table) {
       segment.p_offset = header.e_phoff;
     } else {
@@ -112,7 +100,7 @@ std::optional<std::string> WriteSections(const Cubin& cubin, std::vector<NewSect
     }
     out += BytesOf(segment);
   }
-  std::memcpy(out.data(), &header, sizeof(header));
+  Put(out, 0, header);
   return out;
 }
 

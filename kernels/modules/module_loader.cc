@@ -154,12 +154,14 @@ CUresult LoadWithChecks(const LoadRequest& request,
   }
 
   if (module->cubin != nullptr) any_checked_module = true;
-  if (const std::string* call = unknown_call; call != nullptr) {
-    *module = {.refusal = {Gap::kUnknownCall, *call},
+  const auto drop_checks = [&](Refusal why) {
+    *module = {.refusal = std::move(why),
                .origin = module->origin,
                .is_library = request.is_library,
                .part_of = request.part_of};
-  }
+  };
+  if (const std::string* call = unknown_call; call != nullptr)
+    drop_checks({Gap::kUnknownCall, *call});
   if (module->cubin != nullptr) {
     const CUresult result = load(module->cubin->data(), module->handle);
     if (result == CUDA_SUCCESS) {
@@ -169,10 +171,7 @@ CUresult LoadWithChecks(const LoadRequest& request,
       RegisterModule(module);
       return result;
     }
-    *module = {.refusal = {Gap::kCompileFailed, ErrorName(result)},
-               .origin = module->origin,
-               .is_library = request.is_library,
-               .part_of = request.part_of};
+    drop_checks({Gap::kCompileFailed, ErrorName(result)});
   }
   const CUresult result = load(nullptr, module->handle);
   if (result == CUDA_SUCCESS) RegisterModule(module);
